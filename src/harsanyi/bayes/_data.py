@@ -1,0 +1,161 @@
+"""Users' inputs and labels as checked tensors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from ._likelihood import in_mode
+
+__all__ = ["Task", "as_inputs", "as_labels", "device_of", "infer_task", "labelled"]
+
+
+def device_of(model: nn.Module) -> torch.device:
+    """Where the model's weights are."""
+    return next(model.parameters(), torch.empty(0)).device
+
+
+def as_inputs(X: Any, model: nn.Module) -> Tensor:
+    """X in the model's floating dtype; integers stay token ids if the model has an embedding."""
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"Expected a torch.nn.Module or a MeanField, got {type(model).__name__}.")
+    inputs = X.detach() if isinstance(X, Tensor) else torch.tensor(_numbers(X))
+    if inputs.ndim == 0 or len(inputs) == 0:
+        raise ValueError(f"X must hold at least one row, got shape {tuple(inputs.shape)}.")
+    embeds = any(isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in model.modules())
+    if embeds and not inputs.is_floating_point():
+        return inputs.long()
+    inputs = inputs.to(next(model.parameters(), torch.empty(0)).dtype)
+    inputs = inputs[:, None] if inputs.ndim == 1 else inputs
+    if not inputs.isfinite().all():
+        row, position = (~inputs.isfinite()).flatten(1).nonzero()[0].tolist()
+        column = X.columns[position] if isinstance(X, pd.DataFrame) else position
+        raise ValueError(
+            f"X has a missing or infinite value in column {column!r}, first in row {row}. "
+            "Fill it in or drop the row."
+        )
+    return inputs
+
+
+def _numbers(X: Any) -> NDArray[Any]:
+    if isinstance(X, pd.DataFrame):
+        if text := [c for c, kind in X.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]:
+            raise ValueError(
+                f"The columns {text} of X are not numeric. Encode them, or use "
+                "bayes.compare_table, which does."
+            )
+        if not all(isinstance(kind, np.dtype) and kind.kind in "iu" for kind in X.dtypes):
+            X = X.to_numpy(np.float64, na_value=np.nan)
+    array = np.asarray(X)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"X must be an array of numbers, got {type(X).__name__} of {array.dtype}.")
+    return np.ascontiguousarray(array)
+
+
+def as_labels(y: Any, rows: int) -> NDArray[Any]:
+    """y as an array with one entry, or one row, for each input, and none missing."""
+    if y is None:
+        raise ValueError("y is missing: give labels beside X.")
+    name = f"y (column {y.name!r})" if isinstance(y, pd.Series) and y.name is not None else "y"
+    labels = np.asarray(y.detach().cpu() if isinstance(y, Tensor) else y)
+    if labels.ndim not in (1, 2) or len(labels) != rows:
+        raise ValueError(f"X has {rows} rows, but {name} has shape {labels.shape}.")
+    missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else pd.isna(labels)
+    if missing.any():
+        raise ValueError(
+            f"{name} has {missing.sum()} missing or infinite labels, the first in row "
+            f"{np.argwhere(missing)[0, 0]}. Drop those rows."
+        )
+    return labels[:, 0] if labels.ndim == 2 and labels.shape[1] == 1 else labels
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the outputs mean: `classes` holds the label of each output, or None in regression."""
+
+    classes: tuple[Any, ...] | None
+
+    @property
+    def regression(self) -> bool:
+        return self.classes is None
+
+    @property
+    def name(self) -> str:
+        return "regression" if self.regression else "classification"
+
+    def encode(self, labels: NDArray[Any]) -> Tensor:
+        """Output indices (rows,), or values (rows, outputs)."""
+        if self.classes is None:
+            return torch.tensor(labels.astype(np.float64)).reshape(len(labels), -1)
+        labels = labels.astype(np.int64) if labels.dtype.kind == "b" else labels
+        codes = pd.Index(self.classes).get_indexer(pd.Index(labels))
+        if (codes < 0).any():
+            unknown = labels[codes < 0].tolist()[0]
+            raise ValueError(f"The label {unknown!r} is not among the classes {self.classes}.")
+        return torch.tensor(codes, dtype=torch.long)
+
+
+def infer_task(model: nn.Module, inputs: Tensor, labels: NDArray[Any], task: str | None) -> Task:
+    """Match labels with the network's outputs.
+
+    Labels are classes unless they are fractional, form a matrix, or take values besides 0 and 1
+    for a single output. Integers that can be output indices are; other labels go in sorted order.
+    """
+    if task not in (None, "classification", "regression"):
+        raise ValueError(f"task must be 'classification' or 'regression', got {task!r}.")
+    outputs = _outputs(model, inputs)
+    numeric = labels.dtype.kind in "biuf"
+    distinct = pd.unique(labels.ravel()).tolist()
+    whole = numeric and all(value == int(value) for value in distinct)
+    values = numeric and (not whole or (outputs == 1 and not set(distinct) <= {0, 1}))
+    if task == "regression" or (task is None and (values or labels.ndim == 2)):
+        columns = labels[0].size if labels.ndim == 2 else 1
+        if not numeric or columns != outputs:
+            raise ValueError(
+                f"Regression needs one numeric column of y for each of the network's {outputs} "
+                f"outputs, got {columns} of dtype {labels.dtype}."
+            )
+        return Task(None)
+    size = max(outputs, 2)
+    if labels.ndim == 1 and whole and all(0 <= value < size for value in distinct):
+        return Task(tuple(range(size)))
+    if labels.ndim == 2 or len(distinct) != size:
+        raise ValueError(
+            f"The network tells {size} classes apart, but y has shape {labels.shape} and "
+            f"{len(distinct)} distinct labels, such as {distinct[:5]}. Give one label a row, "
+            f"as an output index from 0 to {size - 1}."
+        )
+    return Task(tuple(sorted(distinct, key=None if numeric else str)))
+
+
+def _outputs(model: nn.Module, inputs: Tensor) -> int:
+    batch = inputs[:2].to(device_of(model))
+    try:
+        with torch.no_grad(), in_mode(model, training=False):
+            output = model(batch)
+    except (RuntimeError, IndexError) as error:
+        raise ValueError(
+            f"The network fails on rows of X, which have shape {tuple(inputs.shape[1:])} and "
+            f"dtype {inputs.dtype}: {error}"
+        ) from error
+    if not isinstance(output, Tensor) or output.ndim > 2 or output.shape[:1] != batch.shape[:1]:
+        found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+        raise ValueError(
+            f"The network must return one tensor of shape (rows, outputs), but gave {found} "
+            f"for {len(batch)} rows."
+        )
+    return output[0].numel()
+
+
+def labelled(model: nn.Module, X: Any, y: Any, task: str | None) -> tuple[Tensor, Tensor, Task]:
+    """Checked inputs, encoded targets, and the task."""
+    inputs = as_inputs(X, model)
+    labels = as_labels(y, len(inputs))
+    found = infer_task(model, inputs, labels, task)
+    return inputs, found.encode(labels), found
