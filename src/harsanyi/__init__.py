@@ -1,0 +1,94 @@
+"""Which concepts does a model use?
+
+A concept is a set of inputs that moves the output only when all are present, and its effect
+is the Harsanyi dividend::
+
+    game = hs.tabular(model, row, background=X)   # or hs.text, hs.image, hs.Game
+    concepts = hs.explain(game)
+    print(hs.summarize(concepts))
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "1.0.0"
+
+# Each name loads on first use, so that importing the package costs next to nothing.
+_HOMES = {
+    "AndOrGraph": "_methods.graph",
+    "Concepts": "_core.concepts",
+    "Game": "_core.game",
+    "Run": "_workflows.runs",
+    "and_or_graph": "_methods.graph",
+    "by_order": "_methods.orders",
+    "explain": "_workflows.explain",
+    "explain_many": "_workflows.runs",
+    "image": "_inputs.image",
+    "interaction_index": "_methods.indices",
+    "learn_baseline": "_workflows.learn_baseline",
+    "load": "_workflows.load",
+    "perturb": "_inputs.perturb",
+    "report": "_report",
+    "save": "_methods.storage",
+    "shapley_values": "_methods.indices",
+    "summarize": "_methods.summarize",
+    "tabular": "_inputs.tabular",
+    "text": "_inputs.text",
+}
+_MODULES = ("bayes", "files", "metrics", "plot")
+
+__all__ = [
+    "AndOrGraph",
+    "Concepts",
+    "Game",
+    "Run",
+    "and_or_graph",
+    "by_order",
+    "explain",
+    "explain_many",
+    "image",
+    "interaction_index",
+    "learn_baseline",
+    "load",
+    "metrics",
+    "perturb",
+    "plot",
+    "report",
+    "save",
+    "shapley_values",
+    "summarize",
+    "tabular",
+    "text",
+]
+
+if TYPE_CHECKING:
+    from harsanyi import metrics, plot
+    from harsanyi._core.concepts import Concepts
+    from harsanyi._core.game import Game
+    from harsanyi._inputs.image import image
+    from harsanyi._inputs.perturb import perturb
+    from harsanyi._inputs.tabular import tabular
+    from harsanyi._inputs.text import text
+    from harsanyi._methods.graph import AndOrGraph, and_or_graph
+    from harsanyi._methods.indices import interaction_index, shapley_values
+    from harsanyi._methods.orders import by_order
+    from harsanyi._methods.storage import save
+    from harsanyi._methods.summarize import summarize
+    from harsanyi._report import report
+    from harsanyi._workflows.explain import explain
+    from harsanyi._workflows.learn_baseline import learn_baseline
+    from harsanyi._workflows.load import load
+    from harsanyi._workflows.runs import Run, explain_many
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""The subset lattice, games and concepts. Importing any of it loads NumPy alone."""

@@ -1,0 +1,117 @@
+"""Checks of what callers pass, with errors that give the actual and the expected."""
+
+import importlib
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from harsanyi._core.lattice import Array, Masks, Positions
+
+T = TypeVar("T")
+
+
+def listing(items: Iterable[object], limit: int = 12) -> str:
+    """A list for a message, cut short after `limit` items."""
+    shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
+    rest = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + rest
+
+
+def whole_number(name: str, value: object, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, but is {value!r}.")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, but is {value}.")
+    return int(value)
+
+
+def positive_number(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, but is {value!r}.")
+    if not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be positive and finite, but is {value}.")
+    return float(value)
+
+
+def one_of(name: str, value: T, choices: Sequence[object]) -> T:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {listing(choices)}, but is {value!r}.")
+    return value
+
+
+def instance(value: object, expected: type[T], remedy: str) -> T:
+    if not isinstance(value, expected):
+        raise TypeError(f"Expected {expected.__name__}, but got {type(value).__name__}. {remedy}")
+    return value
+
+
+def unique_names(names: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise TypeError(f"names must be a list of strings, one a variable, but is {names!r}.")
+    given = tuple(names)
+    if not given:
+        raise ValueError("There are no variables to explain; at least one is needed.")
+    if odd := [name for name in given if not isinstance(name, str)]:
+        raise TypeError(f"Names must be strings (integers are positions), but got {listing(odd)}.")
+    if repeated := [name for name, count in Counter(given).items() if count > 1]:
+        raise ValueError(f"Names must be unique, but {listing(repeated)} repeats. Rename it.")
+    return tuple(str(name) for name in given)
+
+
+def positions_of(key: object, names: tuple[str, ...]) -> Positions:
+    """The sorted positions of a name, a position, or a collection of them."""
+    many = isinstance(key, Iterable) and not isinstance(key, str)
+    return tuple(sorted({_position(item, names) for item in (key if many else [key])}))  # type: ignore[attr-defined]
+
+
+def _position(item: object, names: tuple[str, ...]) -> int:
+    if isinstance(item, str):
+        if item not in names:
+            raise KeyError(f"There is no variable {item!r}. The variables are {listing(names)}.")
+        return names.index(item)
+    if isinstance(item, bool) or not isinstance(item, Integral):
+        raise TypeError(f"A variable is a name or a position, but got {item!r}.")
+    if not 0 <= int(item) < len(names):
+        raise IndexError(f"There is no position {item}: they run from 0 to {len(names) - 1}.")
+    return int(item)
+
+
+def as_masks(masks: object, n: int) -> Masks:
+    """One mask or a batch of them, as booleans of shape (m, n)."""
+    array = as_array(masks)
+    if array.ndim not in (1, 2) or array.shape[-1] != n:
+        raise ValueError(f"Masks must have shape (m, {n}), but have shape {array.shape}.")
+    if array.dtype != bool and not np.isin(array, (0, 1)).all():
+        raise ValueError("Masks must hold only True (present) and False (masked), or 1 and 0.")
+    return np.atleast_2d(array.astype(bool, copy=False))
+
+
+def as_array(value: Any) -> Array:
+    """An array from anything array-like, tensors on any device included."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.float() if str(value.dtype) == "torch.bfloat16" else value
+    return np.asarray(value)
+
+
+def precision_of(value: Any) -> float:
+    """The relative spacing of the floats that an array or tensor holds."""
+    dtype = str(getattr(value, "dtype", "")).removeprefix("torch.")
+    return {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23}.get(dtype, 2.0**-52)
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"This needs {error.name}, which is not installed. In the harsanyi checkout, "
+            f'run: pip install ".[{extra}]"',
+            name=error.name,
+        ) from error

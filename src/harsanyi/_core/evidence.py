@@ -1,0 +1,40 @@
+"""How a set of concepts relates to the model that it came from."""
+
+from dataclasses import dataclass
+
+from harsanyi._core.lattice import Floats
+from harsanyi._core.measured import Measured
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Means over the concepts of each order from 1 to n, taken from a complete table."""
+
+    strength: Floats
+    variance: Floats | None = None
+    stability: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Field names are keys in stored results: add fields with defaults, and rename none."""
+
+    calls: int
+    prediction: float  # v(N), the mean where there are draws
+    variance: float  # of v over uniform masks
+    r2: float = 1.0
+    rounding: float = 0.0  # standard deviation of the rounding error in one v(T)
+    notes: tuple[str, ...] = ()  # reasons for care, beyond the subject's
+    noise: Floats | None = None  # by order: the strength that Monte Carlo error alone gives
+    profile: Profile | None = None  # a summary's copy of its table's profile
+    dividends: Floats | None = None  # the true dividend of each fitted concept
+    curve: Floats | None = None  # R² with 1, 2, ... concepts, on the way to a summary
+    table: Floats | None = None  # a summary's copy of v on all masks, where that is small
+    measured: Measured | None = None
+
+
+def r_squared(error: float, variance: float) -> float:
+    """1 - error / variance. A constant is explained in full, or not at all."""
+    if variance > 0:
+        return 1.0 - max(error, 0.0) / variance
+    return 1.0 if error <= 0 else 0.0

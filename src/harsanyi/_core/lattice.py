@@ -1,0 +1,104 @@
+"""Tables over all subsets of n variables. Entry i belongs to the set of the bits of i.
+
+The transforms work in place along the last axis, in n passes, and return their argument.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Masks = NDArray[np.bool_]
+Array = NDArray[Any]
+Positions = tuple[int, ...]
+
+
+def moebius(table: Floats) -> Floats:
+    """Values to dividends: I(S) = sum over T ⊆ S of (-1)^(|S| - |T|) v(T)."""
+    return _sweep(table, np.subtract, into=1)
+
+
+def subset_sums(table: Floats) -> Floats:
+    """Dividends to values: v(T) = sum over S ⊆ T of I(S)."""
+    return _sweep(table, np.add, into=1)
+
+
+def moebius_transposed(table: Floats) -> Floats:
+    """c(T) = sum over S ⊇ T of (-1)^(|S| - |T|) a(S)."""
+    return _sweep(table, np.subtract, into=0)
+
+
+def superset_sums(table: Floats) -> Floats:
+    """c(T) = sum over S ⊇ T of a(S)."""
+    return _sweep(table, np.add, into=0)
+
+
+def _sweep(table: Floats, combine: np.ufunc, into: int) -> Floats:
+    if not table.flags.c_contiguous:
+        raise ValueError("an in-place transform needs a contiguous table")
+    for bit in range(width(table)):
+        pairs = table.reshape(-1, 2, 1 << bit)
+        target, source = pairs[:, into], pairs[:, 1 - into]
+        # NumPy is slow on runs of a few elements, so low bits loop along the long axis.
+        combine(target, source, out=target, order="F" if bit < 3 else "C")
+    return table
+
+
+def width(table: Array) -> int:
+    """The number of variables of a table."""
+    return int(table.shape[-1]).bit_length() - 1
+
+
+def orders(n: int) -> NDArray[np.uint8]:
+    """|S| for every entry of a table."""
+    sizes = np.zeros(1 << n, np.uint8)
+    for bit in range(n):
+        np.add(sizes[: 1 << bit], 1, out=sizes[1 << bit : 2 << bit])
+    return sizes
+
+
+def mean_by_order(table: Array, where: Masks | None = None) -> Floats:
+    """The mean of the entries of each order from 1 to n; NaN where `where` leaves none."""
+    n = width(table)
+    sizes = orders(n)
+    if where is not None:
+        sizes, table = sizes[where], table[where]
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(sizes, table, n + 1) / np.bincount(sizes, minlength=n + 1)
+    return means[1:]
+
+
+def to_code(positions: Iterable[int]) -> int:
+    """The table index of a set."""
+    return sum(1 << position for position in positions)
+
+
+def to_positions(code: int) -> Positions:
+    """The set at a table index."""
+    return tuple(bit for bit in range(int(code).bit_length()) if code >> bit & 1)
+
+
+def to_codes(masks: Masks) -> NDArray[np.int64]:
+    """The table index of each mask."""
+    return np.asarray(masks @ (1 << np.arange(masks.shape[-1], dtype=np.int64)))
+
+
+def mask_range(start: int, stop: int, n: int) -> Masks:
+    """The masks at table indices start to stop."""
+    octets = np.arange(start, stop, dtype="<u4").view(np.uint8)
+    bits = np.unpackbits(octets, bitorder="little").reshape(-1, 32)
+    return np.ascontiguousarray(bits[:, :n]).view(np.bool_)
+
+
+def largest(scores: Floats, count: int) -> NDArray[np.intp]:
+    """Indices of the `count` largest scores, largest first, with ties in index order."""
+    if count <= 0:
+        return np.zeros(0, np.intp)
+    chosen = np.arange(len(scores))
+    if count < len(scores):
+        cut = np.partition(scores, -count)[-count]
+        above = np.flatnonzero(scores > cut)
+        chosen = np.concatenate([above, np.flatnonzero(scores == cut)[: count - len(above)]])
+    return chosen[np.argsort(-scores[chosen], kind="stable")]

@@ -1,0 +1,70 @@
+"""What an estimate was made from, and how far it can be trusted."""
+
+import math
+from dataclasses import dataclass
+
+from harsanyi._core.lattice import Array, Floats, Masks
+
+_RELIABLE = 0.1  # R² that the whole interval must clear
+_FAITHFUL = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """Field names are keys in stored results: add fields with defaults, and rename none."""
+
+    masks: Masks | None = None  # (calls, n); runs drop these two to save space
+    values: Floats | None = None  # (calls,) or (draws, calls)
+    uniform: Masks | None = None  # (calls,): which masks were drawn uniformly
+    r2_low: float = math.nan  # a 95% interval of R² on fresh uniform masks
+    r2_high: float = math.nan
+    nearly_full_r2: float = math.nan  # on masks that remove one to three variables
+    nearly_full_error: float = math.nan  # root mean square, in the game's unit
+    se: Floats | None = None  # standard error of each effect, the empty concept first
+    confidence: Floats | None = None  # the chance that more calls would keep its sign
+    summary: bool = False  # whether the concepts are a few that stand for the estimate
+
+    @property
+    def reliable(self) -> bool:
+        """Whether the concepts clearly predict masks that they have not seen."""
+        return not self.r2_low < _RELIABLE
+
+    def lines(self) -> list[str]:
+        """Sentences on faithfulness, for printed results and pages."""
+        lines = [
+            "Estimated from a sample of masks: effects are fitted, and are not exact dividends. "
+            f"On unseen masks R² is {_r2(self.r2_low)} to {_r2(self.r2_high)} (95% interval)."
+        ]
+        if not math.isnan(self.nearly_full_error):
+            lines.append(
+                "With only one to three variables removed, the typical error is "
+                f"{self.nearly_full_error:.2g} and R² is {_r2(self.nearly_full_r2)}."
+            )
+        if self.summary:
+            return lines + ([] if self.reliable else ["These concepts are not reliable."])
+        if not self.reliable:
+            lines.append(
+                "The budget was too small to find anything reliable, or the model's output is "
+                "mostly noise. Add calls with resume=, or join variables into groups."
+            )
+        elif self.r2_high < _FAITHFUL:
+            lines.append("Much is unexplained. Add calls with resume=, or group the variables.")
+        return lines
+
+    def columns(self) -> dict[str, Array]:
+        """Further columns for `to_frame`: one entry a concept, the empty concept first."""
+        columns = {"se": self.se, "confidence": self.confidence}
+        return {key: column for key, column in columns.items() if column is not None}
+
+    def figures(self) -> dict[str, object]:
+        """Further entries for `to_json`."""
+        return {
+            "r2_interval": [self.r2_low, self.r2_high],
+            "nearly_full_r2": self.nearly_full_r2,
+            "nearly_full_error": self.nearly_full_error,
+            "reliable": self.reliable,
+        }
+
+
+def _r2(r2: float) -> str:
+    return f"{r2 if r2 > 1 - 1e-9 else min(r2, 0.999):z.3f}"

@@ -1,0 +1,69 @@
+"""Frozen records as plain data: a JSON-ready tree, and the arrays that it names."""
+
+import math
+from dataclasses import fields, is_dataclass
+from typing import Any, TypeVar, get_args, get_type_hints
+
+import numpy as np
+
+from harsanyi._core.lattice import Array
+
+T = TypeVar("T")
+
+
+def flatten(record: Any, prefix: str = "") -> tuple[dict[str, Any], dict[str, Array]]:
+    """The tree, in which an array stands as {"array": its name}, and the arrays by name."""
+    tree: dict[str, Any] = {}
+    arrays: dict[str, Array] = {}
+    for field in fields(record):
+        key, value = field.name.lstrip("_"), getattr(record, field.name)
+        if isinstance(value, np.ndarray):
+            tree[key], arrays[prefix + key] = {"array": prefix + key}, value
+        elif is_dataclass(value):
+            tree[key], inner = flatten(value, f"{prefix}{key}.")
+            arrays |= inner
+        else:
+            tree[key] = value
+    return tree, arrays
+
+
+def restore(kind: type[T], tree: dict[str, Any], arrays: Any) -> T:
+    """Undo `flatten`. Classes come from the annotations of `kind`, never from the data."""
+    values = {}
+    for name, hint in _hints(kind).items():
+        if (key := name.lstrip("_")) not in tree:
+            continue
+        value = tree[key]
+        if not isinstance(value, dict):
+            values[name] = _tuples(value)
+        elif inner := [option for option in (hint, *get_args(hint)) if is_dataclass(option)]:
+            values[name] = restore(inner[0], value, arrays)  # type: ignore[arg-type]
+        else:
+            values[name] = arrays[value["array"]]
+    return kind(**values)
+
+
+def equal(first: Any, second: Any) -> bool:
+    """Whether two records hold the same data, counting NaN as equal to itself."""
+    if type(first) is type(second) and is_dataclass(first):
+        return all(equal(getattr(first, f.name), getattr(second, f.name)) for f in fields(first))
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.array_equal(first, second, equal_nan=True)
+    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+        return False
+    if isinstance(first, float) and isinstance(second, float) and math.isnan(first):
+        return math.isnan(second)
+    return bool(first == second)
+
+
+_known_hints: dict[type, dict[str, Any]] = {}
+
+
+def _hints(kind: type) -> dict[str, Any]:
+    if kind not in _known_hints:
+        _known_hints[kind] = get_type_hints(kind)
+    return _known_hints[kind]
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(_tuples(item) for item in value) if isinstance(value, list | tuple) else value

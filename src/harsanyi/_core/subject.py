@@ -1,0 +1,38 @@
+"""What a game explains, in words and values that outlive the model."""
+
+from dataclasses import dataclass
+
+from harsanyi._core.lattice import Array
+
+Scalar = str | int | float | bool | None
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """Field names are keys in stored results: add fields with defaults, and rename none."""
+
+    medium: str = "game"  # or "table", "text", "image"
+    model: str = ""
+    unit: str = "value"  # or "log-odds", "probability", "decision function"
+    target: Scalar = None  # a class label or an output index
+    predicted: Scalar = None  # the class that the model gives the unmasked input
+    baseline: str = ""  # completes "masked variables become ..."
+    values: tuple[Scalar, ...] = ()  # of a table: each variable's value,
+    baselines: tuple[Scalar, ...] = ()  # and its value when masked
+    draws: str = ""  # what varies along the draw axis
+    notes: tuple[str, ...] = ()  # reasons for care
+    precision: float = 2.0**-52  # relative spacing of the floats that the model returns
+    magnitude: float = 0.0  # typical size of those floats, in the game's unit
+    text: str | None = None
+    spans: tuple[tuple[int, int], ...] = ()  # each variable's characters in `text`
+    picture: Array | None = None  # uint8 (height, width, 3), small enough for a page
+    segments: Array | None = None  # (height, width): each pixel's variable, or below 0
+
+    @property
+    def output(self) -> str:
+        """The explained number, as in "log-odds of class 'benign'"."""
+        if self.target is None:
+            return "the game's value" if self.medium == "game" else "the model's output"
+        if self.unit == "value":
+            return f"output {self.target!r} of the model"
+        return f"{self.unit} of class {self.target!r}"

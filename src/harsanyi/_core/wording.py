@@ -1,0 +1,103 @@
+"""The words and number formats that printed results, plots and pages share."""
+
+import math
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from harsanyi._core.lattice import Positions
+from harsanyi._core.subject import Scalar
+
+if TYPE_CHECKING:
+    from harsanyi._core.concepts import Concepts
+
+
+def printable(text: str) -> str:
+    """Text with control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def value_text(value: Scalar) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return "missing" if value is None else str(value)
+
+
+def signed_format(values: Iterable[float]) -> Callable[[float], str]:
+    """A format that gives the largest of `values` three or more digits, and the rest its places."""
+    top = max((abs(value) for value in values if math.isfinite(value)), default=0.0) or 1.0
+    if not 1e-4 <= top < 1e12:
+        return lambda value: f"{value:+z.2e}"
+    places = max(0, (3 if top >= 1 else 2) - math.floor(math.log10(top)))
+    return lambda value: f"{value:+z,.{places}f}"
+
+
+def r2_text(r2: float) -> str:
+    """R² to three places, where 1.000 is kept for a fit that misses nothing."""
+    return f"{r2 if r2 > 1 - 1e-9 else min(r2, 0.999):z.3f}"
+
+
+def variable_labels(concepts: "Concepts") -> list[str]:
+    """Each variable with its value in the input, as in "age = 52"."""
+    values = concepts._subject.values
+    if not values:
+        return [printable(name) for name in concepts.names]
+    return [
+        printable(f"{n} = {value_text(v)}") for n, v in zip(concepts.names, values, strict=True)
+    ]
+
+
+def concept_label(members: Positions, labels: list[str]) -> str:
+    """The variables of a concept, or those that it leaves out where that is far shorter."""
+    absent = len(labels) - len(members)
+    if len(members) > 5 and absent == 0:
+        return f"all {len(labels)} variables together"
+    if len(members) > 6 and 3 * absent <= len(members):
+        return "all but " + ", ".join(label for i, label in enumerate(labels) if i not in members)
+    return " & ".join(labels[position] for position in members)
+
+
+def probability(log_odds: float) -> float:
+    return 0.5 * (1 + math.tanh(log_odds / 2))
+
+
+def output_text(concepts: "Concepts", value: float) -> str:
+    """An output of the game, with its probability where it is a log-odds."""
+    number = signed_format([concepts.prediction, concepts[()]])(value).removeprefix("+")
+    if concepts.unit != "log-odds":
+        return number
+    return f"{number} (probability {percent(probability(value))})"
+
+
+def percent(share: float) -> str:
+    return "> 99.9%" if share > 0.999 else "< 0.1%" if share < 0.001 else f"{share:.1%}"
+
+
+def headline(concepts: "Concepts") -> str:
+    count = counted(len(concepts), f"{'exact' if concepts.exact else concepts.kind} concept")
+    return f"{count}, R² = {r2_text(concepts.r2)}, from {counted(concepts.calls, 'model call')}"
+
+
+def facts(concepts: "Concepts") -> list[tuple[str, str]]:
+    """What was explained, as (heading, text) pairs."""
+    subject = concepts._subject
+    other = subject.predicted is not None and subject.predicted != subject.target
+    remark = f" (the model predicts {subject.predicted!r})" if other else ""
+    pairs = [
+        ("explains", subject.output + remark),
+        ("baseline", subject.baseline),
+        ("all masked", output_text(concepts, concepts[()])),
+        ("this input", output_text(concepts, concepts.prediction)),
+        ("draws", f"{concepts.draws:,} {subject.draws}".strip() if concepts.draws else ""),
+    ]
+    return [(heading, printable(text)) for heading, text in pairs if text]
+
+
+def cautions(concepts: "Concepts") -> list[str]:
+    """What a reader should know before relying on the concepts."""
+    measured = concepts._evidence.measured
+    return [printable(line) for line in (*(measured.lines() if measured else ()), *concepts.notes)]
