@@ -1,0 +1,1 @@
+"""Algorithms on games and concepts. They never see a model."""

@@ -1,0 +1,118 @@
+"""Strength, variance and relative stability of concepts, by order."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harsanyi._core import checks, lattice
+from harsanyi._core.concepts import Concepts, as_concepts
+from harsanyi._core.evidence import Profile
+from harsanyi._core.feedback import progress
+from harsanyi._core.game import Game
+from harsanyi._core.lattice import Floats
+from harsanyi._methods import rounding
+from harsanyi._methods.exact import affordable, exact
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_STREAMED = 1 << 24  # values held at once when a game has many draws
+
+
+def by_order(concepts_or_many: Concepts | Game | Iterable[Concepts | Game]) -> "pd.DataFrame":
+    """Means over the concepts of each order, for one input or many.
+
+    Takes results, or games, whose draws it then streams through bounded memory. The columns:
+
+    - `strength`: the mean of |I(S)|, over draws too.
+    - `variance` and `stability`, with draws: the means of Var I(S) and of |E I(S)| / Var I(S).
+      Concepts that do not vary have no stability and are left out of that mean.
+    - `strength_se` and so on, with several inputs: the standard error across inputs.
+    - `floor`: the strength that rounding the model's outputs would give alone.
+    - `noise`, for a Bayesian predictive: the strength that its Monte Carlo error would give.
+    """
+    import pandas as pd
+
+    single = isinstance(concepts_or_many, Concepts | Game)
+    items = [concepts_or_many] if single else concepts_or_many
+    found = [_columns(item) for item in checks.instance(items, Iterable, "Pass results.")]  # type: ignore[type-abstract]
+    if not found:
+        raise ValueError("by_order got no results; it needs at least one.")
+    if len(units := {unit for unit, _ in found}) > 1:
+        raise ValueError(f"Effects in different units cannot be pooled: {checks.listing(units)}.")
+    table = {}
+    for key in dict.fromkeys(key for _, columns in found for key in columns):
+        # Inputs with fewer variables lack the high orders, and count for none of them.
+        inputs = pd.DataFrame([columns[key] for _, columns in found if key in columns])
+        table[key] = inputs.mean()
+        if len(found) > 1 and key not in ("floor", "noise"):
+            table[f"{key}_se"] = inputs.sem()
+    frame = pd.DataFrame(table)
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="order"))
+
+
+def profile(concepts: Concepts) -> Profile:
+    """The profile of a complete table, or the one that a summary carries."""
+    if concepts.exact:
+        return _accumulate(np.atleast_2d(concepts._effects))
+    if concepts._evidence.profile is None:
+        raise ValueError(
+            f"Strength by order needs a complete table, and these concepts are {concepts.kind}: "
+            "a few concepts keep almost none of the strength of high orders. Explain fewer "
+            "variables (use groups), or give a budget of 2**n."
+        )
+    return concepts._evidence.profile
+
+
+def _columns(item: object) -> tuple[str, dict[str, Floats]]:
+    if isinstance(item, Game):
+        concepts, found = _stream(item)
+    else:
+        concepts = as_concepts(item)
+        found = profile(concepts)
+    columns = vars(found) | {"floor": rounding.floor(concepts), "noise": concepts._evidence.noise}
+    return concepts.unit, {key: value for key, value in columns.items() if value is not None}
+
+
+def _stream(game: Game) -> tuple[Concepts, Profile]:
+    """The concepts of the game's first draws, and the profile of all."""
+    n = len(game.names)
+    if n > affordable(game):
+        raise ValueError(
+            f"Strength by order needs all {1 << n:,} masks of {n} variables, and by_order "
+            f"evaluates at most {affordable(game)} variables of this model. Use groups, or pass "
+            "the result of explain(game, budget=2**n)."
+        )
+    if game._draws is None and type(game) is Game:
+        game(np.ones(n, dtype=bool))  # shows whether there are draws
+    draws, step = game._draws or 1, max(1, _STREAMED >> n)
+    first = exact(game if draws <= step else game._draw_range(0, step))
+
+    def tables() -> Iterator[Floats]:
+        yield from np.atleast_2d(first._effects)
+        with progress(draws - step, "Evaluating the model", "draws") as advance:
+            for start in range(step, draws, step):
+                yield from exact(game._draw_range(start, start + step))._effects
+                advance(min(step, draws - start))
+
+    return first, _accumulate(tables())
+
+
+def _accumulate(draws: Iterable[Floats]) -> Profile:
+    """One pass over the draws, with Welford's update."""
+    tables = iter(draws)
+    mean = next(tables)
+    size, squares, count = np.abs(mean), np.zeros(1), 1
+    for count, table in enumerate(tables, start=2):
+        step = table - mean
+        mean = mean + step / count
+        squares = squares + step * (table - mean)
+        size += np.abs(table)
+    strength = lattice.mean_by_order(size) / count
+    if count == 1:
+        return Profile(strength)
+    variance = squares / (count - 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        stability = lattice.mean_by_order(np.abs(mean) / variance, where=variance > 0)
+    return Profile(strength, lattice.mean_by_order(variance), stability)
