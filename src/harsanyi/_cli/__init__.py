@@ -1,0 +1,43 @@
+"""The command line. It owns printing and exit codes, and uses public names only."""
+
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from harsanyi import __version__
+
+_COMMANDS = ("demo", "explain", "compare", "report", "reproduce")
+_BAD_INPUT = (ValueError, TypeError, LookupError, OSError, ImportError, MemoryError)
+
+
+class _Commands(click.Group):
+    """Loads each command from the module of its name, and reports bad input in one message."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
+        known = cmd_name in _COMMANDS
+        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if known else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: click.echo(f"Warning: {message}", err=True)
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise
+            except _BAD_INPUT as error:
+                if ctx.params["traceback"]:
+                    raise
+                quoted = isinstance(error, KeyError) and error.args
+                raise click.ClickException(str(error.args[0] if quoted else error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="harsanyi")
+@click.option("--traceback", is_flag=True, help="Show where an error arose.")
+def main(traceback: bool) -> None:
+    """Show which concepts a model uses: sets of inputs that act only together."""

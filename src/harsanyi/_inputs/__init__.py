@@ -1,0 +1,1 @@
+"""How a mask becomes a model input, and a model output becomes one number."""

@@ -1,0 +1,90 @@
+"""A masker turns masks into a batch of model inputs."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from harsanyi._core.lattice import Array, Floats, Masks
+from harsanyi._core.subject import Subject
+
+# Owners of elements that belong to no variable. They index the two columns `padded` adds.
+ALWAYS_PRESENT = -1
+ALWAYS_MASKED = -2
+
+
+class Masker(ABC):
+    @abstractmethod
+    def __call__(self, masks: Masks) -> Any:
+        """A fresh batch of inputs, which the model may change in place."""
+
+    def masked_input(self) -> Any:
+        """What users see as `game.baseline`."""
+        return None
+
+    def describe(self, subject: Subject) -> Subject:
+        """`subject`, with what this masker knows of the variables' values."""
+        return subject
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayMasker(Masker):
+    """Takes each element from `point` where its variable is present, else from `baseline`.
+
+    Only these maskers can be perturbed or have their baseline learned.
+    """
+
+    point: Array
+    baseline: Array  # of the shape and dtype of `point`
+    owner: Array  # each element's variable; has the axes of `point`, and broadcasts to it
+    movable: Masks | bool = True  # False for codes, which admit no values between
+    scale: Floats | None = None  # each element's standard deviation over the data
+
+    def __call__(self, masks: Masks) -> Any:
+        # Selection, not multiplication, so that NaN stays in its own element.
+        return np.where(self.present(masks), self.point, self.baseline)
+
+    def present(self, masks: Masks) -> Masks:
+        """For each mask, whether each element is present."""
+        if self.is_one_to_one(masks.shape[1]):
+            return masks
+        return padded(masks).take(self.owner, axis=1)
+
+    def is_one_to_one(self, n: int) -> bool:
+        return self.owner.shape == (n,) and self._in_order
+
+    @cached_property
+    def _in_order(self) -> bool:
+        return np.array_equal(self.owner, np.arange(self.owner.size))
+
+    def moved(self, *, point: Array | None = None, baseline: Array | None = None) -> Self:
+        """The same masker with other numbers, in floats."""
+        dtype = self.point.dtype if self.point.dtype.kind == "f" else np.float64
+        return replace(
+            self,
+            point=(self.point if point is None else point).astype(dtype),
+            baseline=(self.baseline if baseline is None else baseline).astype(dtype),
+        )
+
+    def masked_input(self) -> Any:
+        return self.baseline.copy()
+
+
+def padded(masks: Masks) -> Masks:
+    """Masks with two more columns, for ALWAYS_MASKED and ALWAYS_PRESENT."""
+    wide = np.zeros((len(masks), masks.shape[1] + 2), dtype=bool)
+    wide[:, :-2], wide[:, ALWAYS_PRESENT] = masks, True
+    return wide
+
+
+def shifted(point: Array, centre: Array, step: Array | float, *, overshoot: bool = False) -> Floats:
+    """The ICML paper's baseline: each value moved by `step` towards `centre`.
+
+    Its footnote 1 stops at the centre. With `overshoot`, as in its Appendix H, none does.
+    """
+    gap = point.astype(np.float64) - centre
+    if overshoot:
+        return np.asarray(point - np.sign(gap) * step)
+    return np.asarray(np.where(np.abs(gap) > step, point - np.sign(gap) * step, centre))

@@ -1,0 +1,53 @@
+"""One interface to every kind of model."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harsanyi._core.lattice import Masks
+from harsanyi._core.subject import Scalar
+from harsanyi._inputs.maskers import Masker
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A function from a batch of inputs to outputs of shape (m,), (m, k) or (draws, m, k)."""
+
+    predict: Callable[[Any], Any]
+    name: str
+    output: str | None = None  # a key of `scores.UNITS`, where the kind of model settles it
+    labels: Sequence[Scalar] | None = None  # one a class
+    columns: tuple[str, ...] | None = None  # the columns that it was fitted on, by name
+    width: int | None = None  # their number
+    takes_frames: bool = True
+    batch: int = 16384  # the most rows a call
+    floor: float | None = None  # stands in for a probability of 0, if not the precision
+    precision: float | None = None  # of its arithmetic, if coarser than that of its outputs
+    draws: int | None = None  # the length of the outputs' draw axis
+
+    def bind(self, masker: Masker) -> Callable[[Masks], Any]:
+        """The function from masks to outputs."""
+        return lambda masks: self.predict(masker(masks))
+
+    def convention(self, width: int) -> str:
+        """What `width` outputs are when neither the model nor the user says."""
+        if width > 1:
+            raise ValueError(
+                f"The function returns {width} numbers for each input. Say what they are with "
+                'output="probabilities", output="logits" or output="value".'
+            )
+        return "value"
+
+    def draw_range(self, start: int, stop: int) -> "Model":
+        """The model of some of the draws."""
+        raise TypeError(f"{self.name} has no draws")
+
+    def replicated(self) -> "Model | None":
+        """See `Game._replicated`."""
+        return None
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """isinstance for a class of a package that need not be imported, or even installed."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))

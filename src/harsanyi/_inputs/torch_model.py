@@ -1,0 +1,128 @@
+"""Torch modules. Device, dtype, eval mode and gradients are settled here and nowhere else."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from harsanyi._core.checks import precision_of
+from harsanyi._core.lattice import Array, Masks
+from harsanyi._inputs.ensemble import Ensemble, logits_of
+from harsanyi._inputs.maskers import ArrayMasker, Masker, padded
+from harsanyi._inputs.models import Model
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TorchModel(Model):
+    """`predict` takes tensors and calls `module`; the methods give it the right setting."""
+
+    module: nn.Module = field(repr=False)
+    device: torch.device
+    dtype: torch.dtype
+
+    def bind(self, masker: Masker) -> Callable[[Masks], Any]:
+        inputs = self.inputs(masker)
+
+        def outputs(masks: Masks) -> Tensor:
+            with self.evaluating():
+                return logits_of(self.predict(inputs(masks)))
+
+        return outputs
+
+    def inputs(self, masker: Masker, baseline: Tensor | None = None) -> Callable[[Masks], Any]:
+        """The function from masks to a batch, which is built on the model's device."""
+        if not isinstance(masker, ArrayMasker):
+            return masker
+        point = self.tensor(masker.point)
+        masked = self.tensor(masker.baseline) if baseline is None else baseline
+        owner = torch.tensor(masker.owner, device=self.device)
+
+        def batch(masks: Masks) -> Tensor:
+            if masker.is_one_to_one(masks.shape[1]):
+                present = torch.from_numpy(masks).to(self.device)
+            else:
+                present = torch.from_numpy(padded(masks)).to(self.device)[:, owner]
+            return torch.where(present, point, masked)
+
+        return batch
+
+    def tensor(self, array: Array) -> Tensor:
+        """A copy for the model. Integers stay integers only if it can look them up."""
+        codes = array.dtype.kind in "iu" and any(
+            isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in self.module.modules()
+        )
+        dtype = torch.long if codes else self.dtype
+        return torch.tensor(np.ascontiguousarray(array), dtype=dtype, device=self.device)
+
+    @contextmanager
+    def evaluating(self, *, gradients: bool = False) -> Iterator[None]:
+        """Eval mode for a while; every part then gets its own mode back."""
+        training = [part for part in self.module.modules() if part.training]
+        cudnn = torch.backends.cudnn.enabled
+        try:
+            for part in training:
+                part.training = False
+            if gradients and any(isinstance(part, nn.RNNBase) for part in self.module.modules()):
+                torch.backends.cudnn.enabled = False  # it has no recurrent backward in eval mode
+            with torch.set_grad_enabled(gradients):
+                yield
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(str(error)) from error  # on which the game halves its batch
+        finally:
+            if torch.backends.cudnn.enabled != cudnn:
+                torch.backends.cudnn.enabled = cudnn
+            for part in training:
+                part.training = True
+
+    def convention(self, width: int) -> str:
+        return "logits" if width > 1 else "value"
+
+    def draw_range(self, start: int, stop: int) -> Model:
+        assert isinstance(self.module, Ensemble)
+        return self.with_ensemble(self.module.draw_range(start, stop))
+
+    def replicated(self) -> Model | None:
+        twin = self.module.replicated() if isinstance(self.module, Ensemble) else None
+        return None if twin is None else self.with_ensemble(twin)
+
+    def with_ensemble(self, ensemble: Ensemble) -> "TorchModel":
+        """The same adapter around other draws. One whose `predict` is no module overrides it."""
+        return replace(self, predict=ensemble, module=ensemble, draws=ensemble.rows)
+
+
+def adapt_module(module: nn.Module) -> TorchModel:
+    tensors = chain(module.parameters(), module.buffers())
+    weight = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
+    model = TorchModel(
+        module,
+        type(module).__name__,
+        _output(module),
+        width=_input_width(module),
+        takes_frames=False,
+        batch=4096 if weight.device.type == "cpu" else 65536,
+        precision=precision_of(weight),
+        module=module,
+        device=weight.device,
+        dtype=weight.dtype,
+    )
+    if isinstance(module, Ensemble):
+        return replace(model, name=f"Bayesian {type(module.module).__name__}", draws=module.rows)
+    return model
+
+
+def _output(module: nn.Module) -> str | None:
+    if isinstance(module, Ensemble):
+        return "value" if module.regression else "logits"
+    last = module[-1] if type(module) is nn.Sequential and len(module) else None
+    return "probabilities" if isinstance(last, nn.Softmax) else None
+
+
+def _input_width(module: nn.Module) -> int | None:
+    inner = module.module if isinstance(module, Ensemble) else module
+    first = inner[0] if type(inner) is nn.Sequential and len(inner) else inner
+    return first.in_features if type(first) is nn.Linear else None
