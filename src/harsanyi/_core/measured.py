@@ -18,8 +18,10 @@ class Measured:
     uniform: Masks | None = None  # (calls,): which masks were drawn uniformly
     r2_low: float = math.nan  # a 95% interval of R² on fresh uniform masks
     r2_high: float = math.nan
-    nearly_full_r2: float = math.nan  # on masks that remove one to three variables
-    nearly_full_error: float = math.nan  # root mean square, in the game's unit
+    # On masks that remove one to three variables, in the game's unit: the root mean squared
+    # error, and the standard deviation of the model's output.
+    nearly_full_error: float = math.nan
+    nearly_full_sd: float = math.nan
     se: Floats | None = None  # standard error of each effect, the empty concept first
     confidence: Floats | None = None  # the chance that more calls would keep its sign
     summary: bool = False  # whether the concepts are a few that stand for the estimate
@@ -28,6 +30,12 @@ class Measured:
     def reliable(self) -> bool:
         """Whether the concepts clearly predict masks that they have not seen."""
         return not self.r2_low < _RELIABLE
+
+    @property
+    def nearly_full_r2(self) -> float:
+        if self.nearly_full_error <= 1e-9 * self.nearly_full_sd:
+            return 1.0
+        return 1 - (self.nearly_full_error / (self.nearly_full_sd or math.nan)) ** 2
 
     def lines(self) -> list[str]:
         """Sentences on faithfulness, for printed results and pages."""
@@ -38,7 +46,8 @@ class Measured:
         if not math.isnan(self.nearly_full_error):
             lines.append(
                 "With only one to three variables removed, the typical error is "
-                f"{self.nearly_full_error:.2g} and R² is {_r2(self.nearly_full_r2)}."
+                f"{self.nearly_full_error:.2g}, where the output varies by "
+                f"{self.nearly_full_sd:.2g} (R² {_r2(self.nearly_full_r2)})."
             )
         if self.summary:
             return lines + ([] if self.reliable else ["These concepts are not reliable."])
@@ -67,4 +76,6 @@ class Measured:
 
 
 def _r2(r2: float) -> str:
+    if math.isnan(r2):
+        return "undefined"
     return f"{r2 if r2 > 1 - 1e-9 else min(r2, 0.999):z.3f}"

@@ -1,18 +1,142 @@
 """From a game to its concepts."""
 
-from harsanyi._core import checks
+from dataclasses import replace
+
+import numpy as np
+
+from harsanyi._core import checks, lattice, records
 from harsanyi._core.concepts import Concepts
+from harsanyi._core.feedback import notify, warn
 from harsanyi._core.game import Game
+from harsanyi._core.lattice import Floats, Masks
+from harsanyi._core.measured import Measured
+from harsanyi._core.subject import Subject
 from harsanyi._methods.exact import MAX_VARIABLES, affordable, exact
 
+MAX_ESTIMATED = 500  # variables
+MAX_CALLS = 100_000  # that an estimate can use
+_GROUPS = "Join variables into fewer groups, for example with groups= or larger segments."
 
-def explain(game: Game | Concepts, *, budget: int | None = None, seed: int = 0) -> Concepts:
-    """The concepts of a game: exact where all 2^n masks fit the budget."""
+
+def explain(
+    game: Game | Concepts,
+    *,
+    budget: int | None = None,
+    seed: int = 0,
+    resume: Concepts | None = None,
+) -> Concepts:
+    """The concepts of a game: exact where all 2^n masks fit the budget, otherwise estimated.
+
+    Args:
+        game: from `tabular`, `text`, `image` or `Game`, with at most 500 variables.
+        budget: the most masks to evaluate. By default the result is exact up to 20 variables,
+            or 12 for a costly model such as a transformer. Beyond that the budget is 2,000, or
+            20 a variable if that is more and the model is not costly, and it is announced.
+        seed: chooses the masks of an estimate.
+        resume: an earlier estimate of the same game, whose calls are used again and not repeated.
+            They count towards `budget`, which is then by default twice their number.
+    """
     if isinstance(game, Concepts):
         game = Game(game, game.names)
     n = len(checks.instance(game, Game, "Make one with tabular, text, image or Game.").names)
-    checks.whole_number("seed", seed, 0)
-    allowed = 1 << affordable(game) if budget is None else checks.whole_number("budget", budget)
-    if n > MAX_VARIABLES or 1 << n > allowed:
-        raise ValueError(f"{n} variables need {1 << n:,} model calls. Use groups.")
-    return exact(game)
+    seed = checks.whole_number("seed", seed, 0)
+    if budget is not None:
+        budget = checks.whole_number("budget", budget)
+    if n > MAX_ESTIMATED:
+        raise ValueError(f"There are {n:,} variables, and the limit is {MAX_ESTIMATED}. {_GROUPS}")
+    if resume is not None and _same_game(resume, game).exact:
+        return resume
+    earlier = None if resume is None else _measurements(resume)
+    calls = _calls(game, budget, 0 if resume is None else resume.calls)
+    if calls == 1 << n:
+        return exact(game if earlier is None else _remembering(game, earlier))
+
+    from harsanyi._methods.estimate import estimate
+
+    concepts = estimate(game, calls, seed, earlier)
+    if (measured := concepts._evidence.measured) and not measured.reliable:
+        warn(measured.lines()[-1])
+    return concepts
+
+
+def _calls(game: Game, budget: int | None, spent: int) -> int:
+    """How many masks the result will rest on. It depends on the game, never on the clock."""
+    n = len(game.names)
+    if budget is None:
+        if n <= affordable(game):
+            return 1 << n
+        usual = 2000 if game._costly else max(2000, 20 * n)
+        calls = min(max(usual, 2 * spent), MAX_CALLS, 1 << n)
+        if calls < 1 << n:
+            notify(
+                f"{n} variables are too many for all 2^{n} masks, so concepts are estimated from "
+                f"{calls:,} model calls. Pass budget= to change that."
+            )
+        return calls
+    if n <= MAX_VARIABLES and budget >= 1 << n:
+        return 1 << n
+    if budget < spent:
+        raise ValueError(
+            f"budget is {budget:,}, but it includes the {spent:,} calls of the result to resume. "
+            f"To add {budget:,} calls, pass budget={spent + budget}."
+        )
+    if budget < (least := min(1 << n, max(32, n + 2))):
+        raise ValueError(
+            f"A budget of {budget:,} is too small for {n} variables, which need at least {least} "
+            f"calls and do far better with {min(1 << n, 20 * n + 100):,}. Raise it, or: {_GROUPS}"
+        )
+    if budget > MAX_CALLS:
+        notify(f"An estimate uses at most {MAX_CALLS:,} model calls; the rest are not spent.")
+    return min(budget, MAX_CALLS)
+
+
+def _same_game(earlier: Concepts, game: Game) -> Concepts:
+    """Refuse a result that is known to explain something else. The model cannot be compared."""
+    checks.instance(earlier, Concepts, "Pass an earlier result of explain as resume.")
+    if earlier.names != game.names:
+        raise ValueError(
+            f"The result to resume has the variables {checks.listing(earlier.names)}, but the "
+            f"game has {checks.listing(game.names)}. Pass the game that it came from."
+        )
+    if not records.equal(_identity(earlier._subject), _identity(game._subject)):
+        raise ValueError(
+            "The result to resume explains another input, baseline or target than this game. "
+            "Pass the game that it came from."
+        )
+    return earlier
+
+
+def _identity(subject: Subject) -> Subject:
+    """A subject without what evaluating the game can change."""
+    return replace(subject, notes=(), precision=0.0, magnitude=0.0)
+
+
+def _measurements(earlier: Concepts) -> Measured:
+    measured = earlier._evidence.measured
+    if measured is None or measured.masks is None:
+        raise ValueError(
+            f"These {earlier.kind} concepts hold no measured masks, so they cannot be resumed. "
+            "Pass an estimate from explain, or leave out resume."
+        )
+    return measured
+
+
+def _remembering(game: Game, earlier: Measured) -> Game:
+    """The same game, answering from `earlier` where it can."""
+    assert earlier.masks is not None and earlier.values is not None
+    codes = lattice.to_codes(earlier.masks)
+    order = np.argsort(codes)
+    known, values = codes[order], earlier.values[..., order]
+
+    def answer(masks: Masks) -> Floats:
+        wanted = lattice.to_codes(masks)
+        places = np.searchsorted(known, wanted)  # within bounds, since the full mask is known
+        result, new = values[..., places], known[places] != wanted
+        if new.any():
+            result[..., new] = game(masks[new])
+        remembering._subject = game._subject
+        return result
+
+    remembering = Game(answer, game.names)
+    remembering._batch = game._batch
+    return remembering

@@ -1,0 +1,105 @@
+"""Measure a game within a budget, and fit concepts to what was measured."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harsanyi._core.concepts import Concepts
+from harsanyi._core.evidence import Evidence
+from harsanyi._core.feedback import progress
+from harsanyi._core.game import Game
+from harsanyi._core.lattice import Floats, Masks, Positions
+from harsanyi._core.measured import Measured
+from harsanyi._methods.estimate import _design, _readout, _teacher, _trust
+from harsanyi._methods.estimate._terms import Sample
+
+_MAX_CONCEPTS = 3000  # besides one for each variable
+_PROBES = 1024  # masks on which concepts are compared with their teacher
+
+
+@dataclass(frozen=True)
+class _Fit:
+    sets: list[Positions]  # without the empty one
+    effects: Floats  # (draws, sets)
+    se: Floats
+    loss: float = 0.0  # mean squared distance from the cross-validated predictor,
+    nearly_full_loss: float = 0.0  # on uniform and on nearly full masks
+
+
+def estimate(game: Game, budget: int, seed: int, earlier: Measured | None = None) -> Concepts:
+    """Concepts from `budget` distinct masks, fewer than 2^n, those of `earlier` among them."""
+    masks, values, uniform = _measure(game, budget, seed, earlier)
+    table = np.atleast_2d(values)
+    unit = float(np.abs(table - table[:, :1]).max()) or 1.0
+    gains = (table - table[:, :1]) / unit  # of size 1, whatever the output's scale and offset
+    mean, folds = gains.mean(axis=0), _teacher.fold_count(budget)
+
+    with progress(folds + 1, "Fitting concepts", "steps") as advance:
+        teacher, errors = _teacher.cross_validate(masks, gains, uniform, advance)
+        error = float(np.mean(errors[uniform] ** 2))
+        if isinstance(teacher, _teacher.Few):
+            noise = max(error, float(np.mean(errors**2)))
+            fit = _Fit(teacher.sets, teacher.effects, np.sqrt(noise * teacher.spread))
+        else:
+            fit = _read_out(teacher, gains[:, :2], masks.shape, error, seed)
+
+    r2, low, high = _trust.r2_interval(errors[uniform], mean[uniform], fit.loss, folds)
+    near = _design.is_nearly_full(masks)
+    measured = Measured(masks, values, uniform, low, high)
+    measured = _trust.with_nearly_full(
+        measured, errors[near], mean[near], fit.nearly_full_loss, unit
+    )
+    kept = np.flatnonzero(fit.effects.any(axis=0))
+    effects = unit * fit.effects[:, kept]
+    measured = _trust.with_confidence(
+        measured, effects.mean(axis=0), unit * fit.se[kept], measured.reliable
+    )
+    effects = np.hstack([table[:, :1], effects])
+    variance = float(mean[uniform].var(ddof=1)) * unit * unit
+    return Concepts(
+        game.names,
+        "estimated",
+        effects if values.ndim == 2 else effects[0],
+        ((), *(fit.sets[index] for index in kept)),
+        game._subject,
+        Evidence(budget, float(table[:, 1].mean()), variance, r2, measured=measured),
+    )
+
+
+def _measure(
+    game: Game, budget: int, seed: int, earlier: Measured | None
+) -> tuple[Masks, Floats, Masks]:
+    """Masks, their values, and which were drawn uniformly. The empty and full mask come first."""
+    if earlier is None:
+        masks, uniform = _design.new_masks(np.zeros((0, len(game.names)), bool), budget, seed)
+        return masks, game(masks), uniform
+    assert earlier.masks is not None and earlier.values is not None and earlier.uniform is not None
+    masks, uniform = _design.new_masks(earlier.masks, budget - len(earlier.masks), seed)
+    values = game(masks) if len(masks) else earlier.values[..., :0]
+    if values.shape[:-1] != earlier.values.shape[:-1]:
+        raise ValueError(
+            f"The game returns shape {values.shape}, but the result to resume holds shape "
+            f"{earlier.values.shape}. Resume with the same game and the same draws."
+        )
+    return (
+        np.vstack([earlier.masks, masks]),
+        np.concatenate([earlier.values, values], axis=-1),
+        np.append(earlier.uniform, uniform),
+    )
+
+
+def _read_out(
+    teacher: _teacher.Blend, ends: Floats, shape: tuple[int, ...], error: float, seed: int
+) -> _Fit:
+    """The teacher as concepts, with what that costs in faithfulness."""
+    (calls, n), rng = shape, np.random.default_rng([seed, 3])
+    size = n + min(calls, _MAX_CONCEPTS)
+    sets, effects, spread = _readout.read_out(teacher, ends, n, size, 0.02 * error, rng)
+
+    def loss(masks: Masks) -> float:
+        rebuilt = Sample(masks).rebuild(sets, effects.mean(axis=0))
+        return float(np.mean((teacher(masks).mean(axis=0) - rebuilt) ** 2))
+
+    losses = [loss(draw(rng, _PROBES, n)) for draw in (_design.uniform, _design.nearly_full)]
+    se = np.sqrt(spread * error / max(calls, len(sets)))
+    return _Fit(sets[1:], effects[:, 1:], se[1:], *losses)

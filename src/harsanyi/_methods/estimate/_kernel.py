@@ -1,0 +1,106 @@
+"""Kernel regression on masks, under a distance that it learns.
+
+The kernel is Matérn 3/2, k = (1 + r) exp(-r) with r = |(x - x') W|, plus a linear part. W Wᵀ is
+set from the mean outer product of the last fit's gradients, as in recursive feature machines. So
+distance stretches along the variables, and the weighted sums of variables, that the game uses.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, eigh
+
+from harsanyi._core.lattice import Array
+
+RIDGES = (1e-3, 3e-2, 1.0)  # from a game without noise to one that is mostly noise
+_CENTRES = 2000  # beyond this many masks the rest only steer the fit, so cost grows linearly
+_ROUNDS = 6
+_BLOCK = 1 << 18  # kernel entries at a time, to stay in cache
+_LINEAR = 1.0
+_DIAG = 0.5
+
+
+@dataclass(frozen=True)
+class Kernel:
+    metric: Array  # W
+    centres: Array  # (c, n), times W already
+    weights: Array  # (c, outputs)
+
+    def __call__(self, signs: Array) -> Array:
+        """(masks, outputs) for masks given as ±1."""
+        step = _BLOCK // len(self.centres)
+        points = np.split(signs @ self.metric, range(step, len(signs), step))
+        return np.vstack([_matern(part, self.centres)[0] @ self.weights for part in points])
+
+
+def fit(signs: Array, values: Array) -> list[Kernel]:
+    """One fit for each of `RIDGES` to `values` (masks, draws), whose mean sets the distance."""
+    mean, n = values.mean(axis=1, keepdims=True), signs.shape[1]
+    metric = np.eye(n, dtype=np.float32) / np.float32(np.sqrt(2 * n))
+    for turn in range(_ROUNDS):
+        rows = np.arange(len(signs))
+        if turn < _ROUNDS - 1 and len(rows) > _CENTRES:  # early rounds take turns with the masks
+            rows = (turn * _CENTRES + rows[:_CENTRES]) % len(rows)
+        points = signs[rows] @ metric
+        (weights,), slopes = _regress(points, mean[rows], RIDGES[:1])
+        centres = points[:_CENTRES]
+        gradients = slopes @ (weights * centres) - (slopes @ weights) * centres
+        metric = _stretched((gradients + _LINEAR * weights.T @ centres) @ metric.T)
+    points = signs @ metric
+    return [Kernel(metric, points[:_CENTRES], w) for w in _regress(points, values, RIDGES)[0]]
+
+
+def _matern(points: Array, centres: Array) -> tuple[Array, Array]:
+    """The kernel, and exp(-r), which is -dk/dr / r of its Matérn part."""
+    inner = points @ centres.T
+    r = inner * np.float32(-2)
+    r += np.square(points).sum(axis=1)[:, None]
+    r += np.square(centres).sum(axis=1)
+    np.sqrt(np.abs(r, out=r), out=r)
+    decay = np.exp(-r)
+    r += 1
+    r *= decay
+    r += _LINEAR * inner
+    return r, decay
+
+
+def _regress(points: Array, values: Array, ridges: tuple[float, ...]) -> tuple[list[Array], Array]:
+    """Ridge weights on the first `_CENTRES` points: exact if those are all, else Nyström's."""
+    centres = points[:_CENTRES]
+    gram, slopes = _matern(centres, centres)
+    if len(points) == len(centres):
+        return [_solve(gram, ridge, values) for ridge in ridges], slopes
+    normal, moments = np.zeros(gram.shape), np.zeros((len(gram), values.shape[1]))
+    for start in range(0, len(points), _CENTRES):
+        block = _matern(points[start : start + _CENTRES], centres)[0].astype(np.float64)
+        normal += block.T @ block
+        moments += block.T @ values[start : start + _CENTRES]
+    weights = [_solve(normal + ridge * gram, 1e-3 * ridge, moments) for ridge in ridges]
+    return [part.astype(np.float32) for part in weights], slopes
+
+
+def _solve(matrix: Array, ridge: float, right: Array) -> Array:
+    """(matrix + ridge I)⁻¹ right, with a larger ridge where rounding demands one."""
+    shifted = matrix.copy()
+    shifted.flat[:: len(matrix) + 1] += ridge
+    try:
+        factor = cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)
+    except np.linalg.LinAlgError:
+        return _solve(matrix, 10 * ridge, right)
+    return np.asarray(cho_solve(factor, right, check_finite=False))
+
+
+def _stretched(gradients: Array) -> Array:
+    """W such that W Wᵀ is half M and half its diagonal, M being the root of the mean of g gᵀ.
+
+    It is scaled so that two uniform masks lie about 1 apart.
+    """
+    wide = gradients.astype(np.float64)
+    root = _root(wide.T @ wide) + 1e-12 * np.eye(wide.shape[1])
+    blend = (1 - _DIAG) * root + _DIAG * np.diag(np.diag(root))
+    return _root(blend / (2 * np.trace(blend))).astype(np.float32)
+
+
+def _root(matrix: Array) -> Array:
+    scales, axes = eigh(matrix, driver="evd", check_finite=False)
+    return np.asarray(axes * np.sqrt(np.maximum(scales, 0)) @ axes.T)

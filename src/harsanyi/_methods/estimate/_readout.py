@@ -1,0 +1,139 @@
+"""From a function that is cheap to call to concepts, by way of its Fourier terms.
+
+Parities are orthonormal under uniform masks, so thousands can be found and fitted without a
+Gram matrix. A family closed under subsets spans the same functions as its AND concepts.
+"""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import solve
+
+from harsanyi._core.lattice import Array, Floats, Masks, Positions, largest
+from harsanyi._methods.estimate import _design
+from harsanyi._methods.estimate._terms import Sample, best_children, in_order, parents_of
+
+_BLOCK = 64
+_PARENTS = 384
+_MAX_ORDER = 8
+_ANCHORS = 600  # nearly full masks, and as many of any size
+_W = (0.3, 0.1)
+_Z = 10
+
+
+def read_out(
+    teacher: Callable[[Masks], Array],
+    ends: Floats,
+    n: int,
+    size: int,
+    tolerance: float,
+    rng: np.random.Generator,
+) -> tuple[list[Positions], Floats, Floats]:
+    """About `size` sets at most, the empty one first, their effects (draws, sets), and spreads.
+
+    `teacher` maps masks to (draws, masks), and its mean chooses the sets. The search ends early
+    at a mean squared error of `tolerance`. The effects give exactly `ends` (draws, 2) on the
+    empty and the full mask. A spread is an effect's variance if each term errs with variance 1.
+    """
+    masks = _design.uniform(rng, max(4096, 10 * size), n)
+    sample, residual = Sample(masks), teacher(masks).astype(np.float32)
+    sets = _family(sample, residual.mean(axis=0, keepdims=True), ends.mean(), size, tolerance)
+    terms = np.sum([_project(sample, sets, residual) for _ in range(4)], axis=0)
+    anchors = np.vstack(
+        [draw(rng, _ANCHORS, n) for draw in (_design.nearly_full, _design.any_size)]
+    )
+    columns = Sample(np.vstack([np.zeros(n, bool), np.ones(n, bool), anchors])).parities(sets)
+    terms = _anchored(terms, columns, np.hstack([ends, teacher(anchors)]))
+    sums = _superset_sums(sets, np.vstack([terms, np.ones(len(sets))]))
+    scale = np.array([(-2.0) ** len(members) for members in sets])
+    return sets, scale * sums[:-1], scale**2 * sums[-1]  # I(S) = (-2)^|S| Σ over T ⊇ S of term T
+
+
+def _family(
+    sample: Sample, residual: Array, middle: float, size: int, tolerance: float
+) -> list[Positions]:
+    """Grow a family from its strongest members, one variable at a time."""
+    sets: list[Positions] = [(), *((variable,) for variable in range(sample.n))]
+    terms = _project(sample, sets, residual)[0] + _project(sample, sets, residual)[0]
+    while len(sets) < size and (error := float(np.mean(residual**2))) > tolerance:
+        strength = np.abs(terms) * [len(members) < _MAX_ORDER for members in sets]
+        parents = [sets[row] for row in largest(strength, _PARENTS)]
+        weighted = sample.signs * (residual.T / sample.count)
+        scores = np.vstack([sample.parities(part) @ weighted for part in _blocks(parents)]) ** 2
+        scores -= _Z * error / sample.count  # what the best of many would reach by chance
+        known = set(sets)
+        children = best_children(parents, scores, known, min(size // 4, 2 * len(sets)))
+        if not (new := _closure(children, known, size - len(sets))):
+            break
+        sets += new
+        terms = np.append(terms, np.zeros(len(new))) + _project(sample, sets, residual)[0]
+    return in_order(sets + _padding(sets, terms, middle, size, tolerance))
+
+
+def _padding(
+    sets: list[Positions], terms: Floats, middle: float, size: int, tolerance: float
+) -> list[Positions]:
+    """Pairs of strong variables, where too few terms could bend the fit to its two ends.
+
+    The terms of even order must add up to `middle`, the mean of both ends. Sharing a miss d
+    among k of them costs d² / k in mean squared error.
+    """
+    even = np.array([len(members) % 2 == 0 for members in sets])
+    needed = (terms[even].sum() - middle) ** 2 / max(tolerance, 1e-12) - even.sum()
+    singles = np.abs(terms[[len(members) == 1 for members in sets]])
+    ranked, known = largest(singles, len(singles)).tolist(), set(sets)
+    pairs = ((min(a, b), max(a, b)) for rank, a in enumerate(ranked) for b in ranked[:rank])
+    count = max(0, int(min(needed, size - len(sets))))
+    return list(itertools.islice((pair for pair in pairs if pair not in known), count))
+
+
+def _project(sample: Sample, sets: list[Positions], residual: Array) -> Floats:
+    """One Gauss-Seidel pass: move what the sets explain out of `residual` and return it."""
+    steps = []
+    for part in _blocks(sets):
+        columns = sample.parities(part)
+        steps.append(residual @ columns.T / sample.count)
+        residual -= steps[-1] @ columns
+    return np.hstack(steps).astype(np.float64)
+
+
+def _blocks(sets: list[Positions]) -> list[list[Positions]]:
+    return [sets[start : start + _BLOCK] for start in range(0, len(sets), _BLOCK)]
+
+
+def _closure(children: list[Positions], known: set[Positions], room: int) -> list[Positions]:
+    """The leading children with all their missing subsets, until `room` is used up."""
+    new: set[Positions] = set()
+    for child in children:
+        missing = {child} - new
+        while missing:
+            new |= missing
+            missing = {part for members in missing for part in parents_of(members)} - known - new
+        if len(new) >= room:
+            break
+    return in_order(new)
+
+
+def _anchored(terms: Floats, columns: Array, targets: Floats) -> Floats:
+    """Minimise |change of terms|² + Σ weight × squared miss at masks that uniform draws never hit.
+
+    The first term is the mean squared change on uniform masks. The two ends have infinite weight.
+    """
+    slack = np.concatenate([[0, 0], np.repeat(_ANCHORS / np.array(_W), _ANCHORS)])
+    gram, wide = columns.T @ columns + np.diag(slack), columns.astype(np.float64)
+    pull = solve(gram, (targets - terms @ wide).T, assume_a="pos")
+    return np.asarray(terms + (wide @ pull).T)
+
+
+def _superset_sums(sets: list[Positions], terms: Floats) -> Floats:
+    """For each S the sum of the terms of all T ⊇ S, taken one variable at a time."""
+    rows, sums = {members: row for row, members in enumerate(sets)}, terms.T.copy()
+    steps = sorted(
+        (variable, row, rows[parent])
+        for row, members in enumerate(sets)
+        for variable, parent in zip(members, parents_of(members), strict=True)
+    )
+    for _, row, parent in steps:
+        sums[parent] += sums[row]
+    return sums.T

@@ -1,0 +1,152 @@
+"""A few concepts that stand for an estimate, found on masks that the estimate itself labels.
+
+An estimate is close to the best guess that its calls allow, so what it misses is uncorrelated
+with what a summary leaves out, and the two squared errors add. That keeps R² out of sample.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harsanyi._core import wording
+from harsanyi._core.concepts import Concepts
+from harsanyi._core.evidence import r_squared
+from harsanyi._core.feedback import warn
+from harsanyi._core.lattice import Floats, Masks, Positions
+from harsanyi._core.measured import Measured
+from harsanyi._methods.estimate import _design, _sparse, _trust
+from harsanyi._methods.estimate._terms import Sample
+
+_MASKS = 8192
+_READABLE = 50  # the most concepts that a wanted R² may bring
+_WEAKEST = 20
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """Non-empty concepts, in a unit that makes the largest effect of the estimate 1."""
+
+    sets: list[Positions]
+    effects: Floats  # (draws, sets)
+    se: Floats
+
+    def distance(self, other: "_Terms", masks: Masks) -> float:
+        sample = Sample(masks)
+        first, second = (sample.rebuild(t.sets, t.effects.mean(axis=0)) for t in (self, other))
+        return float(np.mean((first - second) ** 2))
+
+    def take(self, rows: list[int]) -> "_Terms":
+        return _Terms([self.sets[row] for row in rows], self.effects[:, rows], self.se[rows])
+
+
+def summarize_estimate(concepts: Concepts, size: int | None, r2: float, method: str) -> Concepts:
+    """At most `size` concepts, or else the fewest that reach `r2` against the model.
+
+    Where the estimate itself falls short of `r2`, the aim is that share of its own R².
+    """
+    if concepts.kind == "pruned":
+        raise ValueError("These concepts are pruned already. Summarize the result of explain.")
+    summary = replace(concepts, kind="fitted" if method == "fit" else "pruned")
+    if len(concepts):
+        aim = r2 if concepts.r2 >= r2 else r2 * concepts.r2
+        summary = _shortened(summary, size or _READABLE, 0.0 if size else concepts.r2 - aim)
+    if size is None and summary.r2 < r2 - 1e-9:
+        remedy = "Pass size= for more" if concepts.r2 >= r2 else "Add calls with resume="
+        note = (
+            f"R² {r2:g} is out of reach: {wording.counted(len(summary), 'concept')} give "
+            f"{wording.r2_text(summary.r2)}, and the whole estimate "
+            f"{wording.r2_text(concepts.r2)}. {remedy}."
+        )
+        warn(note)
+        return replace(summary, _evidence=replace(summary._evidence, notes=(note,)))
+    return summary
+
+
+def _shortened(concepts: Concepts, size: int, allowance: float) -> Concepts:
+    """The same concepts cut down to `size`, or further at a cost of `allowance` in R²."""
+    evidence, measured, table = concepts._evidence, concepts._evidence.measured, concepts._effects
+    assert concepts._sets is not None and measured is not None and measured.se is not None
+    n, rng, effects = len(concepts.names), np.random.default_rng(0), np.atleast_2d(table)[:, 1:]
+    unit = float(np.abs(effects).max()) or 1.0
+    whole = _Terms(list(concepts._sets[1:]), effects / unit, measured.se[1:] / unit)
+    variance = evidence.variance / unit / unit
+    sample = Sample(_design.uniform(rng, max(_MASKS, 40 * min(size, 500)), n))
+    if concepts.kind == "pruned":
+        few, losses = _pruned(whole, sample, size, allowance * variance)
+    else:
+        noise = (1 - concepts.r2) * variance * sample.count / evidence.calls
+        few, losses = _fitted(whole, sample, size, allowance * variance, noise)
+    mean = few.effects.mean(axis=0)
+    few = few.take(np.argsort(-np.abs(mean), kind="stable").tolist())
+
+    curve = np.array([concepts.r2 - 1 + r_squared(loss, variance) for loss in losses])
+    near = unit * math.sqrt(whole.distance(few, _design.nearly_full(rng, 1024, n)))
+    measured = _less_faithful(measured, concepts.r2 - curve[-1], near)
+    measured = _trust.with_confidence(
+        measured, unit * few.effects.mean(axis=0), unit * few.se, measured.reliable
+    )
+    shorter = np.hstack([np.atleast_2d(table)[:, :1], unit * few.effects])
+    return replace(
+        concepts,
+        _effects=shorter if table.ndim == 2 else shorter[0],
+        _sets=((), *few.sets),
+        _evidence=replace(evidence, r2=float(curve[-1]), curve=curve, notes=(), measured=measured),
+    )
+
+
+def _fitted(
+    whole: _Terms, sample: Sample, size: int, allowance: float, noise: float
+) -> tuple[_Terms, list[float]]:
+    """Add one concept at a time, with swaps. Also gives the squared error at each size."""
+    gains, total = sample.rebuild(whole.sets, whole.effects), whole.effects.sum(axis=1)
+    mean, losses = gains.mean(axis=0), list[float]()
+    chosen: list[Positions] = []
+    while len(chosen) < min(size, len(whole.sets)):
+        room = min(size, len(chosen) + (1 if len(chosen) < _READABLE else 25))
+        found = _sparse.improve(sample, mean, total.mean(), chosen, room)
+        columns, grown = sample.ands(found), len(found) - len(chosen)
+        effects = _sparse.solve(columns, mean, total.mean())[0]
+        # A fit of k effects to m masks flatters itself by about 2k / m.
+        loss = float(np.mean((mean - effects @ columns) ** 2)) * (1 + 2 * room / sample.count)
+        losses = [*(losses + losses[-1:] * grown)[: len(found) - 1], loss]
+        chosen = found
+        if loss <= allowance or grown <= 0:
+            break
+    if len(whole.sets) <= size and losses[-1] > allowance:
+        return whole, [*(losses + losses[-1:] * size)[: len(whole.sets) - 1], 0.0]
+    effects, spread = _sparse.solve(sample.ands(chosen), gains, total)
+    return _Terms(chosen, effects, np.sqrt(noise * spread)), losses
+
+
+def _pruned(
+    whole: _Terms, sample: Sample, size: int, allowance: float
+) -> tuple[_Terms, list[float]]:
+    """Delete, of the weakest concepts, the one that leaves the least error; and so on to one."""
+    mean, residual = whole.effects.mean(axis=0), np.zeros(sample.count)
+    waiting = np.argsort(-np.abs(mean), kind="stable").tolist()
+    weakest: dict[int, tuple[Floats, float]] = {}
+    deleted, losses = [], []
+    while waiting or weakest:
+        while waiting and len(weakest) < _WEAKEST:
+            row = waiting.pop()
+            part = sample.rebuild([whole.sets[row]], mean[[row]])
+            weakest[row] = part, float(part @ part)
+        costs = {row: 2 * (part @ residual) + square for row, (part, square) in weakest.items()}
+        losses.append(float(np.mean(residual**2)))
+        deleted.append(min(costs, key=costs.__getitem__))
+        residual += weakest.pop(deleted[-1])[0]
+    losses = losses[::-1][:size]
+    count = next((i + 1 for i, loss in enumerate(losses) if loss <= allowance), len(losses))
+    return whole.take(deleted[-count:]), losses[:count]
+
+
+def _less_faithful(measured: Measured, lost: float, nearly_full_distance: float) -> Measured:
+    error = math.hypot(measured.nearly_full_error, nearly_full_distance)
+    return replace(
+        measured,
+        r2_low=measured.r2_low - lost,
+        r2_high=measured.r2_high - lost,
+        nearly_full_error=error,
+        summary=True,
+    )

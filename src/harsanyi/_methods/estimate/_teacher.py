@@ -1,0 +1,103 @@
+"""Cross-validated predictors of a game, from its values (draws, masks) less v(∅).
+
+The empty and the full mask come first, and are in every training set.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from harsanyi._core.lattice import Array, Floats, Masks, Positions
+from harsanyi._methods.estimate import _kernel, _sparse
+from harsanyi._methods.estimate._terms import Sample
+
+_MAX_SPARSE = 200
+_EXACT = 1e-6  # unexplained share of the variance that no other predictor needs to improve on
+_SIMPLICITY = 1.05  # a few concepts may err this much more than the blend, and still be preferred
+
+
+@dataclass(frozen=True)
+class Few:
+    """A few concepts and their effects (draws, sets)."""
+
+    sets: list[Positions]
+    effects: Floats
+    spread: Floats  # variance of each effect for noise of variance 1
+
+    def __call__(self, masks: Masks) -> Array:
+        return self.effects.astype(np.float32) @ Sample(masks).ands(self.sets)
+
+
+@dataclass(frozen=True)
+class Blend:
+    """The mean over the folds of their weighted predictors."""
+
+    level: Floats  # (draws, 1)
+    few: list[Few]
+    kernels: list[_kernel.Kernel]
+
+    def __call__(self, masks: Masks) -> Array:
+        signs = 2 * masks.astype(np.float32) - 1
+        parts = sum(few(masks) for few in self.few) + sum(k(signs).T for k in self.kernels)
+        return np.asarray(self.level + parts / len(self.kernels))
+
+
+def fold_count(calls: int) -> int:
+    return 10 if calls <= 1200 else 5
+
+
+def fit_few(masks: Masks, gains: Floats) -> Few:
+    sample, mean = Sample(masks), gains.mean(axis=0)
+    sets = _sparse.significant(sample, mean, mean[1], min(_MAX_SPARSE, len(masks) // 3))
+    return Few(sets, *_sparse.solve(sample.ands(sets), gains, gains[:, 1]))
+
+
+def cross_validate(
+    masks: Masks, gains: Floats, uniform: Masks, advance: Callable[[int], None]
+) -> tuple[Few | Blend, Floats]:
+    """The better predictor, and its error on each mask when that mask is held out."""
+    folds, mean = fold_count(len(masks)), gains.mean(axis=0)
+    fold = np.append([-1, -1], np.arange(len(masks) - 2) % folds)
+    tests = [fold == index for index in range(folds)]
+
+    few, by_few = [fit_few(masks[~test], gains[:, ~test]) for test in tests], mean.copy()
+    for test, part in zip(tests, few, strict=True):
+        by_few[test] = Sample(masks[test]).rebuild(part.sets, part.effects.mean(axis=0))
+    error = np.mean((mean - by_few)[uniform] ** 2)
+    if error > _EXACT * mean[uniform].var():
+        blend, by_blend = _blend(masks, gains, uniform, tests, few, by_few, advance)
+        if error > _SIMPLICITY * np.mean((mean - by_blend)[uniform] ** 2):
+            return blend, mean - by_blend
+    return fit_few(masks, gains), mean - by_few
+
+
+def _blend(
+    masks: Masks,
+    gains: Floats,
+    uniform: Masks,
+    tests: list[Masks],
+    few: list[Few],
+    by_few: Floats,
+    advance: Callable[[int], None],
+) -> tuple[Blend, Floats]:
+    """Weigh the predictors by their held-out predictions. All weights 0 leaves a constant."""
+    level = gains[:, uniform].mean(axis=1, keepdims=True)
+    signs, values = 2 * masks.astype(np.float32) - 1, (gains - level).T.astype(np.float32)
+    held_out, fits = np.zeros((len(masks), len(_kernel.RIDGES) + 1)), []
+    held_out[:, -1] = by_few - level.mean()
+    for test in tests:
+        fits.append(_kernel.fit(signs[~test], values[~test]))
+        means = np.column_stack([fit.weights.mean(axis=1) for fit in fits[-1]])
+        held_out[test, :-1] = replace(fits[-1][0], weights=means)(signs[test])
+        advance(1)
+    shares = nnls(held_out[uniform], values[uniform].mean(axis=1))[0]
+    shares /= max(1.0, shares.sum())
+    *of_ridges, of_few = shares.tolist()
+    kernels = [
+        replace(fit[0], weights=sum(s * k.weights for s, k in zip(of_ridges, fit, strict=True)))
+        for fit in fits
+    ]
+    scaled = [replace(part, effects=of_few * part.effects) for part in few]
+    return Blend((1 - of_few) * level, scaled, kernels), held_out @ shares + level.mean()

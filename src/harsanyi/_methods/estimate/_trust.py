@@ -1,0 +1,55 @@
+"""How well concepts predict masks that they have not seen, and how sure each effect is."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from harsanyi._core.evidence import r_squared
+from harsanyi._core.lattice import Floats
+from harsanyi._core.measured import Measured
+
+_ROUNDING = 1e-24  # a mean squared error that is only rounding, for values of size 1
+
+
+def r2_interval(
+    errors: Floats, values: Floats, added: float, folds: int
+) -> tuple[float, float, float]:
+    """R² and a 95% interval, from held-out `errors` and a further mean squared error `added`.
+
+    The interval is the delta method's for log(error / variance). Each fold learns from fewer
+    masks than the result does, so the upper end allows for error falling as 1 / calls.
+    """
+    squares, deviations = errors**2, (values - values.mean()) ** 2
+    error, variance = float(squares.mean()), float(values.var(ddof=1))
+    if error + added <= _ROUNDING:
+        return 1.0, 1.0, 1.0
+    if error == 0 or variance == 0:
+        return (r_squared(error + added, variance),) * 3
+    spread = np.std(squares / error - deviations / variance, ddof=1) / math.sqrt(len(errors))
+    factor = math.exp(stdtrit(len(errors) - 1, 0.975) * spread)
+    r2, low, high = (
+        r_squared(error * scale + added, variance)
+        for scale in (1, factor, (1 - 1 / folds) / factor)
+    )
+    return r2, low, high
+
+
+def with_nearly_full(
+    measured: Measured, errors: Floats, values: Floats, added: float, unit: float
+) -> Measured:
+    """Add the figures for nearly full masks, if any were measured."""
+    if len(errors) < 2:
+        return measured
+    error = float(np.mean(errors**2)) + added
+    typical = unit * math.sqrt(error) if error > _ROUNDING else 0.0
+    sd = unit * float(values.std(ddof=1))
+    return replace(measured, nearly_full_error=typical, nearly_full_sd=sd)
+
+
+def with_confidence(measured: Measured, effects: Floats, se: Floats, reliable: bool) -> Measured:
+    """Add Φ(|effect| / se) for the non-empty concepts; one half if nothing is `reliable`."""
+    z = np.divide(np.abs(effects), se, out=np.where(effects == 0, 0, np.inf), where=se > 0)
+    confidence = ndtr(z) if reliable else np.full(len(se), 0.5)
+    return replace(measured, se=np.append(0.0, se), confidence=np.append(1.0, confidence))
