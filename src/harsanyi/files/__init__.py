@@ -1,0 +1,5 @@
+"""Tables and models, read from the files that people have. The command line reads through this."""
+
+from harsanyi.files._table import read_table
+
+__all__ = ["read_table"]
