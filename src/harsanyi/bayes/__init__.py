@@ -1,8 +1,40 @@
 """Bayesian networks: train them, explain them with error bars, compare them with ordinary ones."""
 
+from harsanyi._core.checks import require
+
+require("torch", "torch")
+require("safetensors", "torch")
+
+# ruff: noqa: E402
+from ._compare import compare
+from ._compare_table import compare_table
+from ._comparison import Comparison, Pair
 from ._evaluate import accuracy
 from ._fit import CollapseWarning, fit
 from ._mean_field import MeanField, Prediction
+from ._measures import change_by_order, generalization
 from ._pgd import Attack, pgd
+from ._surrogate import Surrogate, fit_surrogate
+from ._table_network import TableNetwork, load_network
+from ._theory import variance_curve
 
-__all__ = ["Attack", "CollapseWarning", "MeanField", "Prediction", "accuracy", "fit", "pgd"]
+__all__ = [
+    "Attack",
+    "CollapseWarning",
+    "Comparison",
+    "MeanField",
+    "Pair",
+    "Prediction",
+    "Surrogate",
+    "TableNetwork",
+    "accuracy",
+    "change_by_order",
+    "compare",
+    "compare_table",
+    "fit",
+    "fit_surrogate",
+    "generalization",
+    "load_network",
+    "pgd",
+    "variance_curve",
+]

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from ._checks import count
+from harsanyi._core.checks import whole_number
+
 from ._data import as_inputs, as_labels, infer_task, labelled
 
 __all__ = ["ArrayBatches", "LoaderBatches"]
@@ -30,7 +31,7 @@ class ArrayBatches:
             raise ValueError("balanced=True needs classes, but y holds regression targets.")
         self.rows = len(self.inputs)
         self._size = min(512, max(32, self.rows // 8)) if size is None else size
-        self._size = count("batch_size", self._size)
+        self._size = whole_number("batch_size", self._size)
         # Batch normalisation fails on one row, so a last batch of one joins the batch before it.
         self.steps = max(1, math.ceil((self.rows - (self._size > 1)) / self._size))
         self._odds = 1 / self.targets.bincount().double()[self.targets] if balanced else None

@@ -12,8 +12,18 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ._likelihood import in_mode
+from ._seeds import generator
 
-__all__ = ["Task", "as_inputs", "as_labels", "device_of", "infer_task", "labelled"]
+__all__ = [
+    "Task",
+    "as_inputs",
+    "as_labels",
+    "count_outputs",
+    "device_of",
+    "hold_out",
+    "infer_task",
+    "labelled",
+]
 
 
 def device_of(model: nn.Module) -> torch.device:
@@ -109,7 +119,7 @@ def infer_task(model: nn.Module, inputs: Tensor, labels: NDArray[Any], task: str
     """
     if task not in (None, "classification", "regression"):
         raise ValueError(f"task must be 'classification' or 'regression', got {task!r}.")
-    outputs = _outputs(model, inputs)
+    outputs = count_outputs(model, inputs)
     numeric = labels.dtype.kind in "biuf"
     distinct = pd.unique(labels.ravel()).tolist()
     whole = numeric and all(value == int(value) for value in distinct)
@@ -122,6 +132,7 @@ def infer_task(model: nn.Module, inputs: Tensor, labels: NDArray[Any], task: str
                 f"outputs, got {columns} of dtype {labels.dtype}."
             )
         return Task(None)
+    _check_logits(getattr(model, "_module", model))
     size = max(outputs, 2)
     if labels.ndim == 1 and whole and all(0 <= value < size for value in distinct):
         return Task(tuple(range(size)))
@@ -134,11 +145,21 @@ def infer_task(model: nn.Module, inputs: Tensor, labels: NDArray[Any], task: str
     return Task(tuple(sorted(distinct, key=None if numeric else str)))
 
 
-def _outputs(model: nn.Module, inputs: Tensor) -> int:
+def _check_logits(module: nn.Module) -> None:
+    last = module[-1] if isinstance(module, nn.Sequential) else None
+    if isinstance(last, nn.Softmax | nn.Sigmoid):
+        raise ValueError(
+            f"The network ends in {type(last).__name__}, but a classifier must return logits. "
+            "Pass network[:-1]."
+        )
+
+
+def count_outputs(model: nn.Module, inputs: Tensor) -> int:
+    """Try the network on two rows."""
     batch = inputs[:2].to(device_of(model))
     try:
         with torch.no_grad(), in_mode(model, training=False):
-            output = model(batch)
+            output = model(batch.clone())
     except (RuntimeError, IndexError) as error:
         raise ValueError(
             f"The network fails on rows of X, which have shape {tuple(inputs.shape[1:])} and "
@@ -159,3 +180,14 @@ def labelled(model: nn.Module, X: Any, y: Any, task: str | None) -> tuple[Tensor
     labels = as_labels(y, len(inputs))
     found = infer_task(model, inputs, labels, task)
     return inputs, found.encode(labels), found
+
+
+def hold_out(targets: Tensor, task: Task, seed: int) -> tuple[Tensor, Tensor]:
+    """Training rows and test rows: a random fifth, of each class where there are classes."""
+    if len(targets) < 10:
+        raise ValueError(f"A comparison needs at least 10 labelled rows, got {len(targets)}.")
+    rows = torch.randperm(len(targets), generator=generator(seed, 0, 1))
+    if not task.regression:
+        rows = rows[targets[rows].argsort(stable=True)]
+    held = torch.arange(len(rows)) % 5 == 4
+    return rows[~held].sort().values, rows[held].sort().values

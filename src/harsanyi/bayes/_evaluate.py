@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import one_hot
 
-from ._checks import count
+from harsanyi._core.checks import whole_number
+
 from ._data import Task, device_of, labelled
 from ._likelihood import in_mode, log_probabilities
 from ._mean_field import MeanField
 
-__all__ = ["Score", "accuracy", "members", "predictions", "score"]
+__all__ = ["Score", "accuracy", "evaluate", "members", "predictions"]
 
+_SCORING_DRAWS = 32
 _LEAST_GAIN = 0.05
+
+Member = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -31,49 +36,91 @@ class Score:
     collapsed: bool
 
 
-def members(model: nn.Module, draws: int, seed: int) -> Iterator[Callable[[Tensor], Tensor]]:
+def members(model: nn.Module, draws: int, seed: int) -> list[Member]:
     """A BNN's fixed draws as functions; an ordinary network is its own only member."""
     if not isinstance(model, MeanField):
-        yield model
-        return
+        return [model]
     weights = model._draws(seed)
-    for index in range(count("draws", draws)):
-        yield partial(model._run, weights(index))
+
+    def run(index: int, x: Tensor) -> Any:
+        return model._run(weights(index), x)
+
+    return [partial(run, index) for index in range(whole_number("draws", draws))]
+
+
+def _outputs(model: nn.Module, team: list[Member], inputs: Tensor, task: Task) -> Iterator[Tensor]:
+    """Each member's probabilities or values: float64 (rows, outputs) on the CPU."""
+    for member in team:
+        with torch.no_grad(), in_mode(model, training=False):
+            parts = [member(part.to(device_of(model), copy=True)) for part in inputs.split(1024)]
+        output = torch.cat(parts).cpu().double().reshape(len(inputs), -1)
+        yield output if task.regression else log_probabilities(output).exp()
 
 
 def predictions(model: nn.Module, inputs: Tensor, task: Task, draws: int, seed: int) -> Tensor:
-    """Probabilities, or values, averaged over draws: float64 (rows, outputs) on the CPU."""
-    device, total, size = device_of(model), torch.zeros(()), 0
-    with torch.no_grad(), in_mode(model, training=False):
-        for member in members(model, draws, seed):
-            output = torch.cat([member(part.to(device)) for part in inputs.split(1024)])
-            output = output.cpu().double().reshape(len(inputs), -1)
-            total = total + (output if task.regression else log_probabilities(output).exp())
-            size += 1
-    return total / size
+    """Probabilities, or values, averaged over draws."""
+    team = members(model, draws, seed)
+    return sum(_outputs(model, team, inputs, task), torch.zeros(())) / len(team)
 
 
-def score(predicted: Tensor, targets: Tensor, task: Task, *, balanced: bool = False) -> Score:
-    """Score predictions. A network has collapsed if it removes under 5% of a constant's error.
+def evaluate(
+    model: nn.Module,
+    batches: Iterable[tuple[Tensor, Tensor]],
+    task: Task,
+    draws: int = _SCORING_DRAWS,
+    seed: int = 0,
+) -> Score:
+    """Score a network. It has collapsed if it removes under 5% of a constant's error.
 
-    A classifier may show its gain in log-loss, or in accuracy beyond two standard errors.
+    Draws from the bare prior average to a random function, which may fit by luck. So a BNN has
+    also collapsed unless, across draws, its outputs' covariance with the labels is clearly positive.
     """
-    rows = len(targets)
-    if task.regression:
-        errors = (predicted - targets).square().mean(1)
-        spread = (targets - targets.mean(0)).square().mean(1)
-        ratio = errors.mean() / spread.mean()
-        se = (errors - ratio * spread).std(correction=0) / spread.mean() / math.sqrt(rows)
-        return Score(1 - float(ratio), float(se), 0.0, not 1 - float(ratio) > _LEAST_GAIN)
-    weights = 1 / targets.bincount()[targets].double() if balanced else torch.ones(rows).double()
-    value = float(weights[predicted.argmax(1) == targets].sum() / weights.sum())
-    weights /= weights.sum()
-    shares = targets.bincount(weights)
-    se_value, constant = math.sqrt(value * (1 - value) / rows), float(shares.max())
-    loss = -float(weights @ predicted[torch.arange(rows), targets].clamp(min=1e-12).log())
-    sharper = loss < (1 - _LEAST_GAIN) * float(torch.special.entr(shares).sum())
-    righter = value - constant > max(_LEAST_GAIN * (1 - constant), 2 * se_value)
-    return Score(value, se_value, constant, not (sharper or righter))
+    team = members(model, draws, seed)
+    means, labels, products, sums = [], [], [], []
+    for inputs, y in batches:
+        truth = y if task.classes is None else one_hot(y, len(task.classes)).double()
+        total = torch.zeros_like(truth)
+        for output in _outputs(model, team, inputs, task):
+            total += output
+            products.append((output * truth).sum())
+            sums.append(output.sum(0))
+        means.append(total / len(team))
+        labels.append(truth)
+    predicted, truth = torch.cat(means), torch.cat(labels)
+    score = _r2(predicted, truth) if task.regression else _accuracy(predicted, truth.argmax(1))
+    covariances = (torch.stack(products) - torch.stack(sums) @ truth.mean(0)).view(-1, len(team))
+    by_draw = covariances.sum(0)
+    lucky = len(team) > 1 and not by_draw.mean() > 3 * by_draw.std() / math.sqrt(len(team))
+    return Score(score.value, score.se, score.constant, score.collapsed or lucky)
+
+
+def _r2(predicted: Tensor, truth: Tensor) -> Score:
+    errors = (predicted - truth).square().mean(1)
+    spread = (truth - truth.mean(0)).square().mean(1)
+    ratio = float(errors.mean() / spread.mean())
+    se = (errors - ratio * spread).std(correction=0) / spread.mean() / math.sqrt(len(truth))
+    return Score(1 - ratio, float(se), 0.0, not 1 - ratio > _LEAST_GAIN)
+
+
+def _accuracy(predicted: Tensor, classes: Tensor) -> Score:
+    """A gain may show in log-loss or in accuracy, with rows or with classes weighted equally."""
+    rows, counts = len(classes), classes.bincount().double()
+    hits = (predicted.argmax(1) == classes).double()
+    losses = -predicted[torch.arange(rows), classes].clamp(min=1e-12).log()
+
+    def gains(weights: Tensor) -> bool:
+        weights = weights / weights.sum()
+        shares = classes.bincount(weights)
+        right, constant = float(weights @ hits), float(shares.max())
+        se = math.sqrt(constant * abs(1 - constant) * float(weights.square().sum()))
+        sharper = weights @ losses < (1 - _LEAST_GAIN) * torch.special.entr(shares).sum()
+        return bool(sharper) or right - constant > max(_LEAST_GAIN * (1 - constant), 2 * se)
+
+    value = float(hits.sum()) / rows
+    collapsed = not (gains(torch.ones_like(hits)) or gains(1 / counts[classes]))
+    return Score(
+        value, math.sqrt(value * (1 - value) / rows), float(counts.max()) / rows, collapsed
+    )
 
 
 def accuracy(
@@ -81,4 +128,4 @@ def accuracy(
 ) -> float:
     """The share of rows classified rightly; in regression, R². A BNN predicts by `draws` draws."""
     inputs, targets, found = labelled(model, X, y, task)
-    return score(predictions(model, inputs, found, draws, seed), targets, found).value
+    return evaluate(model, [(inputs, targets)], found, draws, seed).value

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,17 @@ import pandas as pd
 import torch
 from torch import nn
 from torch.utils.data import DataLoader
-from tqdm.auto import tqdm
+
+from harsanyi._core import feedback
+from harsanyi._core.checks import positive_number, whole_number
 
 from ._batches import ArrayBatches, LoaderBatches
-from ._checks import count, derive, generator, positive, private_random_state
 from ._data import device_of
-from ._evaluate import Score, predictions, score
+from ._evaluate import Score, evaluate
 from ._likelihood import in_mode
 from ._mean_field import MeanField
 from ._pgd import Attacker
+from ._seeds import derive, generator, private_random_state
 from ._store import PathLike
 from ._trainer import Trainer
 
@@ -30,6 +33,7 @@ Batches = ArrayBatches | LoaderBatches
 
 _DEFAULT_STEPS = 4000
 _CHECKPOINT_SECONDS = 5.0
+_CHECKED_ROWS = 2048  # enough to tell a collapse
 
 
 class CollapseWarning(UserWarning):
@@ -52,7 +56,7 @@ def fit(
     until: float | None = None,
     task: str | None = None,
     checkpoint: PathLike | None = None,
-    progress: bool | None = None,
+    progress: bool = True,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Train a `MeanField` or an ordinary module in place, with Adam.
@@ -78,7 +82,7 @@ def fit(
         task: `"classification"` or `"regression"`; by default it follows from y and the outputs.
         checkpoint: A safetensors file, written every few seconds. If it exists, training resumes
             from it and ends exactly as it would have without the interruption.
-        progress: Show a bar on standard error; by default, only on a terminal.
+        progress: Show a bar on standard error once the training looks long.
         seed: Seeds the batches, weight draws and dropout.
 
     Returns:
@@ -87,15 +91,20 @@ def fit(
     """
     with private_random_state(derive(seed), None):
         data = _batches(model, X, y, task, batch_size, balanced)
-    epochs = math.ceil(_DEFAULT_STEPS / data.steps) if epochs is None else count("epochs", epochs)
-    lr, kl_weight = positive("lr", lr), positive("kl_weight", kl_weight, or_zero=True)
-    decay = 1.0 if final_lr is None else positive("final_lr", final_lr) / lr
+    epochs = (
+        math.ceil(_DEFAULT_STEPS / data.steps) if epochs is None else whole_number("epochs", epochs)
+    )
+    lr, kl_weight = (
+        positive_number("lr", lr),
+        (0.0 if kl_weight == 0 else positive_number("kl_weight", kl_weight)),
+    )
+    decay = 1.0 if final_lr is None else positive_number("final_lr", final_lr) / lr
     decay **= 1 / max(epochs - 1, 1)
-    until = None if until is None else positive("until", until)
+    until = None if until is None else positive_number("until", until)
     attacker = None
     if adversarial is not None:
-        radius = positive("adversarial", adversarial)
-        steps = count("adversarial_steps", adversarial_steps)
+        radius = positive_number("adversarial", adversarial)
+        steps = whole_number("adversarial_steps", adversarial_steps)
         attacker = Attacker(data.task, radius, steps, 2 * radius / steps)
     trainer = Trainer(model, data.task, kl_share=kl_weight / data.rows, noise=_first_noise(data))
 
@@ -111,18 +120,18 @@ def fit(
             "adversarial": attacker and [attacker.radius, attacker.steps],
             "seed": int(seed),
         }
-        if Path(checkpoint).exists():
+        if Path(checkpoint).expanduser().exists():
             history = trainer.resume(checkpoint, settings, epochs)
 
     saved = -math.inf
-    hidden = None if progress is None else not progress
-    with tqdm(desc="training", total=epochs, initial=len(history), disable=hidden) as bar:
+    task_name = f"Training the {'BNN' if isinstance(model, MeanField) else 'DNN'}"
+    bar = feedback.progress(epochs - len(history), task_name, "epochs")
+    with nullcontext() if progress else feedback.quiet(), bar as advance:
         for epoch in range(len(history), epochs):
             if until is not None and history and _score(model, data, None, seed).value >= until:
                 break
             history.append(_epoch(trainer, data, attacker, lr * decay**epoch, derive(seed, epoch)))
-            bar.set_postfix(fit=history[-1]["fit"], kl=history[-1]["kl"], refresh=False)
-            bar.update()
+            advance(1)
             if checkpoint is not None and time.monotonic() - saved > _CHECKPOINT_SECONDS:
                 trainer.save(checkpoint, settings, history)
                 saved = time.monotonic()
@@ -131,7 +140,7 @@ def fit(
     trainer.optimizer.zero_grad()
     if isinstance(model, MeanField):
         model.task, model.noise = data.task.name, trainer.noise if data.task.regression else None
-    _warn_of_collapse(model, data, _score(model, data, 4096, seed, balanced=balanced))
+    _warn_of_collapse(model, data, _score(model, data, _CHECKED_ROWS, seed))
     frame = pd.DataFrame(history, index=pd.RangeIndex(1, len(history) + 1, name="epoch"))
     frame.attrs["classes"] = data.task.classes
     return frame
@@ -195,13 +204,9 @@ def _epoch(
     return record | {"accuracy": tally, "lr": rate}
 
 
-def _score(
-    model: nn.Module, data: Batches, limit: int | None, seed: int, *, balanced: bool = False
-) -> Score:
+def _score(model: nn.Module, data: Batches, limit: int | None, seed: int) -> Score:
     with private_random_state(derive(seed), device_of(model)):
-        pairs = [(predictions(model, x, data.task, 20, seed), y) for x, y in data.scored(limit)]
-    predicted, targets = (torch.cat(column) for column in zip(*pairs, strict=True))
-    return score(predicted, targets, data.task, balanced=balanced)
+        return evaluate(model, data.scored(limit), data.task, seed=seed)
 
 
 def _warn_of_collapse(model: nn.Module, data: Batches, result: Score) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _NormBase
 
-from ._checks import generator
+from ._seeds import generator
 
 __all__ = ["Draws", "Layout", "layer_of", "random_entries"]
 

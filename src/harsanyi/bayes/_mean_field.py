@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,14 +15,14 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import softplus
 
+from harsanyi._core.checks import positive_number, whole_number
+from harsanyi._inputs.ensemble import Ensemble
+
 from . import _store
-from ._checks import count, generator, positive
 from ._data import as_inputs
 from ._layout import Draws, Layout, layer_of, random_entries
 from ._likelihood import in_mode, log_probabilities
-
-if TYPE_CHECKING:
-    from harsanyi._inputs.ensemble import Ensemble
+from ._seeds import generator
 
 __all__ = ["MeanField", "Prediction"]
 
@@ -74,7 +74,7 @@ class MeanField(nn.Module):
             raise ValueError(f"task must be 'classification' or 'regression', got {task!r}.")
         self.task = task
         self.noise: float | None = None
-        self.prior_sigma = positive("prior_sigma", prior_sigma)
+        self.prior_sigma = positive_number("prior_sigma", prior_sigma)
         self._layout = Layout(tuple(weights), tuple(w.shape for w in weights.values()))
         self.mu = nn.Parameter(self._layout.join(weights))
         random = random_entries(module, self._layout)
@@ -132,7 +132,7 @@ class MeanField(nn.Module):
         total: Any = 0.0
         squares: Any = 0.0
         with torch.no_grad(), in_mode(self, training=False):
-            for index in range(count("draws", draws, least=2)):
+            for index in range(whole_number("draws", draws, 2)):
                 draw = weights(index)
                 parts = [self._run(draw, part.to(self.mu.device)) for part in inputs.split(1024)]
                 values = torch.cat(parts).cpu().double().reshape(len(inputs), -1)
@@ -181,7 +181,7 @@ class MeanField(nn.Module):
         return functional_call(self._module, weights, inputs)
 
     def _draws(self, seed: int) -> Draws:
-        return Draws(self._layout, self.mu, self._sigma(), count("seed", seed, least=0))
+        return Draws(self._layout, self.mu, self._sigma(), whole_number("seed", seed, 0))
 
     def _regression(self) -> bool:
         if self.task is None:
@@ -189,9 +189,7 @@ class MeanField(nn.Module):
         return self.task == "regression"
 
     def _ensemble(self, draws: int, seed: int, *, pooled: bool) -> Ensemble:
-        from harsanyi._inputs.ensemble import Ensemble
-
-        weights, draws = self._draws(seed), count("draws", draws)
+        weights, draws = self._draws(seed), whole_number("draws", draws)
         return Ensemble(self._module, weights, draws, pooled=pooled, regression=self._regression())
 
 
@@ -214,13 +212,13 @@ def _trainable(module: nn.Module) -> dict[str, Tensor]:
 def _spread(sigma: float | Mapping[str, float], layout: Layout, random: Tensor) -> Tensor:
     """The initial sigma of every entry, in float64."""
     if not isinstance(sigma, Mapping):
-        return torch.full(random.shape, positive("sigma", sigma), dtype=torch.float64)
+        return torch.full(random.shape, positive_number("sigma", sigma), dtype=torch.float64)
     layers = list(dict.fromkeys(map(layer_of, layout.names)))
     if unknown := [key for key in sigma if key not in (*layers, *layout.names)]:
         raise ValueError(f"sigma names {unknown}, but the module's layers are {layers}.")
     parts = {}
     for name, marks in layout.split(random).items():
         value = sigma.get(name, sigma.get(layer_of(name), None if marks.any() else _INITIAL_SIGMA))
-        value = positive(f"sigma for layer {layer_of(name)!r}", value)
+        value = positive_number(f"sigma for layer {layer_of(name)!r}", value)
         parts[name] = torch.full(marks.shape, value, dtype=torch.float64)
     return layout.join(parts)

@@ -12,11 +12,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ._checks import count, generator, positive
+from harsanyi._core.checks import positive_number, whole_number
+
 from ._data import Task, device_of, labelled
-from ._evaluate import predictions, score
+from ._evaluate import evaluate
 from ._likelihood import in_mode, log_probabilities
 from ._mean_field import MeanField
+from ._seeds import generator
 
 __all__ = ["Attack", "Attacker", "pgd"]
 
@@ -112,19 +114,23 @@ def pgd(
         seed: Seeds the draws.
     """
     inputs, targets, found = labelled(model, X, y, task)
-    radius, steps = positive("radius", radius, or_zero=True), count("steps", steps)
-    step_size = 2 * radius / steps if step_size is None else positive("step_size", step_size)
+    radius, steps = (
+        (0.0 if radius == 0 else positive_number("radius", radius)),
+        whole_number("steps", steps),
+    )
+    step_size = 2 * radius / steps if step_size is None else positive_number("step_size", step_size)
     if bounds is not None and not bounds[0] <= inputs.min() <= inputs.max() <= bounds[1]:
         raise ValueError(
             f"X runs from {inputs.min():g} to {inputs.max():g}, outside bounds={bounds}."
         )
-    attacker = Attacker(found, radius, steps, step_size, count("draws", draws), bounds)
+    attacker = Attacker(found, radius, steps, step_size, whole_number("draws", draws), bounds)
     device, source = device_of(model), generator(seed, 0, 0)
     batches = zip(inputs.split(512), targets.split(512), strict=True)
-    moved = torch.cat([attacker(model, x.to(device), t.to(device), source) for x, t in batches])
-    attacked, clean = (
-        score(predictions(model, x, found, max(draws, 100), seed), targets, found).value
-        for x in (moved, inputs)
+    moved = torch.cat(
+        [attacker(model, x.to(device), t.to(device), source).cpu() for x, t in batches]
     )
-    moved = moved.cpu().to(torch.promote_types(moved.dtype, torch.float32))
+    attacked, clean = (
+        evaluate(model, [(x, targets)], found, max(draws, 100), seed).value for x in (moved, inputs)
+    )
+    moved = moved.to(torch.promote_types(moved.dtype, torch.float32))
     return Attack(moved.numpy(), attacked, clean)

@@ -12,6 +12,8 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
+from harsanyi._core.writing import atomic
+
 __all__ = ["PathLike", "check_shapes", "read", "section", "write"]
 
 PathLike = str | os.PathLike[str]
@@ -20,24 +22,18 @@ FORMAT = 1
 
 def write(path: PathLike, kind: str, tensors: Mapping[str, Tensor], **header: Any) -> None:
     """Write a file atomically: an interruption leaves the earlier file whole."""
-    path = Path(path)
     content = safetensors.torch.save(
         {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()},
         {"harsanyi": json.dumps({"format": FORMAT, "kind": kind, **header})},
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic(path) as stream:
+        stream.write(content)
 
 
 def read(path: PathLike, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors and header of a file of the given kind."""
     try:
-        with safetensors.safe_open(os.fspath(path), "pt") as file:
+        with safetensors.safe_open(Path(path).expanduser(), "pt") as file:
             header = json.loads((file.metadata() or {})["harsanyi"])
             version, found = int(header["format"]), header["kind"]
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118

@@ -1,0 +1,142 @@
+"""A multilayer perceptron with its preprocessing, which predicts from a raw table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+
+from harsanyi._core.checks import instance, whole_number
+from harsanyi._core.lattice import Array, Floats
+
+from . import _store
+from ._columns import Column, encode
+from ._data import Task
+from ._evaluate import predictions
+from ._mean_field import MeanField
+from ._seeds import private_random_state
+
+__all__ = ["TableNetwork", "Target", "load_network", "perceptron"]
+
+_KIND = "table network"
+_MAX_DRAWS = 100_000
+
+
+def perceptron(sizes: Sequence[int], seed: int) -> nn.Sequential:
+    """Affine layers between the given sizes, with ReLU after all but the last."""
+    with private_random_state(seed):
+        layers = [part for pair in pairwise(sizes) for part in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
+
+
+@dataclass(frozen=True)
+class Target:
+    """The label column: its classes, or in regression the scale on which it was standardised."""
+
+    name: str
+    classes: Sequence[Any] | None
+    mean: float = 0.0
+    sd: float = 1.0
+
+
+class TableNetwork:
+    """A network from `compare_table`, with scikit-learn's prediction methods, over raw DataFrames.
+
+    A classifier has `classes_` and `predict_proba`. A BNN averages over fixed draws.
+
+    Attributes:
+        network: The torch module or `MeanField`, over encoded columns.
+        label: The column that it predicts.
+        feature_names_in_: The columns that it reads.
+    """
+
+    def __init__(
+        self, network: nn.Module, columns: Sequence[Column], target: Target, draws: int, seed: int
+    ) -> None:
+        self.network, self.label = network, target.name
+        self._columns, self._target, self._draws, self._seed = columns, target, draws, seed
+        self.feature_names_in_ = np.array([column.name for column in columns], dtype=object)
+        self.n_features_in_ = len(columns)
+
+    def predict(self, frame: pd.DataFrame) -> Array:
+        """The value for each row, in the label's own unit."""
+        return self._outputs(frame)[:, 0] * self._target.sd + self._target.mean
+
+    def save(self, path: _store.PathLike) -> None:
+        """Write weights, architecture and preprocessing as safetensors, for `load_network`."""
+        bnn = self.network if isinstance(self.network, MeanField) else None
+        layers = [layer for layer in self.network.modules() if isinstance(layer, nn.Linear)]
+        _store.write(
+            path,
+            _KIND,
+            self.network.state_dict() if bnn is None else bnn._tensors(),
+            hidden=[layer.out_features for layer in layers[:-1]],
+            columns=[asdict(column) for column in self._columns],
+            target=asdict(self._target),
+            bayesian=None if bnn is None else {"prior_sigma": bnn.prior_sigma, "noise": bnn.noise},
+            draws=self._draws,
+            seed=self._seed,
+        )
+
+    def __repr__(self) -> str:
+        kind = f"BNN, {self._draws} draws" if isinstance(self.network, MeanField) else "DNN"
+        return f"TableNetwork({kind}; {self.n_features_in_} columns -> {self.label!r})"
+
+    def _outputs(self, frame: pd.DataFrame) -> Floats:
+        instance(frame, pd.DataFrame, "The network reads its columns by name.")
+        inputs = torch.tensor(encode(frame, self._columns), dtype=torch.float32)
+        task = Task(None if self._target.classes is None else tuple(self._target.classes))
+        return predictions(self.network, inputs, task, self._draws, self._seed).numpy()
+
+    @staticmethod
+    def _of(
+        network: nn.Module, columns: Sequence[Column], target: Target, draws: int, seed: int
+    ) -> TableNetwork:
+        kind = TableNetwork if target.classes is None else TableClassifier
+        return kind(network, columns, target, draws, seed)
+
+
+class TableClassifier(TableNetwork):
+    @property
+    def classes_(self) -> Array:
+        return np.array(self._target.classes)
+
+    def predict_proba(self, frame: pd.DataFrame) -> Floats:
+        """The probability of each of `classes_`, for each row."""
+        return self._outputs(frame)
+
+    def predict(self, frame: pd.DataFrame) -> Array:
+        """The most probable class for each row."""
+        return np.asarray(self.classes_[self._outputs(frame).argmax(1)])
+
+
+def load_network(path: _store.PathLike) -> TableNetwork:
+    """Read a network that `harsanyi compare` or `TableNetwork.save` wrote. No code is run."""
+    tensors, header = _store.read(path, _KIND)
+    try:
+        columns, target = [Column(**c) for c in header["columns"]], Target(**header["target"])
+        outputs = 1 if target.classes is None else len(target.classes)
+        sizes = [sum(column.width for column in columns), *header["hidden"], outputs]
+        draws, seed = (whole_number(name, header[name], 0) for name in ("draws", "seed"))
+        weights = sum(whole_number("size", a) * whole_number("size", b) for a, b in pairwise(sizes))
+        if weights > sum(tensor.numel() for tensor in tensors.values()) or draws > _MAX_DRAWS:
+            raise ValueError("it describes more than it holds")
+        network: nn.Module = perceptron(sizes, 0).eval()
+        if (bayesian := header["bayesian"]) is not None:
+            task = "regression" if target.classes is None else "classification"
+            network = MeanField(network, prior_sigma=bayesian["prior_sigma"], task=task)
+            network.noise = bayesian["noise"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"The header of {path} is damaged: {error}") from error
+    if isinstance(network, MeanField):
+        network._restore(path, tensors)
+    else:
+        _store.check_shapes(path, tensors, network.state_dict())
+        network.load_state_dict(tensors)
+    return TableNetwork._of(network, columns, target, draws, seed)
