@@ -13,7 +13,7 @@ from harsanyi._methods.selection import Codes, Selection, cosines, inverse_lengt
 
 _POOL = 400  # candidates taken from each look at all 2^n
 _LOOK_AT = (0, 4, 10)  # sizes at which to look; later, whenever the size has grown by half
-_MAX_SWAPS = 100  # a size
+_DETOURS = (4, 8)
 
 
 @dataclass(frozen=True)
@@ -83,18 +83,14 @@ def _grow(
             if count in _LOOK_AT or count >= max(1.5 * looked, _LOOK_AT[-1]) or last:
                 selection, looked = look(selection.codes, selection.effects), count
             if count <= 50 or looked == count:
-                _polish(selection)
+                selection.polish()
             errors.append(selection.error)
             advance(1)
             if selection.error <= enough:
-                break
-    return selection, errors
-
-
-def _polish(selection: Selection) -> None:
-    for _ in range(_MAX_SWAPS):
-        if not selection.swap():
-            return
+                return selection, errors
+    for extra in filter(selection.has_room, _DETOURS):
+        selection = selection.detour(extra)
+    return selection, [*errors[:-1], selection.error]
 
 
 def _target(dividends: Floats) -> Floats:

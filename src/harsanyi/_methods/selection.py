@@ -6,6 +6,8 @@ is its inner product with each candidate. The effects must add up to a given tot
 the Gram matrix with one more row and column.
 """
 
+import copy
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +15,7 @@ from harsanyi._core.lattice import Floats
 
 Codes = NDArray[np.int64]
 _HALF_POWERS = 2.0 ** (-np.arange(64) / 2)
+_MAX_SWAPS = 100
 
 
 def inverse_lengths(codes: Codes) -> Floats:
@@ -75,6 +78,13 @@ class Selection:
         self._rows = np.vstack([self._rows, cosines(self.codes[-1:], self._pool)])
         self._refit()
 
+    def drop(self) -> None:
+        """Give up the concept that is missed least."""
+        leaving = int((self._solution[1:] ** 2 / np.abs(np.diag(self._inverse)[1:])).argmin())
+        del self._at[leaving]
+        self._rows = np.delete(self._rows, leaving + 1, axis=0)
+        self._refit()
+
     def swap(self) -> bool:
         """Make the best exchange of a chosen concept for a candidate, if any helps."""
         if len(self._at) < 2:
@@ -94,6 +104,24 @@ class Selection:
         self._rows[leaving + 1] = cosines(self.codes[[leaving]], self._pool)
         self._refit()
         return True
+
+    def polish(self) -> None:
+        """Swap while that helps."""
+        for _ in range(_MAX_SWAPS):
+            if not self.swap():
+                return
+
+    def detour(self, extra: int) -> "Selection":
+        """Grow by `extra` and shrink back, which leaves optima that no single swap can leave."""
+        other = copy.deepcopy(self)
+        for step in (other.add, other.drop):
+            for _ in range(extra):
+                step()
+            other.polish()
+        return other if other.error < self.error else self
+
+    def has_room(self, extra: int) -> bool:
+        return len(self._at) + extra <= len(self._pool)
 
     def _refit(self) -> None:
         system = np.zeros((len(self._rows),) * 2)

@@ -64,6 +64,15 @@ def summarize(
     return summary
 
 
+def readable(concepts: Concepts) -> Concepts:
+    """What plots and pages show: a summary as it is, and the summary of anything else."""
+    if as_concepts(concepts).kind in ("pruned", "fitted") or len(concepts) <= 15:
+        return concepts
+    if concepts.kind == "estimated" and len(concepts) <= READABLE:
+        return concepts
+    return summarize(concepts)
+
+
 def _choose(concepts: Concepts, size: int, enough: float, method: str) -> Choice:
     if not concepts.exact:
         return fitting.refit(concepts, size, enough)
