@@ -1,4 +1,4 @@
-"""The words and number formats that printed results, plots and pages share."""
+"""The words, number formats and colours that printed results, plots and pages share."""
 
 import math
 import unicodedata
@@ -6,10 +6,36 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from harsanyi._core.lattice import Positions
-from harsanyi._core.subject import Scalar
+from harsanyi._core.subject import Scalar, Subject
 
 if TYPE_CHECKING:
     from harsanyi._core.concepts import Concepts
+
+RAISES, LOWERS = "#c4510a", "#0072b2"  # vermilion and blue differ to every kind of colour vision
+
+
+def colour(effect: float) -> str:
+    return RAISES if effect >= 0 else LOWERS
+
+
+def cell_width(text: str) -> int:
+    """The cells that a text takes in a monospaced font."""
+    return len(text) + sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+
+
+def text_width(text: str) -> float:
+    """About how many average letters wide a text is in a proportional font."""
+    return cell_width(text) + sum(0.6 * (c in "MWmw@") + 0.3 * c.isupper() for c in text)
+
+
+def text_pieces(subject: Subject) -> list[tuple[str, int | None]]:
+    """The explained text in order, each piece with its variable, or None between variables."""
+    text, end = subject.text or "", 0
+    pieces: list[tuple[str, int | None]] = []
+    for (start, stop), variable in sorted((span, i) for i, span in enumerate(subject.spans)):
+        pieces += [(text[end:start], None), (text[start:stop], variable)]
+        end = stop
+    return [piece for piece in (*pieces, (text[end:], None)) if piece[0]]
 
 
 def printable(text: str) -> str:
@@ -27,13 +53,18 @@ def value_text(value: Scalar) -> str:
     return "missing" if value is None else str(value)
 
 
-def signed_format(values: Iterable[float]) -> Callable[[float], str]:
-    """A format that gives the largest of `values` three or more digits, and the rest its places."""
+def places(values: Iterable[float]) -> int | None:
+    """Decimal places that give the largest value three or more digits; None for exponents."""
     top = max((abs(value) for value in values if math.isfinite(value)), default=0.0) or 1.0
     if not 1e-4 <= top < 1e12:
-        return lambda value: f"{value:+z.2e}"
-    places = max(0, (3 if top >= 1 else 2) - math.floor(math.log10(top)))
-    return lambda value: f"{value:+z,.{places}f}"
+        return None
+    return max(0, (3 if top >= 10 else 2) - math.floor(math.log10(top)))
+
+
+def signed_format(values: Iterable[float]) -> Callable[[float], str]:
+    """One format for numbers that stand together."""
+    digits = places(values)
+    return lambda value: format(value, "+z.2e" if digits is None else f"+z,.{digits}f")
 
 
 def r2_text(r2: float) -> str:
@@ -51,14 +82,24 @@ def variable_labels(concepts: "Concepts") -> list[str]:
     ]
 
 
-def concept_label(members: Positions, labels: list[str]) -> str:
-    """The variables of a concept, or those that it leaves out where that is far shorter."""
-    absent = len(labels) - len(members)
-    if len(members) > 5 and absent == 0:
+def concept_label(members: Positions, labels: list[str], wrap: float = math.inf) -> str:
+    """The variables of a concept, or those that it leaves out where that is far shorter.
+
+    Lines break between variables once they pass `wrap` letters.
+    """
+    absent = [label for i, label in enumerate(labels) if i not in members]
+    if len(members) > 5 and not absent:
         return f"all {len(labels)} variables together"
-    if len(members) > 6 and 3 * absent <= len(members):
-        return "all but " + ", ".join(label for i, label in enumerate(labels) if i not in members)
-    return " & ".join(labels[position] for position in members)
+    if len(members) > 6 and 3 * len(absent) <= len(members):
+        lines, joint, parts = [f"all together except {absent[0]}"], ", ", absent[1:]
+    else:
+        lines, joint, parts = [labels[members[0]]], " & ", [labels[i] for i in members[1:]]
+    for part in parts:
+        if len(lines[-1]) + len(part) < wrap:
+            lines[-1] += joint + part
+        else:
+            lines[-1:] = [lines[-1] + joint.rstrip(), part]
+    return "\n".join(lines)
 
 
 def probability(log_odds: float) -> float:
@@ -77,9 +118,13 @@ def percent(share: float) -> str:
     return "> 99.9%" if share > 0.999 else "< 0.1%" if share < 0.001 else f"{share:.1%}"
 
 
-def headline(concepts: "Concepts") -> str:
+def count_and_r2(concepts: "Concepts") -> str:
     count = counted(len(concepts), f"{'exact' if concepts.exact else concepts.kind} concept")
-    return f"{count}, R² = {r2_text(concepts.r2)}, from {counted(concepts.calls, 'model call')}"
+    return f"{count}, R² = {r2_text(concepts.r2)}"
+
+
+def headline(concepts: "Concepts") -> str:
+    return f"{count_and_r2(concepts)}, from {counted(concepts.calls, 'model call')}"
 
 
 def facts(concepts: "Concepts") -> list[tuple[str, str]]:
