@@ -1,0 +1,40 @@
+"""How a torch model's values change with the baseline."""
+
+import torch
+
+from harsanyi._core import lattice
+from harsanyi._core.game import Game
+from harsanyi._core.lattice import Floats, Masks
+from harsanyi._inputs.ensemble import logits_of
+from harsanyi._inputs.maskers import ArrayMasker
+from harsanyi._inputs.model_game import ModelGame
+from harsanyi._inputs.torch_model import TorchModel
+
+
+def baseline_gradient(game: ModelGame, masker: ArrayMasker, weights: Floats) -> Floats | None:
+    """The gradient of Σ_T weights(T) v(T), or None if the model has none.
+
+    It adds up batch by batch, so memory does not grow with the number of masks.
+    """
+    model = game._model
+    assert isinstance(model, TorchModel)
+    masker = masker.moved()
+    baseline = model.tensor(masker.baseline).requires_grad_()
+    inputs = model.inputs(masker, baseline=baseline)
+
+    def accumulate(masks: Masks) -> torch.Tensor:
+        with model.evaluating(gradients=True):
+            outputs = logits_of(model.predict(inputs(masks)))
+            outputs = outputs.reshape(model.draws or 1, len(masks), -1)
+            values = game._score.differentiable(outputs).mean(dim=0)
+            if values.requires_grad:
+                shares = torch.from_numpy(weights[lattice.to_codes(masks)]).to(values)
+                values.backward(shares, inputs=[baseline])  # and so to no weight of the model
+        return values
+
+    batches = Game(accumulate, game.names)
+    # A backward pass keeps every activation, of every draw.
+    draws = len(getattr(model.module, "members", [0]))
+    batches._batch = max(1, game._batch // (8 if game._costly else 2) // -(-draws // 8))
+    batches._table()
+    return None if baseline.grad is None else baseline.grad.double().cpu().numpy()
