@@ -1,0 +1,22 @@
+"""`harsanyi report`."""
+
+from pathlib import Path
+
+import click
+
+import harsanyi as hs
+
+
+@click.command()
+@click.argument("result", type=click.Path(exists=True, path_type=Path))
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The page to write. By default RESULT with .html, or report.html in a run folder.",
+)
+def report(result: Path, out: Path | None) -> None:
+    """Write the page of a saved result or a run folder."""
+    out = out or (result / "report.html" if result.is_dir() else result.with_suffix(".html"))
+    if out.resolve() == result.resolve():
+        raise ValueError(f"The page would overwrite {result}. Name another file with --out.")
+    click.echo(hs.report(hs.load(result), out))

@@ -1,0 +1,45 @@
+"""Self-contained HTML pages."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from harsanyi._core.concepts import Concepts
+from harsanyi._core.writing import write_text
+from harsanyi._inputs.models import is_instance
+from harsanyi._methods.graph import AndOrGraph
+
+__all__ = ["report"]
+
+
+def report(result: Any, path: str | PathLike[str]) -> Path:
+    """Write one HTML page that needs no network, and return its path.
+
+    Args:
+        result: `Concepts` (summarized first if they are many), an `AndOrGraph`, a `Run`, or a
+            `bayes.Comparison`.
+        path: the file to write.
+    """
+    if Path(path).suffix.lower() == ".npz":
+        raise ValueError(f"report writes HTML, but {path} names a stored result. Use .html.")
+    write_text(path, _page(result))
+    return Path(path)
+
+
+def _page(result: Any) -> str:
+    if isinstance(result, Concepts | AndOrGraph):
+        from harsanyi._report.concepts_page import concepts_page
+
+        return concepts_page(result.summary if isinstance(result, AndOrGraph) else result)
+    if is_instance(result, "harsanyi._workflows.runs", "Run"):
+        from harsanyi._report.run_page import run_page
+
+        return run_page(result)
+    if is_instance(result, "harsanyi.bayes", "Comparison"):
+        from harsanyi._report.comparison_page import comparison_page
+
+        return comparison_page(result)
+    raise TypeError(
+        f"report takes Concepts, an AndOrGraph, a Run or a Comparison, but got a "
+        f"{type(result).__name__}. For a game, call explain first."
+    )

@@ -1,0 +1,18 @@
+"""Plots in matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from harsanyi.plot._curves import faithfulness, orders, sparsity
+from harsanyi.plot._effects import bars, waterfall
+from harsanyi.plot._graph import graph
+from harsanyi.plot._input import highlight
+from harsanyi.plot._surrogate import surrogate
+
+__all__ = [
+    "bars",
+    "faithfulness",
+    "graph",
+    "highlight",
+    "orders",
+    "sparsity",
+    "surrogate",
+    "waterfall",
+]

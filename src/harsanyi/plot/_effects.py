@@ -1,0 +1,112 @@
+"""Effects, concept by concept."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from harsanyi._core import checks, wording
+from harsanyi._core.concepts import Concepts
+from harsanyi._core.lattice import Floats
+from harsanyi._methods.summarize import readable
+from harsanyi.plot import _style
+
+_LINE = 48  # letters, past which a concept gets a line for each variable
+
+
+def bars(concepts: Concepts, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """The effects of the `top` strongest concepts, with bars over 95% of any draws.
+
+    A result with many concepts is summarized first, since its largest alone mislead.
+    """
+    summary = readable(concepts)
+    rows = summary._strongest(checks.whole_number("top", top))
+    ax, heights = _rows(ax, _labels(summary, rows))
+    columns = summary._columns(rows)
+    effects = columns["effect"]
+    _draw(ax, heights, np.zeros(len(rows)), effects, columns.get("low"), columns.get("high"))
+    ax.axvline(0, color=_style.GREY, linewidth=0.8)
+    ax.set_xlabel(f"effect on {summary._subject.output}", **_style.literal())
+    shown = f"the {len(rows)} strongest of " if len(rows) < len(summary) else ""
+    _style.title(ax, shown + wording.count_and_r2(summary))
+    return ax
+
+
+def waterfall(concepts: Concepts, *, top: int = 12, ax: Axes | None = None) -> Axes:
+    """From the output with everything masked to the prediction, one concept a step.
+
+    Concepts past the `top` strongest, and those that a summary left out, make one last step.
+    """
+    summary = readable(concepts)
+    rows = summary._strongest(checks.whole_number("top", top))
+    labels, columns = _labels(summary, rows), summary._columns(rows)
+    steps, low, high = columns["effect"], columns.get("low"), columns.get("high")
+    start, end = summary[()], summary.prediction
+    rest = end - start - steps.sum()
+    if len(rows) < len(summary) or abs(rest) > 1e-9 * np.abs(steps).sum():
+        labels.append("all other concepts")
+        steps = np.append(steps, rest)
+        if low is not None and high is not None:
+            low, high = np.append(low, rest), np.append(high, rest)
+    ax, heights = _rows(ax, ["everything masked", *labels, "this input"])
+    levels = start + np.concatenate([[0], steps.cumsum()])
+    _draw(ax, heights[1:-1], levels[:-1], steps, low, high)
+    ax.vlines(levels, heights[:-1], heights[1:], color=_style.GREY, linewidth=0.7, zorder=0)
+    middle = (levels.min() + levels.max()) / 2
+    for value, height in ((start, heights[0]), (end, heights[-1])):
+        ax.plot(value, height, "o", color=_style.INK)
+        _note(ax, wording.output_text(summary, value), value, height, value <= middle)
+    ax.set_xlabel(summary._subject.output, **_style.literal())
+    _style.title(ax, wording.count_and_r2(summary))
+    return ax
+
+
+def _labels(summary: Concepts, rows: list[int]) -> list[str]:
+    names = wording.variable_labels(summary)
+    return [wording.concept_label(summary._members(row), names, wrap=_LINE) for row in rows]
+
+
+def _rows(ax: Axes | None, labels: list[str]) -> tuple[Axes, Floats]:
+    """Axes with a labelled row for each of `labels`, from the top, and the rows' heights."""
+    spans = np.array([1 + 0.55 * label.count("\n") for label in labels])
+    letters = max([0, *(wording.text_width(line) for text in labels for line in text.split("\n"))])
+    ax = _style.axes(ax, (4.8 + 0.075 * letters, 1.1 + 0.29 * max(spans.sum(), 2)))
+    heights = spans.cumsum() - spans / 2
+    ax.set_yticks(heights, labels, **_style.literal())
+    ax.set_ylim(max(spans.sum(), 1), 0)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.grid(axis="y", color=_style.FAINT, linewidth=0.6)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.17)
+    return ax, heights
+
+
+def _draw(
+    ax: Axes,
+    heights: Floats,
+    starts: Floats,
+    steps: Floats,
+    low: Floats | None,
+    high: Floats | None,
+) -> None:
+    ax.barh(heights, steps, 0.62, starts, color=[wording.colour(step) for step in steps] or None)
+    tips = steps
+    if low is not None and high is not None:
+        ax.hlines(heights, starts + low, starts + high, color=_style.INK, linewidth=1.2)
+        tips = np.where(steps >= 0, np.maximum(high, steps), np.minimum(low, steps))
+    signed = wording.signed_format(steps)
+    for step, tip, height in zip(steps, starts + tips, heights, strict=True):
+        _note(ax, signed(step), tip, height, step >= 0)
+
+
+def _note(ax: Axes, text: str, x: float, y: float, rightwards: bool) -> None:
+    ax.annotate(
+        text,
+        (x, y),
+        (6 if rightwards else -6, 0),
+        textcoords="offset points",
+        ha="left" if rightwards else "right",
+        va="center",
+        fontsize=8.5,
+        color=_style.INK,
+        bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.5},
+    )
