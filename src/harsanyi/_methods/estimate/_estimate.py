@@ -1,6 +1,6 @@
 """Measure a game within a budget, and fit concepts to what was measured."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -39,7 +39,8 @@ def estimate(game: Game, budget: int, seed: int, earlier: Measured | None = None
         error = float(np.mean(errors[uniform] ** 2))
         if isinstance(teacher, _teacher.Few):
             noise = max(error, float(np.mean(errors**2)))
-            fit = _Fit(teacher.sets, teacher.effects, np.sqrt(noise * teacher.spread))
+            se = np.sqrt(_trust.beyond_rounding(noise) * teacher.spread)
+            fit = _Fit(teacher.sets, teacher.effects, se)
         else:
             fit = _read_out(teacher, gains[:, :2], masks.shape, error, seed)
 

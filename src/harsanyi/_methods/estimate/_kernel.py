@@ -14,10 +14,8 @@ from harsanyi._core.lattice import Array
 
 RIDGES = (1e-3, 3e-2, 1.0)  # from a game without noise to one that is mostly noise
 _CENTRES = 2000  # beyond this many masks the rest only steer the fit, so cost grows linearly
-_ROUNDS = 6
+_ROUNDS = (False,) * 4 + (True,) * 3  # whether a round may stretch along sums of variables
 _BLOCK = 1 << 18  # kernel entries at a time, to stay in cache
-_LINEAR = 1.0
-_DIAG = 0.5
 
 
 @dataclass(frozen=True)
@@ -37,15 +35,15 @@ def fit(signs: Array, values: Array) -> list[Kernel]:
     """One fit for each of `RIDGES` to `values` (masks, draws), whose mean sets the distance."""
     mean, n = values.mean(axis=1, keepdims=True), signs.shape[1]
     metric = np.eye(n, dtype=np.float32) / np.float32(np.sqrt(2 * n))
-    for turn in range(_ROUNDS):
+    for turn, coupled in enumerate(_ROUNDS):
         rows = np.arange(len(signs))
-        if turn < _ROUNDS - 1 and len(rows) > _CENTRES:  # early rounds take turns with the masks
+        if turn < len(_ROUNDS) - 1 and len(rows) > _CENTRES:  # early rounds share out the masks
             rows = (turn * _CENTRES + rows[:_CENTRES]) % len(rows)
         points = signs[rows] @ metric
         (weights,), slopes = _regress(points, mean[rows], RIDGES[:1])
         centres = points[:_CENTRES]
         gradients = slopes @ (weights * centres) - (slopes @ weights) * centres
-        metric = _stretched((gradients + _LINEAR * weights.T @ centres) @ metric.T)
+        metric = _stretched((gradients + weights.T @ centres) @ metric.T, coupled)
     points = signs @ metric
     return [Kernel(metric, points[:_CENTRES], w) for w in _regress(points, values, RIDGES)[0]]
 
@@ -60,7 +58,7 @@ def _matern(points: Array, centres: Array) -> tuple[Array, Array]:
     decay = np.exp(-r)
     r += 1
     r *= decay
-    r += _LINEAR * inner
+    r += inner
     return r, decay
 
 
@@ -90,15 +88,22 @@ def _solve(matrix: Array, ridge: float, right: Array) -> Array:
     return np.asarray(cho_solve(factor, right, check_finite=False))
 
 
-def _stretched(gradients: Array) -> Array:
-    """W such that W Wᵀ is half M and half its diagonal, M being the root of the mean of g gᵀ.
+def _stretched(gradients: Array, coupled: bool) -> Array:
+    """W from M, the mean of g gᵀ, scaled so that two uniform masks lie about 1 apart.
 
-    It is scaled so that two uniform masks lie about 1 apart.
+    W Wᵀ is the diagonal of M to the power 0.7, which finds the variables that matter, or if
+    `coupled`, √M with its other entries shrunk. Most of the mean gradient is left out of M:
+    the linear part explains it under any distance.
     """
-    wide = gradients.astype(np.float64)
-    root = _root(wide.T @ wide) + 1e-12 * np.eye(wide.shape[1])
-    blend = (1 - _DIAG) * root + _DIAG * np.diag(np.diag(root))
-    return _root(blend / (2 * np.trace(blend))).astype(np.float32)
+    wide = gradients.astype(np.float64) - 0.6 * gradients.mean(axis=0)
+    if coupled:
+        root = _root(wide.T @ wide)
+        square = 0.6 * root + 0.4 * np.diag(np.diag(root))
+    else:
+        square = np.diag(np.square(wide).sum(axis=0) ** 0.7)
+    square += 1e-12 * np.eye(len(square))
+    metric = _root(square) if coupled else np.sqrt(square)
+    return np.asarray(metric / np.sqrt(2 * np.trace(square)), np.float32)
 
 
 def _root(matrix: Array) -> Array:

@@ -18,8 +18,8 @@ _BLOCK = 64
 _PARENTS = 384
 _MAX_ORDER = 8
 _ANCHORS = 600  # nearly full masks, and as many of any size
-_W = (0.3, 0.1)
-_Z = 10
+_WEIGHTS = (0.3, 0.1)  # of those two kinds, against 1 for uniform masks
+_CHANCE = 10  # the squared z-score that the best of many idle candidates reaches
 
 
 def read_out(
@@ -30,7 +30,7 @@ def read_out(
     tolerance: float,
     rng: np.random.Generator,
 ) -> tuple[list[Positions], Floats, Floats]:
-    """About `size` sets at most, the empty one first, their effects (draws, sets), and spreads.
+    """Up to about `size` sets, the empty one first, their effects (draws, sets), and spreads.
 
     `teacher` maps masks to (draws, masks), and its mean chooses the sets. The search ends early
     at a mean squared error of `tolerance`. The effects give exactly `ends` (draws, 2) on the
@@ -38,7 +38,7 @@ def read_out(
     """
     masks = _design.uniform(rng, max(4096, 10 * size), n)
     sample, residual = Sample(masks), teacher(masks).astype(np.float32)
-    sets = _family(sample, residual.mean(axis=0, keepdims=True), ends.mean(), size, tolerance)
+    sets = _family(sample, residual.mean(axis=0, keepdims=True), ends.mean(axis=0), size, tolerance)
     terms = np.sum([_project(sample, sets, residual) for _ in range(4)], axis=0)
     anchors = np.vstack(
         [draw(rng, _ANCHORS, n) for draw in (_design.nearly_full, _design.any_size)]
@@ -51,7 +51,7 @@ def read_out(
 
 
 def _family(
-    sample: Sample, residual: Array, middle: float, size: int, tolerance: float
+    sample: Sample, residual: Array, ends: Floats, size: int, tolerance: float
 ) -> list[Positions]:
     """Grow a family from its strongest members, one variable at a time."""
     sets: list[Positions] = [(), *((variable,) for variable in range(sample.n))]
@@ -61,31 +61,35 @@ def _family(
         parents = [sets[row] for row in largest(strength, _PARENTS)]
         weighted = sample.signs * (residual.T / sample.count)
         scores = np.vstack([sample.parities(part) @ weighted for part in _blocks(parents)]) ** 2
-        scores -= _Z * error / sample.count  # what the best of many would reach by chance
+        scores -= _CHANCE * error / sample.count
         known = set(sets)
         children = best_children(parents, scores, known, min(size // 4, 2 * len(sets)))
         if not (new := _closure(children, known, size - len(sets))):
             break
         sets += new
         terms = np.append(terms, np.zeros(len(new))) + _project(sample, sets, residual)[0]
-    return in_order(sets + _padding(sets, terms, middle, size, tolerance))
+    return in_order(sets + _padding(sets, terms, ends, size // 2, tolerance))
 
 
 def _padding(
-    sets: list[Positions], terms: Floats, middle: float, size: int, tolerance: float
+    sets: list[Positions], terms: Floats, ends: Floats, room: int, tolerance: float
 ) -> list[Positions]:
-    """Pairs of strong variables, where too few terms could bend the fit to its two ends.
+    """Pairs and triples of strong variables, where too few terms could bend the fit to its ends.
 
-    The terms of even order must add up to `middle`, the mean of both ends. Sharing a miss d
-    among k of them costs d² / k in mean squared error.
+    Sharing a miss d among k terms costs d² / k in mean squared error.
     """
-    even = np.array([len(members) % 2 == 0 for members in sets])
-    needed = (terms[even].sum() - middle) ** 2 / max(tolerance, 1e-12) - even.sum()
-    singles = np.abs(terms[[len(members) == 1 for members in sets]])
-    ranked, known = largest(singles, len(singles)).tolist(), set(sets)
-    pairs = ((min(a, b), max(a, b)) for rank, a in enumerate(ranked) for b in ranked[:rank])
-    count = max(0, int(min(needed, size - len(sets))))
-    return list(itertools.islice((pair for pair in pairs if pair not in known), count))
+    orders = np.array([len(members) for members in sets])
+    misses = ends - [terms.sum(), terms @ (-1.0) ** orders]
+    needed = misses @ misses / max(5 * tolerance, 1e-12) - len(sets)
+    ranked, known = largest(np.abs(terms[orders == 1]), sum(orders == 1)).tolist(), set(sets)
+    small = (
+        tuple(sorted((variable, *others)))
+        for rank, variable in enumerate(ranked)
+        for order in (1, 2)
+        for others in itertools.combinations(ranked[:rank], order)
+    )
+    new = (members for members in small if members not in known)
+    return list(itertools.islice(new, int(np.clip(needed, 0, room))))
 
 
 def _project(sample: Sample, sets: list[Positions], residual: Array) -> Floats:
@@ -120,7 +124,7 @@ def _anchored(terms: Floats, columns: Array, targets: Floats) -> Floats:
 
     The first term is the mean squared change on uniform masks. The two ends have infinite weight.
     """
-    slack = np.concatenate([[0, 0], np.repeat(_ANCHORS / np.array(_W), _ANCHORS)])
+    slack = np.concatenate([[0, 0], np.repeat(_ANCHORS / np.array(_WEIGHTS), _ANCHORS)])
     gram, wide = columns.T @ columns + np.diag(slack), columns.astype(np.float64)
     pull = solve(gram, (targets - terms @ wide).T, assume_a="pos")
     return np.asarray(terms + (wide @ pull).T)

@@ -7,14 +7,14 @@ import itertools
 import math
 
 import numpy as np
-from scipy.linalg import null_space, pinvh
 from scipy.linalg.blas import dger
 
-from harsanyi._core.lattice import Array, Floats, Positions
+from harsanyi._core.lattice import Array, Floats, Positions, largest
 from harsanyi._methods.estimate._terms import Sample, best_children, in_order, parents_of
 
 _PIN = 1e3  # weight of the full mask during the search, against 1 for all others together
 _ROUNDING = 1e-12  # share of the squared gains below which an error counts as none
+_MAX_JOINT = 200  # sets in a sparse fit, besides single variables
 _CANDIDATES = 100  # new sets weighed in a round
 _PAIRS_WORK = 5e8  # multiplications that a scan of all triples may take
 
@@ -24,27 +24,30 @@ def solve(columns: Array, gains: Floats, total: Floats) -> tuple[Floats, Floats]
 
     `columns` is (k, m), `gains` (..., m), `total` (...), and the effects are (..., k).
     """
-    free = null_space(np.ones((1, len(columns))))
-    inverse = free @ pinvh(free.T @ (columns @ columns.T) @ free) @ free.T if free.size else None
-    effects = np.multiply.outer(total, np.full(len(columns), 1 / len(columns)))
-    if inverse is None:
-        return effects, np.zeros(1)
-    wide = columns.astype(np.float64)
+    k, wide = len(columns), columns.astype(np.float64)
+    bordered = np.block([[columns @ columns.T, np.ones((k, 1))], [np.ones(k), 0]])
+    inverse = np.linalg.inv(bordered)[:k, :k]
+    effects = np.multiply.outer(total, np.full(k, 1 / k))
     for _ in range(2):  # the second pass removes the rounding of the first
         effects += (gains - effects @ wide) @ wide.T @ inverse
     return effects, np.maximum(np.diag(inverse), 0)
 
 
-def significant(sample: Sample, gains: Floats, total: float, limit: int) -> list[Positions]:
-    """At most `limit` sets, each of which explains more than the best of many would by chance."""
-    penalty = 2 * math.log(sample.count) + 2 * math.log(sample.n)
-    chosen: list[Positions] = []
-    thorough = False
-    for _ in range(40):
-        before, room = chosen, min(limit, 2 * len(chosen) + 16)
-        chosen = improve(sample, gains, total, chosen, room, penalty, thorough)
-        stalled = chosen == before
-        if len(before) == limit or (stalled and thorough):
+def significant(sample: Sample, gains: Floats, total: float) -> list[Positions]:
+    """Sets each of which explains more than the best of many would by chance.
+
+    Where the masks suffice, the search starts from all single variables: a sum of many
+    comparable terms has none that stands out alone.
+    """
+    m, n = sample.count, sample.n
+    chosen: list[Positions] = [(variable,) for variable in range(n)] if m >= n + 8 else []
+    limit = len(chosen) + min(_MAX_JOINT, (m - len(chosen)) // 3)
+    error, thorough = math.inf, False
+    for _ in range(30):
+        before, room = error, min(limit, 2 * len(chosen) + 16)
+        chosen, error = improve(sample, gains, total, chosen, room, 2 * math.log(m * n), thorough)
+        stalled = error > 0.98 * before
+        if error == 0 or (stalled and (thorough or len(chosen) == limit)):
             break
         thorough = stalled
     return chosen
@@ -58,10 +61,11 @@ def improve(
     size: int,
     penalty: float = 0.0,
     thorough: bool = False,
-) -> list[Positions]:
+) -> tuple[list[Positions], float]:
     """Add, drop and swap among `chosen` and its neighbours, keeping 1 to `size` sets.
 
-    A set must lower the squared error by `penalty` times its mean to be kept.
+    A set must lower the squared error by `penalty` times its mean to be kept. Also gives the
+    sum of squared errors, as 0 if it is only rounding.
     """
     chosen = chosen or [tuple(range(sample.n))]
     pool = chosen + _neighbours(sample, gains, total, chosen, thorough)
@@ -73,8 +77,9 @@ def improve(
     floor = _ROUNDING * (table[-1, -1] + sample.count * total**2)
     full = np.append(np.ones(len(pool)), total)
     table += _PIN * sample.count * np.outer(full, full)
-    kept = _stepwise(table, len(chosen), size, penalty / sample.count, floor)
-    return in_order([pool[index] for index in kept])
+    kept = _stepwise(table, len(chosen), size, penalty, sample.count, floor)
+    error = float(table[-1, -1])
+    return in_order([pool[index] for index in kept]), error if error > floor else 0.0
 
 
 def _neighbours(
@@ -95,7 +100,15 @@ def _neighbours(
     )
     children = best_children(ordered, scores, set(chosen), _CANDIDATES)
     near |= {part for child in children[:16] if len(child) <= 4 for part in parents_of(child)}
+    near |= _shared(sample, residual) | _shared(sample, -residual)
     return in_order({*children, *near, tuple(range(n))} - {(), *chosen})
+
+
+def _shared(sample: Sample, residual: Floats) -> set[Positions]:
+    """What the masks with the largest residuals have in common: this finds high orders at once."""
+    common = np.logical_and.accumulate(sample.signs[largest(residual, 256)] > 0)
+    orders, first = np.unique(common.sum(axis=1), return_index=True)
+    return {tuple(np.flatnonzero(row).tolist()) for row in common[first[orders <= 16]]}
 
 
 def _slopes(sample: Sample, parents: list[Positions], residual: Floats) -> Array:
@@ -106,7 +119,9 @@ def _slopes(sample: Sample, parents: list[Positions], residual: Floats) -> Array
     return np.asarray((columns @ sample.signs) ** 2 / counts)
 
 
-def _stepwise(table: Floats, start: int, size: int, penalty: float, floor: float) -> list[int]:
+def _stepwise(
+    table: Floats, start: int, size: int, penalty: float, count: int, floor: float
+) -> list[int]:
     """Select from a table of cross products, the target last, beginning with the first `start`.
 
     After sweeping on the columns in use, table[j, -1]² / |table[j, j]| is both what adding
@@ -116,12 +131,12 @@ def _stepwise(table: Floats, start: int, size: int, penalty: float, floor: float
     for index in range(start):
         if table[index, index] > 1e-3:
             _sweep(table, used, index)
-    for _ in range(3 * size + 30):
+    for _ in range(3 * max(size, start) + 30):
         pivots = np.abs(np.diag(table)[:-1])
         change = table[:-1, -1] ** 2 / np.where(used | (pivots > 1e-3), pivots, np.inf)
         best = int(np.where(used, -1, change).argmax())
         worst = int(np.where(used, change, np.inf).argmin())
-        needed = max(penalty * table[-1, -1], floor)
+        needed = max(penalty * table[-1, -1] / (count - used.sum()), floor)
         if used.sum() > 1 and change[worst] <= needed:
             _sweep(table, used, worst)
         elif used[best] or change[best] <= needed:

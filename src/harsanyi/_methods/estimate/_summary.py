@@ -34,7 +34,7 @@ class _Terms:
     def distance(self, other: "_Terms", masks: Masks) -> float:
         sample = Sample(masks)
         first, second = (sample.rebuild(t.sets, t.effects.mean(axis=0)) for t in (self, other))
-        return float(np.mean((first - second) ** 2))
+        return _trust.beyond_rounding(float(np.mean((first - second) ** 2)))
 
     def take(self, rows: list[int]) -> "_Terms":
         return _Terms([self.sets[row] for row in rows], self.effects[:, rows], self.se[rows])
@@ -104,11 +104,12 @@ def _fitted(
     chosen: list[Positions] = []
     while len(chosen) < min(size, len(whole.sets)):
         room = min(size, len(chosen) + (1 if len(chosen) < _READABLE else 25))
-        found = _sparse.improve(sample, mean, total.mean(), chosen, room)
+        found = _sparse.improve(sample, mean, total.mean(), chosen, room)[0]
         columns, grown = sample.ands(found), len(found) - len(chosen)
         effects = _sparse.solve(columns, mean, total.mean())[0]
         # A fit of k effects to m masks flatters itself by about 2k / m.
-        loss = float(np.mean((mean - effects @ columns) ** 2)) * (1 + 2 * room / sample.count)
+        flattery = 1 + 2 * room / sample.count
+        loss = _trust.beyond_rounding(float(np.mean((mean - effects @ columns) ** 2))) * flattery
         losses = [*(losses + losses[-1:] * grown)[: len(found) - 1], loss]
         chosen = found
         if loss <= allowance or grown <= 0:
@@ -116,7 +117,7 @@ def _fitted(
     if len(whole.sets) <= size and losses[-1] > allowance:
         return whole, [*(losses + losses[-1:] * size)[: len(whole.sets) - 1], 0.0]
     effects, spread = _sparse.solve(sample.ands(chosen), gains, total)
-    return _Terms(chosen, effects, np.sqrt(noise * spread)), losses
+    return _Terms(chosen, effects, np.sqrt((noise + losses[-1]) * spread)), losses
 
 
 def _pruned(

@@ -13,7 +13,6 @@ from harsanyi._core.lattice import Array, Floats, Masks, Positions
 from harsanyi._methods.estimate import _kernel, _sparse
 from harsanyi._methods.estimate._terms import Sample
 
-_MAX_SPARSE = 200
 _EXACT = 1e-6  # unexplained share of the variance that no other predictor needs to improve on
 _SIMPLICITY = 1.05  # a few concepts may err this much more than the blend, and still be preferred
 
@@ -50,7 +49,7 @@ def fold_count(calls: int) -> int:
 
 def fit_few(masks: Masks, gains: Floats) -> Few:
     sample, mean = Sample(masks), gains.mean(axis=0)
-    sets = _sparse.significant(sample, mean, mean[1], min(_MAX_SPARSE, len(masks) // 3))
+    sets = _sparse.significant(sample, mean, mean[1])
     return Few(sets, *_sparse.solve(sample.ands(sets), gains, gains[:, 1]))
 
 

@@ -10,7 +10,10 @@ from harsanyi._core.evidence import r_squared
 from harsanyi._core.lattice import Floats
 from harsanyi._core.measured import Measured
 
-_ROUNDING = 1e-24  # a mean squared error that is only rounding, for values of size 1
+
+def beyond_rounding(error: float) -> float:
+    """A mean squared error in values of size 1, or 0 if float64 alone could cause it."""
+    return error if error > 1e-24 else 0.0
 
 
 def r2_interval(
@@ -23,7 +26,7 @@ def r2_interval(
     """
     squares, deviations = errors**2, (values - values.mean()) ** 2
     error, variance = float(squares.mean()), float(values.var(ddof=1))
-    if error + added <= _ROUNDING:
+    if not beyond_rounding(error + added):
         return 1.0, 1.0, 1.0
     if error == 0 or variance == 0:
         return (r_squared(error + added, variance),) * 3
@@ -43,7 +46,7 @@ def with_nearly_full(
     if len(errors) < 2:
         return measured
     error = float(np.mean(errors**2)) + added
-    typical = unit * math.sqrt(error) if error > _ROUNDING else 0.0
+    typical = unit * math.sqrt(beyond_rounding(error))
     sd = unit * float(values.std(ddof=1))
     return replace(measured, nearly_full_error=typical, nearly_full_sd=sd)
 

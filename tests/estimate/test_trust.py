@@ -1,0 +1,96 @@
+"""What an estimate says of itself, against fresh masks."""
+
+import json
+
+import numpy as np
+import pytest
+
+import harsanyi as hs
+from harsanyi._methods.estimate._design import nearly_full
+
+
+def test_stated_r2_does_not_overstate_and_its_interval_covers(games):
+    gaps, covered = [], 0
+    for seed in range(8):
+        game = games.network(25, seed)
+        concepts = hs.explain(game, budget=200, seed=seed)
+        low, high = json.loads(concepts.to_json(top=0))["r2_interval"]
+        assert low < concepts.r2 < high < low + 0.25
+        gaps.append(concepts.r2 - game.r2(concepts))
+        covered += low <= game.r2(concepts) <= high
+    assert -0.03 < np.mean(gaps) < 0.015
+    assert covered >= 7
+
+
+def test_nearly_full_masks_are_reported_apart(dense):
+    game, concepts = dense
+    masks = nearly_full(np.random.default_rng(7), 1000, 30)
+    assert set(30 - masks.sum(axis=1)) == {1, 2, 3}
+    error = np.sqrt(np.mean((concepts(masks) - game.truth(masks)) ** 2))
+    assert 0.5 < json.loads(concepts.to_json(top=0))["nearly_full_error"] / error < 2
+    assert "one to three variables removed" in " ".join(repr(concepts).split())
+
+
+def test_trouble_near_the_full_mask_shows_only_in_that_figure(games):
+    rng = np.random.default_rng(0)
+    game = games.of(lambda m: m[:, 0] + (40 - m.sum(1) == 2) * rng.normal(size=len(m)), 40)
+    figures = json.loads(hs.explain(game, budget=400).to_json(top=0))
+    assert figures["r2"] > 0.9
+    assert figures["nearly_full_r2"] < 0.5
+
+
+def test_noise_is_called_unreliable(games):
+    with pytest.warns(UserWarning, match="too small to find anything reliable"):
+        concepts = hs.explain(games.planted({(): 0.0}, 30, noise=1.0), budget=300)
+    assert concepts.r2 < 0.05
+    assert (concepts.to_frame().confidence == 0.5).all()
+    assert "too small" in repr(concepts)
+    assert "not reliable" in repr(hs.summarize(concepts, size=3))
+
+
+def test_confident_concepts_keep_their_sign_with_more_calls(dense):
+    game, concepts = dense
+    frame, better = concepts.to_frame(), hs.explain(game, budget=1500, seed=1)
+    sure = frame[frame.confidence > 0.99]
+    assert 10 < len(sure) < len(frame) / 2
+    assert (
+        np.mean([better[c] * e > 0 for c, e in zip(sure.concept, sure.effect, strict=True)]) > 0.95
+    )
+
+
+@pytest.mark.parametrize("method", ["fit", "prune"])
+@pytest.mark.parametrize("size", [5, 20, 80])
+def test_a_summary_states_its_r2_on_fresh_masks(dense, method, size):
+    game, concepts = dense
+    summary = hs.summarize(concepts, size=size, method=method)
+    assert (len(summary), summary.kind) == (size, "fitted" if method == "fit" else "pruned")
+    assert 1 - summary.r2 == pytest.approx(1 - game.r2(summary), rel=0.2)
+    assert method == "fit" or all(effect == pytest.approx(concepts[c]) for c, effect in summary)
+
+
+def test_a_summary_is_the_fewest_that_reach_r2(dense):
+    summary = hs.summarize(dense[1], r2=0.8)
+    assert hs.summarize(dense[1], size=len(summary) - 1).r2 < 0.8 <= summary.r2
+    assert 1 - hs.summarize(summary, size=3).r2 == pytest.approx(
+        1 - dense[0].r2(hs.summarize(summary, size=3)), rel=0.15
+    )
+
+
+def test_a_summary_says_when_r2_is_out_of_reach(dense):
+    with pytest.warns(UserWarning, match="out of reach.*Add calls"):
+        summary = hs.summarize(dense[1], r2=0.9999)
+    assert len(summary) <= 50
+    assert summary.notes
+
+
+def test_a_pruned_summary_is_final(dense):
+    with pytest.raises(ValueError, match="pruned already"):
+        hs.summarize(hs.summarize(dense[1], size=9, method="prune"), size=3)
+
+
+def test_saving_keeps_every_figure(dense, tmp_path):
+    for concepts in (dense[1], hs.summarize(dense[1], size=4)):
+        hs.save(concepts, tmp_path / "result.npz")
+        loaded = hs.load(tmp_path / "result.npz")
+        assert loaded == concepts
+        assert repr(loaded) == repr(concepts)
