@@ -24,6 +24,7 @@ class TorchModel(Model):
     module: nn.Module = field(repr=False)
     device: torch.device
     dtype: torch.dtype
+    codes: bool = False  # it takes token ids, whether or not it has an embedding
 
     def bind(self, masker: Masker) -> Callable[[Masks], Any]:
         inputs = self.inputs(masker)
@@ -53,9 +54,8 @@ class TorchModel(Model):
 
     def tensor(self, array: Array) -> Tensor:
         """A copy for the model. Integers stay integers only if it can look them up."""
-        codes = array.dtype.kind in "iu" and any(
-            isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in self.module.modules()
-        )
+        tables = (isinstance(p, nn.Embedding | nn.EmbeddingBag) for p in self.module.modules())
+        codes = array.dtype.kind in "iu" and (self.codes or any(tables))
         dtype = torch.long if codes else self.dtype
         return torch.tensor(np.ascontiguousarray(array), dtype=dtype, device=self.device)
 

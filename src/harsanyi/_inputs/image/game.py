@@ -1,0 +1,137 @@
+"""`image`: a model, a picture and a baseline, joined into a game."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from harsanyi._core import checks
+from harsanyi._core.game import Game
+from harsanyi._core.lattice import Array, Floats
+from harsanyi._core.subject import Subject
+from harsanyi._inputs import pretrained
+from harsanyi._inputs.adapt import adapt
+from harsanyi._inputs.image import baselines
+from harsanyi._inputs.image.canvas import Canvas, canvas_of
+from harsanyi._inputs.image.masker import image_masker
+from harsanyi._inputs.image.preparing import preparation
+from harsanyi._inputs.image.reading import is_picture, read
+from harsanyi._inputs.image.regions import regions
+from harsanyi._inputs.maskers import shifted
+from harsanyi._inputs.media import batch_size, first_call
+from harsanyi._inputs.model_game import connect
+from harsanyi._inputs.models import Model, is_instance
+
+_ELEMENTS = 1 << 18  # in one batch on a CPU; a convolution's activations are many times larger
+_LEAST = 4  # images in a batch
+
+
+def image(
+    model: Any,
+    image: Any,
+    *,
+    grid: int | tuple[int, int] | None = None,
+    segments: Any = None,
+    baseline: Any = None,
+    target: Any = None,
+    output: str | None = None,
+    sample: int | None = None,
+    background: Any = None,
+    tau: float | None = None,
+    overshoot: bool = False,
+    scale: Any = None,
+    preprocess: Callable[[Any], Any] | None = None,
+    labels: Sequence[str] | None = None,
+    seed: int = 0,
+) -> Game:
+    """The game of a model on one image, whose masked patches take their baseline values.
+
+    Args:
+        model: a Hugging Face name or folder; a transformers classifier or pipeline; a timm or
+            other torch module; a scikit-learn model over flat rows; or a function of a batch.
+        image: a file, a PIL image or 8-bit pixels, which are prepared for the model; or an array
+            or tensor of floats, which is the model's input as it is.
+        grid: patches a side, or (rows, columns). By default 3.
+        segments: in place of a grid, whole numbers of shape (height, width) that give each
+            pixel's variable. Pixels with a negative number are never masked.
+        baseline: "mean" (the default: the background's mean image, or else this image's mean
+            colour), "blur", a colour such as "black", a PIL image, or in the model's units a
+            number, one number a channel, or a whole input.
+        target: a class label if the model has labels, else an output index. By default, the
+            class predicted with every variable present.
+        output: what the model returns: "logits", "probabilities" or "value".
+        sample: the ICML paper's variables: this many patches, drawn from those off the border
+            (or from the segments). All others stay masked.
+        background: model inputs, such as the training images, that give a mean and a scale.
+        tau: the ICML paper's baseline: move each value by this many times the scale (or units,
+            without one) towards the baseline above, and stop there.
+        overshoot: with `tau`, move the full distance even past it, as in that paper's Appendix H.
+        scale: the standard deviation of the model's inputs, or one a channel, for `tau` and
+            `learn_baseline`. By default the background's, or 1 where the model standardises.
+        preprocess: a function from a PIL image to the model's input, or a Hugging Face image
+            processor. By default, what comes with the model.
+        labels: class labels, one an output, for a model that has none.
+        seed: chooses the `sample`.
+    """
+    image = read(image) if is_picture(image) else image  # a bad file costs no download
+    model, preprocess = pretrained.resolve(model, preprocess, "image")
+    adapted = adapt(model, output)
+    if pretrained.is_transformer(model):
+        adapted = pretrained.described(adapted, model, output)
+    adapted = pretrained.labelled(adapted, labels)
+    network = is_instance(model, "torch.nn", "Module")
+    canvas = canvas_of(image, preparation(model, preprocess, adapted.width), network=network)
+    owner, names = regions(canvas, grid, segments, sample, checks.whole_number("seed", seed, 0))
+
+    mean, deviation = _statistics(canvas, background, scale)
+    masked, wording = baselines.reference(canvas, baseline, mean)
+    if tau is not None or overshoot:
+        masked, wording = _shifted(canvas, masked, wording, tau, deviation, overshoot)
+    if sample is not None:
+        wording += f"; all but the {sample} sampled regions stay masked"
+
+    flat = adapted.width == canvas.point.size
+    masker = image_masker(canvas, masked, owner, deviation, flat=flat, like=image)
+    picture, shown = canvas.preview(owner)
+    subject = Subject("image", baseline=wording, picture=picture, segments=shown)
+    given = f"images of shape (batch, {', '.join(map(str, masker.point.shape))})"
+    with first_call(given, "Pass an image in the form that it takes, or preprocess=."):
+        adapted = replace(adapted, batch=_batch(adapted, canvas.point.size))
+        return connect(adapted, masker, names, subject, target=_label(target, adapted), costly=True)
+
+
+def _statistics(canvas: Canvas, background: Any, scale: Any) -> tuple[Floats | None, Floats | None]:
+    """The mean and the standard deviation of the model's inputs, where they are known."""
+    mean = None
+    deviation = np.ones(canvas.point.shape) if canvas.prepare.standardises else None
+    if background is not None:
+        mean, deviation = baselines.moments(canvas, background)
+    if scale is not None:
+        deviation = baselines.spread(canvas, "scale", scale)
+        checks.positive_number("scale", deviation.min().item())
+    return mean, deviation
+
+
+def _shifted(
+    canvas: Canvas, centre: Array, wording: str, tau: Any, scale: Floats | None, overshoot: bool
+) -> tuple[Array, str]:
+    if tau is None:
+        raise ValueError("overshoot applies to the shifted baseline. Pass tau as well.")
+    step = checks.positive_number("tau", tau) * (1.0 if scale is None else scale)
+    unit = "" if scale is None else " standard deviations"
+    moved = shifted(canvas.point, centre, step, overshoot=overshoot)
+    return moved, f"each value moved by {tau:g}{unit} towards {wording}"
+
+
+def _batch(model: Model, size: int) -> int:
+    gain = 1 if str(getattr(model, "device", "cpu")) == "cpu" else 16
+    return min(batch_size(_ELEMENTS, size, _LEAST) * gain, model.batch)
+
+
+def _label(target: Any, model: Model) -> Any:
+    """ImageNet's labels list synonyms, as in "tabby, tabby cat". One of them is enough."""
+    if not isinstance(target, str) or target in (model.labels or ()):
+        return target
+    matches = [label for label in model.labels or () if target in str(label).split(", ")]
+    return matches[0] if len(matches) == 1 else target

@@ -1,0 +1,132 @@
+"""Hugging Face models by name or folder. Code that comes with a model is never run."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from harsanyi._core import checks
+from harsanyi._inputs.models import Model, is_instance
+
+# For each medium: how the names of the architectures that can be explained end, and their loader.
+_HEADS = {
+    "text": {
+        "ForSequenceClassification": "AutoModelForSequenceClassification",
+        "ForCausalLM": "AutoModelForCausalLM",
+        "LMHeadModel": "AutoModelForCausalLM",
+    },
+    "image": {
+        "ForImageClassification": "AutoModelForImageClassification",
+        "ForImageClassificationWithTeacher": "AutoModelForImageClassification",
+    },
+}
+_PIPELINES = {
+    "text": ("TextClassificationPipeline", "TextGenerationPipeline"),
+    "image": ("ImageClassificationPipeline",),
+}
+_EXPECTED = {"text": "a text classifier or a causal language model", "image": "an image classifier"}
+_PREPARERS = {"text": "tokenizer", "image": "image_processor"}
+
+
+def is_transformer(model: object) -> bool:
+    return is_instance(model, "transformers.modeling_utils", "PreTrainedModel")
+
+
+def resolve(model: Any, preparer: Any, medium: str) -> tuple[Any, Any]:
+    """The model behind a name, a folder or a pipeline, and its tokenizer or image processor."""
+    if isinstance(model, str | os.PathLike):
+        model = _cached(_load_model, model, medium)
+    elif is_instance(model, "transformers.pipelines.base", "Pipeline"):
+        if not any(base.__name__ in _PIPELINES[medium] for base in type(model).__mro__):
+            raise TypeError(
+                f"The model is a {type(model).__name__}, but must be {_EXPECTED[medium]}. Wrap it "
+                "in a function that returns the scores to explain."
+            )
+        preparer = getattr(model, _PREPARERS[medium]) if preparer is None else preparer
+        model = model.model
+    if preparer is None and is_transformer(model) and not hasattr(model, "timm_model"):
+        preparer = model.name_or_path or None
+    if isinstance(preparer, str | os.PathLike):
+        preparer = _cached(_load_preparer, preparer, medium)
+    return model, preparer
+
+
+def _cached(load: Callable[..., Any], source: str | os.PathLike[str], medium: str) -> Any:
+    """Loading is remembered, for many inputs in a row, until a folder's files change."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        changed = max((file.lstat().st_mtime_ns for file in path.iterdir()), default=0)
+        return load(str(path.resolve()), medium, changed)
+    if path.exists() or not isinstance(source, str) or source.startswith(("/", ".", "~")):
+        raise ValueError(
+            f"{str(source)!r} is not a folder. Give a Hugging Face name, or a folder that "
+            "save_pretrained wrote."
+        )
+    return load(source, medium, 0)
+
+
+@lru_cache(maxsize=1)
+def _load_model(source: str, medium: str, changed: int) -> Any:
+    torch = checks.require("torch", "text")
+    architectures = _fetch("AutoConfig", source, "model").architectures or ["unnamed architecture"]
+    heads = [auto for end, auto in _HEADS[medium].items() if architectures[0].endswith(end)]
+    if not heads:
+        raise ValueError(
+            f"{source!r} is a {architectures[0]}, but the model must be {_EXPECTED[medium]}."
+        )
+    model, report = _fetch(heads[0], source, "model", dtype=torch.float32, output_loading_info=True)
+    if missing := sorted(report["missing_keys"]):
+        raise ValueError(
+            f"{source!r} lacks the weights {checks.listing(missing, 3)}, which would be random. "
+            "Give a model that was saved whole."
+        )
+    return model.cuda() if torch.cuda.is_available() else model
+
+
+@lru_cache(maxsize=1)
+def _load_preparer(source: str, medium: str, changed: int) -> Any:
+    if medium == "image":
+        return _fetch("AutoImageProcessor", source, "image processor")
+    return _fetch("AutoTokenizer", source, "tokenizer")
+
+
+def _fetch(loader: str, source: str, what: str, **options: Any) -> Any:
+    auto = getattr(checks.require("transformers", "text"), loader)
+    try:
+        return auto.from_pretrained(source, trust_remote_code=False, **options)
+    except Exception as error:  # the hub, the readers and the libraries each have their own kinds
+        cause = str(error).strip().partition("\n")[0]
+        remedy = "Check the name and the connection, or give a folder that save_pretrained wrote."
+        if Path(source).is_dir():
+            remedy = "The folder must hold what save_pretrained writes."
+        if "trust_remote_code" in str(error):
+            cause, remedy = "it needs code of its own", "Load it yourself and pass the object."
+        elif isinstance(error, ImportError):
+            remedy = "Install what it needs."
+        raise ValueError(
+            f"The {what} {source!r} could not be loaded: {cause.rstrip('.')}. {remedy}"
+        ) from error
+
+
+def described(adapted: Model, model: Any, output: str | None) -> Model:
+    """`adapted` with the name, labels and kind of output that a transformers model declares."""
+    config = model.config
+    labels = tuple(config.id2label[index] for index in range(config.num_labels))
+    apart = getattr(config, "problem_type", None) in ("regression", "multi_label_classification")
+    return replace(
+        adapted,
+        name=Path(model.name_or_path).name or adapted.name,
+        labels=labels if len(labels) > 1 else None,
+        output=output or ("value" if apart else None),
+    )
+
+
+def labelled(adapted: Model, labels: Sequence[str] | None) -> Model:
+    """`adapted` with the user's class labels, if there are any."""
+    if labels is None:
+        return adapted
+    if isinstance(labels, str):
+        raise TypeError(f"labels must be a list with one label a class, but is {labels!r}.")
+    return replace(adapted, labels=tuple(checks.as_array(list(labels)).tolist()))

@@ -1,0 +1,94 @@
+"""`text`: a model and a text, joined into a game."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+from harsanyi._core.game import Game
+from harsanyi._core.subject import Subject
+from harsanyi._inputs import pretrained
+from harsanyi._inputs.adapt import adapt
+from harsanyi._inputs.media import batch_size
+from harsanyi._inputs.model_game import connect
+from harsanyi._inputs.models import Model, is_instance
+from harsanyi._inputs.text import spans, strings
+from harsanyi._inputs.text.request import Request
+
+_CHARACTERS = 1 << 14  # in one batch of strings
+
+
+def text(
+    model: Any,
+    text: str,
+    *,
+    tokenizer: Any = None,
+    target: Any = None,
+    output: str | None = None,
+    variables: str | Iterable[str | tuple[int, int]] = "words",
+    fixed: str | Iterable[str | tuple[int, int]] | None = None,
+    baseline: Any = None,
+    labels: Sequence[str] | None = None,
+) -> Game:
+    """The game of a model on one text, whose masked words become a placeholder.
+
+    Args:
+        model: a Hugging Face name or folder; a transformers classifier, causal language model or
+            pipeline; a torch module over token ids of shape (batch, length); or a function or
+            scikit-learn Pipeline over a list of strings.
+        text: the text. It is never cut short.
+        tokenizer: a Hugging Face tokenizer or its name, a dict from words to ids, or a function
+            from a text to ids. By default, the one that comes with the model.
+        target: a class label if the model has labels, else an output index; for a language
+            model, the next token or its id. By default, what the model predicts.
+        output: what the model returns: "logits", "probabilities" or "value".
+        variables: "words", "sentences", or a list of phrases or (start, stop) characters.
+            Whatever lies outside them stays, as do special tokens.
+        fixed: a phrase, or a list of phrases or (start, stop) characters, that is never masked.
+        baseline: what masked tokens become: "mask", "pad" or "unknown" (by default the first
+            that the tokenizer has), another token or its id, a vector, or "embedding", which is
+            the pad token's vector. The last two suit `learn_baseline` and `perturb`. For a
+            function, any string: "[UNK]" by default, and "" removes the word.
+        labels: class labels, one an output, for a model that has none.
+    """
+    _check(text)
+    model, tokenizer = pretrained.resolve(model, tokenizer, "text")
+    adapted = adapt(model, output)
+    if pretrained.is_transformer(model):
+        adapted = pretrained.described(adapted, model, output)
+    adapted = pretrained.labelled(adapted, labels)
+    request = Request(text, tokenizer, target, variables, fixed, baseline)
+    if not is_instance(model, "torch.nn", "Module"):
+        return _string_game(adapted, request)
+    from harsanyi._inputs.text.networks import network_game
+
+    return network_game(cast(Any, adapted), request)
+
+
+def _check(text: object) -> None:
+    if not isinstance(text, str):
+        raise TypeError(
+            f"text must be one string, but is a {type(text).__name__}. For several texts, use "
+            "explain_many."
+        )
+    if not text.strip():
+        raise ValueError("The text is empty. Give at least one word to explain.")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"The text is not valid Unicode at character {error.start}. Read it with the encoding "
+            "that it was written in."
+        ) from None
+
+
+def _string_game(model: Model, request: Request) -> Game:
+    chosen = spans.choose(request.text, request.variables, request.fixed)
+    filler, wording = strings.filler_for(request.baseline, request.tokenizer)
+    return connect(
+        replace(model, batch=min(batch_size(_CHARACTERS, len(request.text), 8), model.batch)),
+        strings.string_masker(request.text, chosen, filler),
+        spans.names(request.text, chosen),
+        Subject("text", baseline=wording, text=request.text, spans=tuple(chosen)),
+        target=request.target,
+        costly=True,
+    )
