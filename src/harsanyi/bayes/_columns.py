@@ -112,4 +112,4 @@ def _numbers(values: pd.Series[Any], kind: str) -> Floats:
         ) from None
     if np.isinf(numbers).any():
         raise ValueError(f"Column {values.name!r} holds an infinite value. Replace it or drop it.")
-    return numbers
+    return np.asarray(numbers)

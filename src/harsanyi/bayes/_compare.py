@@ -22,11 +22,12 @@ from ._evaluate import Score, evaluate
 from ._fit import CollapseWarning, fit
 from ._games import Case, sample_cases
 from ._mean_field import MeanField
-from ._profiles import Profiles, enough_draws, measure
+from ._profiles import Profiles, measure, measure_enough
 
 __all__ = ["compare"]
 
 COMPARISONS = ("mean", "noise", "matched")
+_FEW_DRAWS = 32
 
 Rows = tuple[Tensor, Tensor]
 
@@ -108,11 +109,13 @@ def compare(
     study = _Study(task, (x, targets), held, seed)
     with nullcontext() if progress else feedback.quiet():
         study.assemble(plan, module, given, options)
-        profiles, used = _profiles(study.networks, plan, cases, draws, max_draws, seed)
+        profiles, used = _profiles(study, plan, cases, draws, max_draws)
     scores = pd.DataFrame([study.row(label) | {"draws": used[label]} for label in study.networks])
     scores.index = pd.Index(list(study.networks), name="network")
     if draws is None and max_draws in used.values():
-        notes.append(f"Draws stopped at the limit of {max_draws:,}; see the noise that is left.")
+        notes.append(
+            f"Draws reached the limit of {max_draws:,}; the noise column shows the effect."
+        )
     unit = "R²" if task.regression else "accuracy"
     return Comparison(
         profiles={label: profiles[label].frame() for label in study.networks},
@@ -191,13 +194,15 @@ class _Study:
         given: Mapping[str, nn.Module],
         options: Mapping[str, Any],
     ) -> None:
+        x, y = self.train
+
         def network(label: str, **extra: Any) -> nn.Module:
             if label in given:
                 return given[label]
             fresh = MeanField(module) if label == "BNN" else copy.deepcopy(module)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", CollapseWarning)  # the result reports it
-                fit(fresh, *self.train, task=self.task.name, seed=self.seed, **options, **extra)
+                fit(fresh, x, y, task=self.task.name, seed=self.seed, **options, **extra)
             return fresh
 
         bnn = copy.copy(network("BNN"))
@@ -233,19 +238,22 @@ class _Study:
 
 
 def _profiles(
-    networks: Mapping[str, nn.Module],
+    study: _Study,
     plan: Sequence[_Step],
     cases: Sequence[Case],
     draws: int | None,
     limit: int,
-    seed: int,
 ) -> tuple[dict[str, Profiles], dict[str, int]]:
     """Each network's profiles, and its number of draws."""
+    networks, seed = study.networks, study.seed
     bayesian = {label: net for label, net in networks.items() if isinstance(net, MeanField)}
     profiles = {k: measure(net, cases, k) for k, net in networks.items() if k not in bayesian}
     used = dict.fromkeys(networks, 0)
     for label, bnn in bayesian.items():
         rivals = [profiles[step.labels[1]] for step in plan if step.labels[0] == label]
-        used[label] = draws or enough_draws(bnn, cases, rivals or [*profiles.values()], limit, seed)
-        profiles[label] = measure(bnn.predictive(used[label], seed), cases, label)
+        if draws is None and rivals and not study.trained[label].collapsed:
+            profiles[label], used[label] = measure_enough(bnn, cases, label, rivals, limit, seed)
+        else:  # no verdict depends on the draws, unless the user chose them
+            used[label] = draws or min(_FEW_DRAWS, limit)
+            profiles[label] = measure(bnn.predictive(used[label], seed), cases, label)
     return profiles, used

@@ -17,7 +17,7 @@ __all__ = ["Comparison", "Pair", "judge"]
 
 _TITLES = {
     "mean": "A BNN against its mean network",
-    "noise": "A DNN with weight noise against itself",
+    "noise": "A DNN with weight noise against itself ({bayesian})",
     "matched": "A BNN against a DNN at matched training {measure}",
 }
 _CLOSE_MATCH = 0.02
@@ -109,7 +109,7 @@ class Comparison:
             table["its noise"] = top["noise"].map("{:.1e}".format)
         table["ratio"] = (top["strength"] / bottom["strength"]).map("{:.2f}".format)
         widths = {pair.ordinary: 21, pair.bayesian: 21, "its noise": 11, "ratio": 7}
-        return table.to_string(index=False, col_space=[widths.get(c, 5) for c in table.columns])
+        return _plain(table.to_string(index=False, col_space=[widths.get(c, 5) for c in table]))
 
 
 def _wrapped(text: str) -> str:
@@ -143,7 +143,14 @@ def judge(
         own, other = (train[label] for label in labels)
         poor = ", a poor match" if abs(own - other) > _CLOSE_MATCH else ""
         text += f" Training {measure}: {own:.3f} against {other:.3f}{poor}."
-    return Pair(name, _TITLES[name].format(measure=measure), *labels, *interval, verdict, text)
+    return Pair(
+        name,
+        _TITLES[name].format(measure=measure, bayesian=labels[0]),
+        *labels,
+        *interval,
+        verdict,
+        text,
+    )
 
 
 def _finding(
@@ -154,6 +161,8 @@ def _finding(
     if math.isnan(ratio):
         return "unclear", f"Unclear: one of the networks has no concepts at {orders}."
     own, other = float(top.high.mean()), float(bottom.high.mean())
+    if own < top.negligible and other < bottom.negligible:
+        return "unclear", f"Unclear: neither network has concepts worth comparing at {orders}."
     # Noise only adds strength: it can fake "stronger", but not "weaker".
     stronger = top.noise is not None and low * top.high_signal / own > 1
     verdict = "weaker" if high < 1 else "stronger" if stronger else "unclear"

@@ -73,7 +73,7 @@ def evaluate(
     """Score a network. It has collapsed if it removes under 5% of a constant's error.
 
     Draws from the bare prior average to a random function, which may fit by luck. So a BNN has
-    also collapsed unless, across draws, its outputs' covariance with the labels is clearly positive.
+    also collapsed unless the covariance of outputs and labels is clearly positive across draws.
     """
     team = members(model, draws, seed)
     means, labels, products, sums = [], [], [], []

@@ -178,7 +178,7 @@ def _first_noise(data: Batches) -> float:
 def _epoch(
     trainer: Trainer, data: Batches, attacker: Attacker | None, rate: float, seed: int
 ) -> dict[str, float]:
-    """One pass over the data. All its randomness follows from `seed`, which makes resuming exact."""
+    """One pass over the data. All its randomness follows from `seed`, so resuming is exact."""
     model, device = trainer.model, trainer.device
     source = generator(seed, 1, device=device)
     totals, rows = torch.zeros(2, device=device), 0

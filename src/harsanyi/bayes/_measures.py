@@ -56,7 +56,8 @@ def change_by_order(clean: Many, attacked: Many) -> pd.DataFrame:
         By order: `change`, the mean |I(S | attacked) - I(S | clean)|; `change_se` across pairs;
         the clean `strength`; and `relative`, change over strength.
     """
-    changes, strengths = [], []
+    changes: list[Floats] = []
+    strengths: list[Floats] = []
     before, after = iter(_many(clean)), iter(_many(attacked))
     for one in before:
         if (other := next(after, None)) is None:

@@ -100,6 +100,7 @@ class NoisyNetwork:
             found.append(output)
             raise _Reached
 
+        replays: list[Callable[[Tensor], Tensor]]
         replays = [partial(lambda value, _: value, value) for value in values[1:]]
         idle = [(layer, lambda given: given[:1]) for layer in self._layers[:site]]
         edits = zip(self._layers, [*replays, stop], strict=False)

@@ -18,16 +18,17 @@ from harsanyi._methods.orders import by_order
 from ._games import Case
 from ._mean_field import MeanField
 
-__all__ = ["NOISE_SHARE", "Profiles", "enough_draws", "measure", "ratio_interval"]
+__all__ = ["NOISE_SHARE", "Profiles", "measure", "measure_enough", "ratio_interval"]
 
 NOISE_SHARE = 0.2  # of the stronger of two compared networks, at high orders
 _PILOT_DRAWS = 32
 _PILOT_CASES = 6
+_MARGIN = 1.5  # on the predicted draws, so that one full measurement is usually the last
 
 
 @dataclass(frozen=True)
 class Profiles:
-    """Arrays (inputs, orders); `noise` is the part of a strength that Monte Carlo error explains."""
+    """Arrays (inputs, orders); `noise` is the strength that Monte Carlo error would give."""
 
     strength: Floats
     noise: Floats | None
@@ -46,6 +47,11 @@ class Profiles:
     def high(self) -> Floats:
         """For each input, the mean |effect| of all concepts above order n / 2."""
         return _high(self.strength)
+
+    @property
+    def negligible(self) -> float:
+        """A strength too small to compare: a thousandth of that at order 1."""
+        return float(self.strength[:, 0].mean()) / 1000
 
     @property
     def high_noise(self) -> float:
@@ -73,21 +79,30 @@ def measure(model: nn.Module, cases: Sequence[Case], label: str) -> Profiles:
     return Profiles(np.stack([frame["strength"] for frame in frames]), noise)
 
 
-def enough_draws(
-    bnn: MeanField, cases: Sequence[Case], rivals: Sequence[Profiles], limit: int, seed: int
-) -> int:
-    """Draws that bring the high-order noise down to NOISE_SHARE of the stronger side of each pair.
+def measure_enough(
+    bnn: MeanField,
+    cases: Sequence[Case],
+    label: str,
+    rivals: Sequence[Profiles],
+    limit: int,
+    seed: int,
+) -> tuple[Profiles, int]:
+    """Profiles whose high-order noise is within NOISE_SHARE of the stronger side of each pair.
 
-    A pilot measures the noise, which falls as 1 / sqrt(draws).
+    Noise falls as 1 / sqrt(draws), so one measurement predicts the draws of the next. The first
+    is a pilot on a few inputs. Returns the draws too, which stop at `limit`.
     """
-    with feedback.quiet():
-        pilot = measure(bnn.predictive(_PILOT_DRAWS, seed), cases[:_PILOT_CASES], "pilot")
-    weakest = min(float(rival.high[:_PILOT_CASES].mean()) for rival in rivals)
-    allowed = NOISE_SHARE * max(pilot.high_signal, weakest)
-    if pilot.high_noise <= allowed:
-        return min(_PILOT_DRAWS, limit)
-    growth = (pilot.high_noise / allowed) ** 2 if allowed else limit
-    return min(4 * math.ceil(_PILOT_DRAWS * growth / 4), limit)
+    draws, some = min(_PILOT_DRAWS, limit), cases[:_PILOT_CASES]
+    while True:
+        found = measure(bnn.predictive(draws, seed), some, f"{label} with {draws} draws")
+        weakest = min(float(rival.high[: len(some)].mean()) for rival in rivals)
+        allowed = NOISE_SHARE * max(found.high_signal, weakest, found.negligible)
+        if found.high_noise > allowed and draws < limit:
+            growth = _MARGIN * (found.high_noise / allowed) ** 2 if allowed else limit
+            draws = min(4 * math.ceil(draws * growth / 4), limit)
+        elif len(some) == len(cases):
+            return found, draws
+        some = cases
 
 
 def ratio_interval(top: Floats, bottom: Floats) -> tuple[float, float, float]:

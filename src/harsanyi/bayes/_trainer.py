@@ -30,7 +30,7 @@ class Trainer:
             raise ValueError("The network has no trainable parameter.")
         self.device = device_of(model)
         self.log_noise = weights[0].new_tensor([math.log(noise)]).requires_grad_(True)
-        groups = [{"params": weights}, {"params": [self.log_noise]}]
+        groups: list[dict[str, Any]] = [{"params": weights}, {"params": [self.log_noise]}]
         self.optimizer = torch.optim.Adam(groups, fused=self.device.type in ("cpu", "cuda"))
 
     @property
@@ -59,7 +59,7 @@ class Trainer:
         else:
             log_p = log_probabilities(output)
             loss, tally = nll_loss(log_p, y), (log_p.argmax(1) == y).sum()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         return torch.stack([loss.detach().float() * len(y), tally.float()])
 
     def _bayesian_gradients(

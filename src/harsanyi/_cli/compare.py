@@ -1,0 +1,152 @@
+"""`harsanyi compare`: a Bayesian and an ordinary network on the user's table."""
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from harsanyi._cli._table_options import TableReader, require_columns, table_options
+
+if TYPE_CHECKING:
+    from harsanyi.bayes import Comparison
+
+_SAVED = {"BNN": "bnn", "DNN": "dnn", "matched DNN": "matched-dnn"}
+_COUNT = click.IntRange(min=1)
+_POSITIVE = click.FloatRange(min=0, min_open=True)
+
+
+@click.command()
+@click.argument("data", type=click.Path(exists=True, dir_okay=False))
+@click.option("--label", required=True, metavar="COLUMN", help="The column to predict.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for the plot, page, numbers and networks.  [default: DATA's name-comparison]",
+)
+@click.option(
+    "--only",
+    "comparisons",
+    type=click.Choice(["mean", "noise", "matched"]),
+    multiple=True,
+    help="Make this comparison, not all three. Repeatable.",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["classification", "regression"]),
+    help="By default, text and up to 20 whole numbers are classes.",
+)
+@click.option("--layers", type=click.IntRange(min=2), help="Affine layers; by default, by rows.")
+@click.option("--width", type=_COUNT, help="Units in a hidden layer; by default, by rows.")
+@click.option("--epochs", type=_COUNT, help="By default, as many as make 4,000 steps.")
+@click.option("--kl-weight", type=click.FloatRange(min=0), default=1.0, help="1 is the true ELBO.")
+@click.option("--draws", type=_COUNT, help="Weight draws: 10 in the paper; by default, enough.")
+@click.option("--max-draws", type=click.IntRange(min=4), default=1000, show_default=True)
+@click.option(
+    "--inputs", type=click.IntRange(min=2), default=20, show_default=True, help="Rows to explain."
+)
+@click.option(
+    "--tau",
+    type=_POSITIVE,
+    default=0.5,
+    show_default=True,
+    help="Standard deviations by which a masked value moves towards its mean.",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@table_options
+def compare(
+    data: str,
+    label: str,
+    out: Path | None,
+    comparisons: tuple[str, ...],
+    epochs: int | None,
+    kl_weight: float,
+    as_json: bool,
+    read: TableReader,
+    **options: Any,
+) -> None:
+    """Compare a Bayesian network's concepts with an ordinary one's.
+
+    Trains both on the table DATA, then prints and plots their concept strength by order: the
+    BNN against its mean network (mean), the DNN with weight noise against itself (noise), and the
+    two at equal training accuracy (matched). `harsanyi explain` takes the saved networks.
+    """
+    from harsanyi import bayes
+
+    frame = read(data)
+    require_columns(frame, [label], "--label")
+    out = Path(f"{Path(data).stem}-comparison") if out is None else out
+    _check_writable(out)
+    if comparisons:
+        options["comparisons"] = comparisons
+    training = {"epochs": epochs, "kl_weight": kl_weight}
+    result = bayes.compare_table(frame, label, training=training, **options)
+    click.echo(_as_json(result) if as_json else str(result))
+    if result.scores["collapsed"]["BNN"]:
+        click.echo(
+            "The BNN collapsed. If the columns can predict the label at all, try fewer --layers, "
+            "a smaller --width, more --epochs or a --kl-weight below 1.",
+            err=True,
+        )
+    _write(result, out)
+
+
+def demo_comparison(out: Path | None) -> None:
+    """Compare networks on scikit-learn's breast cancer data, and write the files to `out`."""
+    from sklearn.datasets import load_breast_cancer
+
+    from harsanyi import bayes
+
+    data = load_breast_cancer(as_frame=True)
+    frame = data.data.assign(diagnosis=data.target_names[data.target])
+    click.echo("Bayesian and ordinary networks on the Wisconsin breast cancer data\n")
+    result = bayes.compare_table(frame, "diagnosis", comparisons=("mean", "matched"))
+    click.echo(str(result))
+    if out is not None:
+        _write(result, out)
+
+
+def _check_writable(out: Path) -> None:
+    """Fail before the training, not after it."""
+    nearest = next(path for path in (out.absolute(), *out.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise ValueError(f"Cannot write to {out}. Choose another folder with --out.")
+
+
+def _as_json(result: "Comparison") -> str:
+    return json.dumps(result.to_dict(), indent=2)
+
+
+def _write(result: "Comparison", out: Path) -> None:
+    import harsanyi as hs
+
+    out.mkdir(parents=True, exist_ok=True)
+    networks = {f"{stem}.safetensors": k for k, stem in _SAVED.items() if k in result.networks}
+    for name, label in networks.items():
+        result.networks[label].save(out / name)
+    (out / "comparison.json").write_text(_as_json(result) + "\n", encoding="utf-8")
+    _plot(result, out / "comparison.png")
+    hs.report(result, out / "comparison.html")
+    click.echo(f"Wrote comparison.html, .png and .json, {', '.join(networks)} to {out}", err=True)
+
+
+def _plot(result: "Comparison", path: Path) -> None:
+    """A panel for each pair, with the accuracies in its legend."""
+    from matplotlib.figure import Figure
+
+    import harsanyi as hs
+
+    columns = min(len(result.pairs), 2)
+    rows = -(-len(result.pairs) // columns)
+    figure = Figure(figsize=(6.4 * columns, 4.4 * rows), layout="constrained")
+    for number, pair in enumerate(result.pairs, start=1):
+        ax = figure.add_subplot(rows, columns, number)
+        labels = {
+            label: f"{label} (test {result.measure} {result.scores['test'][label]:.3f})"
+            for label in (pair.ordinary, pair.bayesian)
+        }
+        hs.plot.orders({text: result.profiles[label] for label, text in labels.items()}, ax=ax)
+        ax.set_title(f"{pair.title}\nHigh orders: {pair.verdict or 'no verdict, collapsed'}")
+    figure.savefig(path, dpi=130)
