@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from harsanyi._core.checks import precision_of
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._inputs.ensemble import Ensemble, logits_of
+from harsanyi._inputs.folding import fold
 from harsanyi._inputs.maskers import ArrayMasker, Masker, padded
 from harsanyi._inputs.models import Model
 
@@ -27,13 +28,20 @@ class TorchModel(Model):
     codes: bool = False  # it takes token ids, whether or not it has an embedding
 
     def bind(self, masker: Masker) -> Callable[[Masks], Any]:
-        inputs = self.inputs(masker)
+        inputs, shortcut = self.inputs(masker), self.shortcut(masker)
 
         def outputs(masks: Masks) -> Tensor:
             with self.evaluating():
-                return logits_of(self.predict(inputs(masks)))
+                shared = None if shortcut is None else shortcut(masks)
+                return logits_of(self.predict(inputs(masks))) if shared is None else shared
 
         return outputs
+
+    def shortcut(self, masker: Masker) -> Callable[[Masks], Tensor | None] | None:
+        """A way to the same outputs that shares work between masks. It may decline any batch."""
+        if self.predict is not self.module or not isinstance(masker, ArrayMasker):
+            return None
+        return fold(self.module, masker, self.tensor(masker.point), self.tensor(masker.baseline))
 
     def inputs(self, masker: Masker, baseline: Tensor | None = None) -> Callable[[Masks], Any]:
         """The function from masks to a batch, which is built on the model's device."""

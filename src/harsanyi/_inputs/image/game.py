@@ -97,7 +97,7 @@ def image(
     subject = Subject("image", baseline=wording, picture=picture, segments=shown)
     given = f"images of shape (batch, {', '.join(map(str, masker.point.shape))})"
     with first_call(given, "Pass an image in the form that it takes, or preprocess=."):
-        adapted = replace(adapted, batch=_batch(adapted, canvas.point.size))
+        adapted = replace(adapted, batch=_batch(adapted, masker.point))
         return connect(adapted, masker, names, subject, target=_label(target, adapted), costly=True)
 
 
@@ -124,9 +124,14 @@ def _shifted(
     return moved, f"each value moved by {tau:g}{unit} towards {wording}"
 
 
-def _batch(model: Model, size: int) -> int:
+def _batch(model: Model, point: Array) -> int:
+    if hasattr(model, "module"):
+        from harsanyi._inputs.folding import split
+
+        if split(model.module, point.shape):  # its activations are smaller than its inputs
+            return model.batch
     gain = 1 if str(getattr(model, "device", "cpu")) == "cpu" else 16
-    return min(batch_size(_ELEMENTS, size, _LEAST) * gain, model.batch)
+    return min(batch_size(_ELEMENTS, point.size, _LEAST) * gain, model.batch)
 
 
 def _label(target: Any, model: Model) -> Any:
