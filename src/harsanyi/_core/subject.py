@@ -15,6 +15,7 @@ class Subject:
     model: str = ""
     unit: str = "value"  # or "log-odds", "probability", "decision function"
     target: Scalar = None  # a class label or an output index
+    noun: str = "class"  # what the target is: a "class", or a "next token"
     predicted: Scalar = None  # the class that the model gives the unmasked input
     baseline: str = ""  # completes "masked variables become ..."
     values: tuple[Scalar, ...] = ()  # of a table: each variable's value,
@@ -35,4 +36,4 @@ class Subject:
             return "the game's value" if self.medium == "game" else "the model's output"
         if self.unit == "value":
             return f"output {self.target!r} of the model"
-        return f"{self.unit} of class {self.target!r}"
+        return f"{self.unit} of {self.noun} {self.target!r}"

@@ -15,7 +15,7 @@ from harsanyi._inputs.maskers import ArrayMasker, Masker
 from harsanyi._inputs.models import Model
 from harsanyi._inputs.scores import Score
 
-_ELEMENTS = 1 << 22  # in one batch of inputs
+_ELEMENTS = 1 << 22  # in one batch of inputs on a CPU
 
 
 class ModelGame(Game):
@@ -33,7 +33,8 @@ class ModelGame(Game):
         self._subject, self._costly, self._draws = subject, costly, model.draws
         self._outputs = model.bind(masker)
         size = masker.point.size if isinstance(masker, ArrayMasker) else 1
-        self._batch = min(model.batch, 1 << max((_ELEMENTS // size).bit_length() - 1, 0))
+        room = _ELEMENTS * (1 if str(getattr(model, "device", "cpu")) == "cpu" else 16)
+        self._batch = min(model.batch, 1 << max((room // size).bit_length() - 1, 0))
 
     @property
     def baseline(self) -> Any:

@@ -44,7 +44,7 @@ def by_order(concepts_or_many: Concepts | Game | Iterable[Concepts | Game]) -> "
     table = {}
     for key in dict.fromkeys(key for _, columns in found for key in columns):
         # Inputs with fewer variables lack the high orders, and count for none of them.
-        inputs = pd.DataFrame([columns[key] for _, columns in found if key in columns])
+        inputs = pd.DataFrame([dict(enumerate(own[key])) for _, own in found if key in own])
         table[key] = inputs.mean()
         if len(found) > 1 and key not in ("floor", "noise"):
             table[f"{key}_se"] = inputs.sem()

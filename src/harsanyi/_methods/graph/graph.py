@@ -23,7 +23,7 @@ class AndOrGraph:
 
     Attributes:
         summary: the concepts that it draws.
-        description_length: the CVPR paper's, with effects scaled to a total strength of 10.
+        description_length: the CVPR paper's, with effects scaled to a total strength of 50.
     """
 
     summary: Concepts
@@ -126,7 +126,5 @@ def and_or_graph(summary: Concepts) -> AndOrGraph:
             "Call and_or_graph(summarize(concepts))."
         )
     rows, n = summary._strongest(count), len(summary.names)
-    coalitions, concepts, length = share(
-        [summary._members(r) for r in rows], summary._mean[rows], n
-    )
-    return AndOrGraph(summary, length, tuple(rows), ((),) * n + (*coalitions, *concepts))
+    children, length = share([summary._members(row) for row in rows], summary._mean[rows], n)
+    return AndOrGraph(summary, length, tuple(rows), ((),) * n + tuple(children))

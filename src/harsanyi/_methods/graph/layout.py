@@ -30,8 +30,9 @@ def place(children: Sequence[Positions], n: int, first_concept: int) -> dict[int
     layers = [used[levels[used] == level] for level in range(last + 1)]
     height = max(map(len, layers))
     x, y = levels / last, np.zeros(len(children))
+    rank = _banded_rank(edges, len(children))
     for layer in layers:
-        y[layer] = _spread(len(layer), height)
+        y[layer[np.argsort(rank[layer])]] = _spread(len(layer), height)
     best, fewest = y.copy(), crossings(x, y, edges)
     for sweep in range(_SWEEPS):
         for layer in layers[:: -1 if sweep % 2 else 1]:
@@ -52,6 +53,14 @@ def crossings(x: Floats, y: Floats, edges: np.ndarray) -> int:
     sides = [((end - start[:, None]) * run.conj()[:, None]).imag for end in (start, start + run)]
     straddles = sides[0] * sides[1] < -1e-12
     return int((straddles & straddles.T).sum()) // 2
+
+
+def _banded_rank(edges: np.ndarray, count: int) -> np.ndarray:
+    """A first order of the nodes, in which neighbours are close."""
+    from scipy.sparse import csgraph, csr_matrix
+
+    links = csr_matrix((np.ones(len(edges)), tuple(edges.T)), shape=(count, count))
+    return np.argsort(csgraph.reverse_cuthill_mckee(links))
 
 
 def _spread(count: int, height: int) -> Floats:

@@ -55,6 +55,7 @@ def draw(graph: "AndOrGraph") -> str:
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" class="graph" width="{width:.0f}" '
             f'height="{height:.0f}" viewBox="0 0 {width:.0f} {height:.0f}" role="img" '
+            f'style="min-width: {0.75 * width:.0f}px" '
             f'font-family="system-ui, sans-serif" font-size="13" aria-label="{graph!r}">',
             '<rect width="100%" height="100%" fill="#fff"/>',
             *(_text(x, 14, text, "middle", _GREY) for text, x in headings.items()),

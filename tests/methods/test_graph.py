@@ -1,0 +1,81 @@
+from itertools import combinations, pairwise
+from math import log
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from planted import all_masks, planted_game, smooth_table, table_game
+
+import harsanyi as hs
+
+NESTED = {(0, 1, 2, 3, 4): 1.0, (0, 1, 2, 3, 5): -1.0, (0, 1, 6): 2.0, (0, 1, 7): 1.5}
+
+
+def graph_of(effects, n, labels=None):
+    concepts = hs.explain(planted_game(effects, n, labels))
+    return hs.and_or_graph(hs.summarize(concepts, size=len(effects), method="prune"))
+
+
+def description_length(children, effects):
+    """The paper's formula, term by term, with the effects scaled to a total of 50."""
+    weights = 50 * np.abs(effects) / np.abs(effects).sum()
+    counts = {
+        node: sum(w for w, own in zip(weights, children, strict=True) if node in own)
+        for node in set().union(*children)
+    }
+    p = {node: count / sum(counts.values()) for node, count in counts.items()}
+    entropy = -sum(share * log(share) for share in p.values())
+    codes = sum(w * log(p[node]) for w, own in zip(weights, children, strict=True) for node in own)
+    return (10 * entropy - codes) / 50
+
+
+@given(
+    st.dictionaries(
+        st.frozensets(st.integers(0, 7), min_size=1).map(tuple),
+        st.integers(-40, 40).filter(bool).map(lambda k: k / 8),
+        min_size=1,
+        max_size=25,
+    )
+)
+def test_the_graph_is_lossless_and_never_longer(effects):
+    graph = graph_of(effects, 8)
+    assert graph(all_masks(8)) == pytest.approx(planted_game(effects, 8)(all_masks(8)))
+    assert graph.description_length <= description_length(effects, [*effects.values()]) + 1e-9
+
+
+def test_coalitions_nest():
+    graph = graph_of(NESTED, 8)
+    assert sorted(graph.coalitions) == [("x0", "x1"), ("x0", "x1", "x2", "x3")]
+    assert (graph.n_nodes, graph.n_edges) == (8 + 2 + 4 + 1, 2 + 3 + 4 * 2 + 4)
+    children = [{"big", 4}, {"big", 5}, {"small", 6}, {"small", 7}]
+    assert graph.description_length == pytest.approx(description_length(children, [1, 1, 2, 1.5]))
+
+
+def test_the_unit_changes_nothing():
+    values = smooth_table(8, 1)
+    summaries = [hs.summarize(hs.explain(table_game(values * k)), size=40) for k in (1, 2**20)]
+    plain, scaled = map(hs.and_or_graph, summaries)
+    assert plain.coalitions == scaled.coalitions != ()
+    assert plain._places == scaled._places
+
+
+def test_the_layout_untangles_a_chain():
+    chain = [5, 0, 7, 2, 4, 1, 6, 3]
+    graph = graph_of({pair: 1.0 + pair[0] for pair in pairwise(chain)}, 8)
+    y = {node: place[1] for node, place in graph._places.items()}
+    edges = [(child, node) for node, own in enumerate(graph._children) for child in own]
+    assert not any((y[a] - y[c]) * (y[b] - y[d]) < 0 for (a, b), (c, d) in combinations(edges, 2))
+
+
+def test_dot_has_every_edge_and_quotes_names(tmp_path):
+    graph = graph_of(NESTED, 8, ['say "hi"\\', *"bcdefgh"])
+    dot = graph.to_dot(tmp_path / "graph.dot")
+    assert dot.count("->") == graph.n_edges
+    assert r'label="say \"hi\"\\"' in dot
+    assert (tmp_path / "graph.dot").read_text() == dot
+
+
+def test_a_large_table_must_be_summarized_first():
+    with pytest.raises(ValueError, match=r"1,023.*summarize"):
+        hs.and_or_graph(hs.explain(table_game(smooth_table(10, 0))))

@@ -1,0 +1,80 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted import smooth_table, table_game
+
+import harsanyi as hs
+
+
+@pytest.fixture
+def saved(tmp_path):
+    hs.save(hs.explain(table_game(smooth_table(6, 0))), tmp_path / "result.npz")
+    return tmp_path / "result.npz"
+
+
+@pytest.mark.parametrize("draws", [None, 4])
+@pytest.mark.parametrize("method", [None, "fit", "prune"])
+def test_round_trip(tmp_path, draws, method):
+    result = hs.explain(table_game(smooth_table(5, 0, draws)))
+    result = hs.summarize(result, size=5, method=method) if method else result
+    hs.save(result, tmp_path / "result")
+    assert hs.load(tmp_path / "result") == result
+    assert str(hs.load(tmp_path / "result")) == str(result)
+
+
+def test_a_new_process_needs_neither_model_nor_torch(tmp_path):
+    row = pd.Series({"größe": 1.0, "=b": np.nan})
+    game = hs.tabular(lambda x: x.fillna(2), row, baseline=0, output="logits", target=0)
+    hs.save(result := hs.explain(game), tmp_path / "r.npz")
+    script = (
+        "import sys, json; sys.modules.update(torch=None, pandas=None, sklearn=None)\n"
+        "import harsanyi as hs; print(json.dumps(hs.load(sys.argv[1]).to_json()))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "r.npz"])
+    assert json.loads(printed) == result.to_json()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: b"age,sex\n",
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:-400] + bytes([data[-400] ^ 1]) + data[-399:],
+    ],
+)
+def test_damage_is_refused(saved, damage):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(ValueError, match="damaged"):
+        hs.load(saved)
+
+
+def test_a_newer_format_is_refused(saved):
+    np.savez(saved, header=np.frombuffer(b'{"format": 99}', np.uint8))
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
+        hs.load(saved)
+
+
+def test_pickled_content_is_never_loaded(saved):
+    with np.load(saved) as arrays:
+        header = arrays["header"]
+    np.savez(saved, header=header, effects=np.array([print] * 64, dtype=object))
+    with pytest.raises(ValueError, match="allow_pickle"):
+        hs.load(saved)
+
+
+def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
+    def full(stream, **arrays):
+        stream.write(b"half")
+        raise OSError("No space left on device")
+
+    before = hs.load(saved)
+    monkeypatch.setattr(np, "savez", full)
+    with pytest.raises(OSError, match="space"):
+        hs.save(hs.summarize(before), saved)
+    assert hs.load(saved) == before
+    assert list(saved.parent.iterdir()) == [saved]
