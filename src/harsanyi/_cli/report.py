@@ -14,9 +14,14 @@ import harsanyi as hs
     type=click.Path(dir_okay=False, path_type=Path),
     help="The page to write. By default RESULT with .html, or report.html in a run folder.",
 )
-def report(result: Path, out: Path | None) -> None:
+@click.option(
+    "--against",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Another model's run over the same inputs, to compare.",
+)
+def report(result: Path, out: Path | None, against: Path | None) -> None:
     """Write the page of a saved result or a run folder."""
     out = out or (result / "report.html" if result.is_dir() else result.with_suffix(".html"))
     if out.resolve() == result.resolve():
         raise ValueError(f"The page would overwrite {result}. Name another file with --out.")
-    click.echo(hs.report(hs.load(result), out))
+    click.echo(hs.report(hs.load(result), out, other=against and hs.load(against)))

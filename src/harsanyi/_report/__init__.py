@@ -12,29 +12,35 @@ from harsanyi._methods.graph import AndOrGraph
 __all__ = ["report"]
 
 
-def report(result: Any, path: str | PathLike[str]) -> Path:
+def report(result: Any, path: str | PathLike[str], *, other: Any = None) -> Path:
     """Write one HTML page that needs no network, and return its path.
 
     Args:
         result: `Concepts` (summarized first if they are many), an `AndOrGraph`, a `Run`, or a
             `bayes.Comparison`.
         path: the file to write.
+        other: with a `Run`, a second model's run over the same inputs, to compare.
     """
     if Path(path).suffix.lower() == ".npz":
         raise ValueError(f"report writes HTML, but {path} names a stored result. Use .html.")
-    write_text(path, _page(result))
+    write_text(path, _page(result, other))
     return Path(path)
 
 
-def _page(result: Any) -> str:
+def _page(result: Any, other: Any) -> str:
+    if other is not None and not (_is_run(result) and _is_run(other)):
+        raise TypeError(
+            f"Only two runs can be compared on a page, but these are a {type(result).__name__} "
+            f"and a {type(other).__name__}."
+        )
     if isinstance(result, Concepts | AndOrGraph):
         from harsanyi._report.concepts_page import concepts_page
 
         return concepts_page(result.summary if isinstance(result, AndOrGraph) else result)
-    if is_instance(result, "harsanyi._workflows.runs", "Run"):
+    if _is_run(result):
         from harsanyi._report.run_page import run_page
 
-        return run_page(result)
+        return run_page(result, other)
     if is_instance(result, "harsanyi.bayes", "Comparison"):
         from harsanyi._report.comparison_page import comparison_page
 
@@ -43,3 +49,7 @@ def _page(result: Any) -> str:
         f"report takes Concepts, an AndOrGraph, a Run or a Comparison, but got a "
         f"{type(result).__name__}. For a game, call explain first."
     )
+
+
+def _is_run(result: object) -> bool:
+    return is_instance(result, "harsanyi._workflows.runs", "Run")

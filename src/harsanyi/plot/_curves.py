@@ -34,7 +34,7 @@ def sparsity(concepts: Concepts | Mapping[str, Concepts], *, ax: Axes | None = N
         ranks = ranks[ranks <= len(strength)]
         lines += ax.plot(ranks, strength[ranks - 1], color=_style.series(i)["color"])
     ax.set(xlabel="concepts, strongest first", ylabel="|effect|", ylim=(0, None))
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     if isinstance(concepts, Mapping):
         _style.legend(ax, lines, list(results))
     return ax
