@@ -1,0 +1,188 @@
+"""What `harsanyi explain` does once its options are checked."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import harsanyi as hs
+from harsanyi._cli._table_options import TableReader, require_columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from harsanyi._cli._rows import RowGames
+
+# The library's messages name Python arguments; these have an option that does the same.
+_ARGUMENT = re.compile(r'\b(output|budget|size|target|n_jobs|groups|grid)=(?:"(\w+)"|(\d+))?')
+_OPTION = {"n_jobs": "jobs", "groups": "group"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """The command's arguments and options."""
+
+    model: str
+    data: str | None
+    row: int | None
+    every: bool
+    text: str | None
+    image: Path | None
+    label: str | None
+    target: str | None
+    true_class: bool
+    output: str | None
+    background: str | None
+    categorical: tuple[str, ...]
+    group: tuple[str, ...]
+    grid: int | None
+    budget: int | None
+    size: int | None
+    r2: float
+    seed: int
+    keep: str
+    out: Path | None
+    html: Path | None
+    as_json: bool
+    jobs: int | None
+    scheduler: str | None
+    trust: bool
+    read: TableReader
+
+
+def explain_one(request: Request) -> None:
+    game = _row_game(request) if request.data else _media_game(request)
+    # The seed of the same row in a run.
+    whole = hs.explain(game, budget=request.budget, seed=request.seed + (request.row or 0))
+    summary = hs.summarize(whole, size=request.size, r2=request.r2)
+    click.echo(summary.to_json().rstrip() if request.as_json else summary)
+    if request.out:
+        hs.save(whole if request.keep == "all" else summary, request.out)
+        click.echo(f"Wrote {request.out}", err=True)
+    if request.html:
+        click.echo(f"Wrote {hs.report(summary, request.html)}", err=True)
+
+
+def explain_all(request: Request) -> None:
+    assert request.out is not None
+    games, frame = _table_games(request)
+    games.try_on(frame)
+    with _cluster(request.scheduler):
+        options = {
+            name: getattr(request, name) for name in ("budget", "seed", "size", "r2", "keep")
+        }
+        run = hs.explain_many(games, frame, out=request.out, n_jobs=request.jobs, **options)
+    click.echo(run.to_json().rstrip() if request.as_json else run)
+    click.echo(f"Wrote {hs.report(run, request.html or request.out / 'report.html')}", err=True)
+    if run.finished < len(run):
+        raise click.ClickException(
+            f"{len(run) - run.finished:,} of {len(run):,} rows failed. The page gives their "
+            "causes, and the same command tries them again."
+        )
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Give any error of the user's model as a message, and name options instead of arguments."""
+    try:
+        yield
+    except (click.ClickException, BrokenPipeError):
+        raise
+    except Exception as error:
+        plain = isinstance(error, ValueError | TypeError | OSError | ImportError | MemoryError)
+        hint = "`harsanyi --traceback explain ...` shows where it arose."
+        text = str(error) if plain else f"{type(error).__name__}: {error}\n{hint}"
+        raise ValueError(_ARGUMENT.sub(_as_option, text)) from error
+
+
+def _as_option(match: re.Match[str]) -> str:
+    return f"--{_OPTION.get(match[1], match[1])} {match[2] or match[3] or ''}".strip()
+
+
+def _row_game(request: Request) -> "hs.Game":
+    games, frame = _table_games(request)
+    if request.row is None or request.row >= len(frame):
+        raise ValueError(f"There is no row {request.row}: they run from 0 to {len(frame) - 1:,}.")
+    game = games(frame.iloc[request.row])
+    games.name_unused(game)
+    return game
+
+
+def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
+    from harsanyi._cli import _rows
+    from harsanyi.files import load_model
+
+    assert request.data is not None
+    model, frame = load_model(request.model, trust=request.trust), request.read(request.data)
+    label = request.label
+    require_columns(frame, [label] if label else [], "--label")
+    frame = _rows.with_categories(model, frame)
+    background = inputs = frame.drop(columns=label or [])
+    if request.background:
+        background = _rows.with_categories(model, request.read(request.background, strict=False))
+        read = [*getattr(model, "feature_names_in_", inputs)]
+        if lacking := [name for name in inputs if name in read and name not in background]:
+            raise ValueError(
+                f"{request.background} lacks the column {lacking[0]!r}. Add it, or --drop it."
+            )
+        background = background[[name for name in inputs if name in background]]
+    elif len(frame) == 1:
+        raise ValueError(
+            f"{request.data} has one row, which would be its own baseline. Give the training "
+            "data, or the row that masked columns should take, with --background FILE."
+        )
+    options = {
+        "groups": _rows.parse_groups(request.group, inputs),
+        "categorical": _rows.parse_columns(request.categorical, inputs, "--categorical"),
+        "output": request.output,
+    }
+    baseline = _rows.baseline_row(background, options)
+    target_column = label if request.true_class else None
+    return _rows.RowGames(model, baseline, request.target, target_column, options), frame
+
+
+def _media_game(request: Request) -> "hs.Game":
+    from harsanyi.files import load_model
+
+    model: Any = request.model
+    if Path(model).is_file() or (":" in model and not Path(model).is_dir()):
+        model = load_model(model, trust=request.trust)
+    target: Any = request.target
+    if not isinstance(model, str) and target is not None:
+        from harsanyi._cli._rows import model_class
+
+        target = model_class(model, target)
+    if request.text is not None:
+        return hs.text(model, request.text, target=target, output=request.output)
+    return hs.image(model, request.image, grid=request.grid, target=target, output=request.output)
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[None]:
+    with ExitStack() as stack:
+        if address is not None:
+            from joblib import parallel_config
+
+            stack.enter_context(_client(address))
+            stack.enter_context(parallel_config("dask", wait_for_workers_timeout=60))
+        yield
+
+
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            '--scheduler needs Dask. In the harsanyi checkout, run: pip install ".[cluster]"'
+        ) from error
+    try:
+        return Client(address)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, "
+            "and give the address that it prints."
+        ) from error

@@ -1,0 +1,125 @@
+"""`harsanyi explain`: one row, one text, one image, or every row of a table."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harsanyi._cli._explaining import Request, explain_all, explain_one, plain_errors
+from harsanyi._cli._table_options import table_options
+
+_COUNT = click.IntRange(min=1)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command(short_help="Explain a row, a text, an image or a whole table.")
+@click.argument("model")
+@click.argument("data", required=False)
+@click.option("--row", type=click.IntRange(min=0), metavar="N", help="This row of DATA, from 0.")
+@click.option("--all", "every", is_flag=True, help="Every row of DATA, into the folder --out.")
+@click.option("--text", help="This text, in place of DATA.")
+@click.option("--image", type=_FILE, help="This image, in place of DATA.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of a table.")
+@click.option("--html", type=_FILE, help="Write a page. With --all it is OUT/report.html.")
+@click.option(
+    "--out", type=click.Path(path_type=Path), help="Save the result: an .npz, or a run's folder."
+)
+@click.option("--label", metavar="COLUMN", help="The column of true labels, which is set aside.")
+@click.option("--target", metavar="CLASS", help="The class to explain; by default, the predicted.")
+@click.option("--true-class", is_flag=True, help="Explain the class that --label gives each row.")
+@click.option(
+    "--output",
+    type=click.Choice(["logits", "probabilities", "value"]),
+    help="What the model returns, where its kind does not say.",
+)
+@click.option("--background", metavar="FILE", help="The table for the baseline; by default, DATA.")
+@click.option(
+    "--categorical", metavar="COLUMN", multiple=True, help="Its numbers are codes. Repeatable."
+)
+@click.option(
+    "--group", metavar="NAME=A,B", multiple=True, help="Join columns as one variable. Repeatable."
+)
+@click.option("--grid", type=_COUNT, metavar="N", help="Patches along each side of an image.")
+@click.option("--budget", type=_COUNT, metavar="N", help="The most model calls for one input.")
+@click.option("--size", type=_COUNT, metavar="N", help="The number of concepts in a summary.")
+@click.option(
+    "--r2",
+    type=click.FloatRange(0, 1, min_open=True),
+    default=0.95,
+    show_default=True,
+    help="Without --size, the faithfulness to reach.",
+)
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="For estimates.")
+@click.option(
+    "--keep",
+    type=click.Choice(["summary", "all"]),
+    default="summary",
+    help="What --out stores: the summary (the default), or all concepts.",
+)
+@click.option("--jobs", type=_COUNT, metavar="N", help="Processes; by default, one a core.")
+@click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
+@click.option("--trust", is_flag=True, help="Load a pickled model, which can run any code.")
+@table_options
+def explain(**arguments: Any) -> None:
+    """Show the concepts behind a model's output.
+
+    \b
+      harsanyi explain model.onnx data.csv --label income --row 0
+      harsanyi explain model.py:predict data.csv --all --out run
+      harsanyi explain distilbert/distilgpt2 --text "The capital of France is"
+      harsanyi explain microsoft/resnet-50 --image cat.jpg --html cat.html
+
+    MODEL is file.py:name or module:name; an ONNX, skops, LightGBM, XGBoost or safetensors file;
+    or, for a text or an image, a Hugging Face name or folder. DATA is a CSV, TSV, XLSX or Parquet
+    file. A run with --all can be stopped at any time: the same command resumes it.
+    """
+    request = Request(**arguments)
+    _check_choice(request)
+    _check_options(request)
+    _check_outputs(request)
+    with plain_errors():
+        (explain_all if request.every else explain_one)(request)
+
+
+def _check_choice(request: Request) -> None:
+    given = (request.row is not None, request.every, request.text is not None, bool(request.image))
+    if sum(given) != 1:
+        raise click.UsageError("Say what to explain with one of --row, --all, --text or --image.")
+    if any(given[:2]) != bool(request.data):
+        raise click.UsageError("--row and --all need the table DATA; --text and --image take none.")
+    if request.every and not request.out:
+        raise click.UsageError("--all needs a folder for its results: --out DIR.")
+
+
+def _check_options(request: Request) -> None:
+    needs = {
+        ("label", "background", "categorical", "group"): (request.data, "the table DATA"),
+        ("jobs", "scheduler"): (request.every, "--all"),
+        ("grid",): (request.image, "--image"),
+        ("true_class",): (request.label, "--label"),
+    }
+    for names, (met, what) in needs.items():
+        for name in names:
+            if getattr(request, name) and not met:
+                raise click.UsageError(f"--{name.replace('_', '-')} needs {what}.")
+    if request.true_class and request.target is not None:
+        raise click.UsageError("Give --target or --true-class, not both.")
+    if request.scheduler and request.jobs:
+        raise click.UsageError("With --scheduler, the cluster sets the number of --jobs.")
+
+
+def _check_outputs(request: Request) -> None:
+    """Fail before the work, and never write over an input."""
+    model = request.model.rpartition(":")[0]
+    sources = (request.model, model, request.data, request.background, request.image)
+    taken = {Path(source).resolve() for source in sources if source}
+    for path in filter(None, (request.out, request.html)):
+        if path.resolve() in taken:
+            raise click.UsageError(f"{path} is in use by this command. Name another file to write.")
+        taken.add(path.resolve())
+    out = None if request.every else request.out
+    if out and (out.is_dir() or out.suffix.lower() in (".csv", ".json", ".html")):
+        raise click.UsageError(
+            f"--out names the .npz file for one result, but is {out}. For other forms, use "
+            "--json or --html."
+        )

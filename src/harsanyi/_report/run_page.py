@@ -1,0 +1,93 @@
+"""The page of a run: which concepts a model relies on across a data set."""
+
+from typing import Any
+
+import pandas as pd
+
+from harsanyi import plot
+from harsanyi._core import wording
+from harsanyi._core.subject import Scalar
+from harsanyi._report.page import figure, render
+from harsanyi._workflows.runs import Run, _display, _pairs, _views
+from harsanyi.plot import _runs
+
+_TARGETS = 4
+_CONCEPTS = 15
+_SCATTERS = 4
+_FAILURES = 20
+_COVERED = 0.8
+
+
+def run_page(run: Run, other: Run | None = None) -> str:
+    """With `other`, a second model's run on the same rows, the page also compares the two."""
+    failures = run.failures
+    values: dict[str, Any] = {
+        "run": run,
+        "status": _display.status(run),
+        "failures": [(row, wording.printable(failures[row])) for row in [*failures][:_FAILURES]],
+        "failed": len(failures),
+    }
+    if not run.finished:
+        return render("run.html", **values)
+    tally, targets = run._tally, _display.targets(run)
+    return render(
+        "run.html",
+        **values,
+        rows=tally.rows,
+        facts=dict(_display.facts(run)),
+        cautions=_display.cautions(run),
+        sections=[_section(run, *target) for target in targets[:_TARGETS]],
+        rarer=targets[_TARGETS:],
+        covered=_COVERED,
+        coverage=figure(lambda ax: _runs.coverage(run, ax=ax)),
+        orders=None
+        if tally.orders is None
+        else figure(lambda ax: plot.orders(tally.orders, ax=ax)),
+        worst=[_row(run, row) for row in run.worst().index],
+        versus=None if other is None else _versus(run, other),
+    )
+
+
+def _section(run: Run, target: Scalar, count: int) -> dict[str, Any]:
+    concepts, output = _views.of_target(run._tally.concepts, target), _display.output(run, target)
+    top = concepts.head(_CONCEPTS)
+    up = (top["strength"] + top["effect"] * top["share"]) / 2
+    widths = pd.concat([up, top["strength"] - up], axis=1).clip(lower=0) / top["strength"].max()
+    return {
+        "output": output,
+        "count": count,
+        "concepts": len(concepts),
+        "enough": int((_views.coverage(concepts)["covered"] < _COVERED).sum()) + 1,
+        "table": list(zip(_display.cells(top)[1:], widths.to_numpy().tolist(), strict=True)),
+        "scatters": _scatters(run, target, concepts, output),
+    }
+
+
+def _scatters(run: Run, target: Scalar, concepts: pd.DataFrame, output: str) -> list[Any]:
+    """Of the strongest single variables and the strongest pairs, which a plot can show whole."""
+    if not run._tally.subject.values:
+        return []
+    parts = [concepts[concepts["order"] == order].head(_SCATTERS // 2) for order in (1, 2)]
+    frames = _views.effects(_runs.sample(run, target), list(pd.concat(parts)["concept"]))
+    return [figure(lambda ax, f=frame: _runs.scatter(f, output, ax)) for frame in frames]  # type: ignore[misc]
+
+
+def _row(run: Run, row: int) -> dict[str, Any]:
+    summary = run._explained(row).summary
+    labels = wording.variable_labels(summary)
+    strongest = [wording.concept_label(summary._members(i), labels) for i in summary._strongest(1)]
+    return {"row": row, "summary": summary, "strongest": "".join(strongest)}
+
+
+def _versus(run: Run, other: Run) -> dict[str, Any]:
+    concepts, rows = _pairs.compare(run, other)
+    plots = [
+        figure(lambda ax, t=target: _runs.paired(run, other, concepts, t, 12, ax), (5.2, 4.2))  # type: ignore[misc]
+        for target in list(dict.fromkeys(concepts["target"]))[:_TARGETS]
+    ]
+    names = _runs.names(run, other)
+    profiles = {name: each._tally.orders for name, each in zip(names, (run, other), strict=True)}
+    if all(profile is not None for profile in profiles.values()):
+        plots.append(figure(lambda ax: plot.orders(profiles, ax=ax)))
+    similar = rows["jaccard"].dropna()
+    return {"names": names, "plots": plots, "similar": similar, "apart": len(rows) - len(similar)}

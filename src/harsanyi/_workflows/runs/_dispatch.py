@@ -1,0 +1,178 @@
+"""Rows are cut into tasks for joblib, which decides where they run."""
+
+import os
+import uuid
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from joblib import Parallel, delayed
+from joblib.parallel import LokyBackend, get_active_backend
+
+from harsanyi._core.lattice import Array
+from harsanyi._workflows.runs._data import Data
+from harsanyi._workflows.runs._shards import Failure, Manifest, encode
+from harsanyi._workflows.runs._worker import MakeGame, Outcome, Task, work, work_remotely
+
+_SECONDS = 2.0  # of work in one task, which becomes one shard
+_MOST_ROWS = 1000
+_MOST_DEATHS = 3  # in a row, each of a worker that was alone with one row
+_DIED = Failure("a worker that died, perhaps for lack of memory or from a crash in the model")
+
+
+class _Queue:
+    """Rows that wait, in tasks sized by the pace so far. It is read from joblib's threads."""
+
+    def __init__(self, rows: Array, workers: int, most: int = _MOST_ROWS) -> None:
+        self._rows, self._returned = rows, deque[list[int]]()
+        self._workers, self._most, self._size = workers, most, 1
+        self.sent: dict[int, list[int]] = {}
+        self.halted = False
+
+    def __bool__(self) -> bool:
+        return bool(len(self._rows) or self._returned)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        while self and not self.halted:
+            if self._returned:
+                rows = self._returned.popleft()
+            else:
+                # Tasks shrink towards the end, so that the workers finish together.
+                size = max(1, min(self._size, len(self._rows) // (3 * self._workers)))
+                rows, self._rows = self._rows[:size].tolist(), self._rows[size:]
+            self.sent[rows[0]] = rows
+            yield rows
+
+    def finish(self, outcome: Outcome) -> None:
+        del self.sent[outcome.rows[0]]
+        count, left = len(outcome.rows), outcome.left
+        self._returned.extend(left[i : i + count] for i in range(0, len(left), count))
+        wanted = int(count * _SECONDS / max(outcome.seconds, 1e-6))
+        self._size = max(1, min(wanted, 16 * count, self._most))
+
+    def lost(self) -> list[int]:
+        """The rows that were sent and never came back."""
+        rows = [row for rows in self.sent.values() for row in rows]
+        self.sent, self.halted = {}, False
+        return rows
+
+
+def outcomes(
+    make_game: MakeGame, data: Data, manifest: Manifest, rows: Array, n_jobs: int | None
+) -> Iterator[Outcome]:
+    """The shards of `rows`, as they finish."""
+    backend, configured = get_active_backend()
+    n_jobs = n_jobs or configured or -1
+    on_cluster = hasattr(backend, "client") and n_jobs != 1
+    workers = 1 if n_jobs == 1 else backend.effective_n_jobs(n_jobs)
+    if on_cluster or min(workers, len(rows)) > 1:
+        yield from _Pool(make_game, data, manifest, backend, workers).explain(rows)
+        return
+    queue = _Queue(rows, 1)
+    for part in queue:
+        outcome = work(make_game, Task(manifest, part), data.take(part))
+        queue.finish(outcome)
+        yield outcome
+
+
+class _Pool:
+    def __init__(
+        self, make_game: MakeGame, data: Data, manifest: Manifest, backend: Any, workers: int
+    ) -> None:
+        self._data, self._manifest, self._backend, self._workers = data, manifest, backend, workers
+        # An array, because joblib maps one into local workers' memory, and Dask scatters it.
+        self._parcel = np.frombuffer(_pickled(make_game, "make_game"), np.uint8)
+        self._token, self._deaths = uuid.uuid4().hex, 0
+
+    def explain(self, rows: Array, losses: int = 0) -> Iterator[Outcome]:
+        """Rows that were lost with a worker go again, one a task, and then each on its own."""
+        queue = _Queue(rows, self._workers, 1 if losses else _MOST_ROWS)
+        while queue:
+            for outcome in self._until_a_loss(queue):
+                self._deaths = 0
+                yield outcome
+            lost = np.array(queue.lost(), dtype=np.int64)
+            if losses == 0:
+                yield from self.explain(lost, 1)
+            elif losses == 1:
+                for position in range(len(lost)):
+                    yield from self.explain(lost[position : position + 1], 2)
+            elif len(lost):
+                yield self._death(int(lost[0]))
+
+    def _until_a_loss(self, queue: _Queue) -> Iterator[Outcome]:
+        driver = os.getpid() if isinstance(self._backend, LokyBackend) else -1
+        calls = (
+            delayed(work_remotely)(
+                *(self._parcel, self._token, Task(self._manifest, rows)),
+                *(_pickled(self._data.take(rows), "An input"), driver),
+            )
+            for rows in queue
+        )
+        on_cluster = hasattr(self._backend, "client")
+        backend = _watched(self._backend, queue) if on_cluster else self._backend
+        options = {"batch_size": 1, "max_nbytes": 0, "return_as": "generator_unordered"}
+        finished = Parallel(self._workers, backend=backend, **options)(calls)
+        try:
+            for outcome in filter(None, finished):
+                queue.finish(outcome)
+                yield outcome
+        except BrokenExecutor:
+            return
+        finally:
+            with warnings.catch_warnings(action="ignore"):  # that tasks are being cancelled
+                finished.close()
+
+    def _death(self, row: int) -> Outcome:
+        self._deaths += 1
+        if self._deaths > _MOST_DEATHS:
+            raise ChildProcessError(
+                f"Workers died on {self._deaths} rows in turn, the last being row {row}. Finished "
+                "rows are kept. If memory is short, use fewer workers; n_jobs=1 works in this "
+                "process, where a crash shows its cause."
+            )
+        return Outcome(encode(self._manifest, {row: _DIED}), [row], [], 0.0, [])
+
+
+def _pickled(value: object, what: str) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:
+        raise TypeError(
+            f"{what} cannot be sent to workers ({type(error).__name__}: {error}). Pass n_jobs=1 "
+            "to work in this process."
+        ) from error
+
+
+def _watched(backend: Any, queue: _Queue) -> Any:
+    """joblib's Dask back end, made to give None for a task that the cluster gave up.
+
+    Unchanged, it waits for such a task for ever, and it does not use a cluster of one core.
+    """
+
+    class Watched(type(backend)):  # type: ignore[misc]
+        def effective_n_jobs(self, n_jobs: int) -> int:
+            return max(2, int(super().effective_n_jobs(n_jobs)))
+
+        def submit(self, func: Any, callback: Callable[[Any], None]) -> Any:
+            def report(result: object) -> None:
+                lost = isinstance(result, BaseException)
+                queue.halted |= lost
+                callback([None] if lost else result)
+
+            future: Future[Any] = super().submit(func, report)
+            future.add_done_callback(lambda done: done.exception() and report(done.exception()))
+            return future
+
+    if backend.client.status != "running":
+        raise ConnectionError(
+            "The connection to the Dask scheduler was lost. Finished rows are kept: run again "
+            "once the cluster is back."
+        )
+    watched = object.__new__(Watched)
+    vars(watched).update(vars(backend))
+    return watched

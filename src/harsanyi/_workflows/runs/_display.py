@@ -1,0 +1,117 @@
+"""A run in words, for terminals and pages, and as JSON for programs."""
+
+import json
+import textwrap
+from collections import Counter
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from harsanyi._core import wording
+from harsanyi._core.export import strict
+from harsanyi._core.subject import Scalar
+from harsanyi._core.wording import counted, printable
+from harsanyi._workflows.runs._views import of_target
+
+if TYPE_CHECKING:
+    from harsanyi._workflows.runs._run import Run
+
+_TARGETS, _CONCEPTS = 3, 8  # printed
+
+
+def status(run: "Run") -> str:
+    failures = run.failures
+    parts = [f"{run.finished:,} of {counted(len(run), 'row')} explained"]
+    parts += [f"{len(failures):,} failed"] * bool(failures)
+    if waiting := len(run) - run.finished - len(failures):
+        parts.append(f"{waiting:,} not done yet")
+    return ", ".join(parts) + "."
+
+
+def targets(run: "Run") -> list[tuple[Scalar, int]]:
+    """Each target with its number of rows, the commonest first."""
+    return Counter(run._tally.rows["target"]).most_common()
+
+
+def output(run: "Run", target: Scalar) -> str:
+    return printable(replace(run._tally.subject, target=target).output)
+
+
+def label(concept: tuple[str, ...]) -> str:
+    return printable(" & ".join(concept))
+
+
+def facts(run: "Run") -> list[tuple[str, str]]:
+    tally = run._tally
+    sizes, r2 = tally.rows["concepts"], tally.rows["r2"]
+    pairs = [
+        ("baseline", tally.subject.baseline),
+        ("summaries", f"median {sizes.median():g} concepts ({sizes.min()} to {sizes.max()})"),
+        ("R²", f"median {wording.r2_text(r2.median())}, lowest {wording.r2_text(r2.min())}"),
+        ("estimated", f"{counted(tally.estimated, 'row')}, from samples of masks"),
+    ]
+    return [(name, printable(text)) for name, text in pairs[: 3 + bool(tally.estimated)] if text]
+
+
+def cautions(run: "Run") -> list[str]:
+    notes = run._tally.notes
+    return [printable(f"On {counted(count, 'row')}, for example: {note}") for note, count in notes]
+
+
+def cells(concepts: pd.DataFrame) -> list[list[str]]:
+    """A header and rows of text for part of `Run.concepts`, the concept last."""
+    signed = wording.signed_format(concepts["effect"])
+    rows = [
+        [
+            *(signed(row["strength"]).removeprefix("+"), share(row["share"])),
+            *(signed(row["effect"]), share(row["consistency"]), label(row["concept"])),
+        ]
+        for row in concepts.to_dict("records")
+    ]
+    return [["strength", "in rows", "mean effect", "same sign", "concept"], *rows]
+
+
+def share(fraction: float) -> str:
+    """A percentage, where 0% and 100% are kept for none and all."""
+    return "<1%" if 0 < fraction < 0.01 else ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
+
+
+def as_text(run: "Run") -> str:
+    lines = [status(run)]
+    if run.finished:
+        lines += [f"  {name + ':':<12}{text}" for name, text in facts(run)]
+        found, concepts = targets(run), run.concepts(top=_CONCEPTS)
+        for target, count in found[:_TARGETS]:
+            table = cells(of_target(concepts, target))
+            widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
+            lines += ["", f"Strongest concepts in {output(run, target)} ({counted(count, 'row')}):"]
+            lines += ["  ".join(["", *map(str.rjust, row, widths), row[-1]]) for row in table]
+        if len(found) > _TARGETS:
+            lines += ["", f"Not shown: {counted(len(found) - _TARGETS, 'rarer target')}."]
+        lines += [f"\n{textwrap.fill(caution, 100)}" for caution in cautions(run)]
+    for row, cause in list(run.failures.items())[:3]:
+        lines += ["", textwrap.shorten(printable(f"Row {row} failed with {cause}"), 300)]
+    return "\n".join(lines)
+
+
+def as_json(run: "Run", top: int) -> str:
+    document = {
+        "rows": len(run),
+        "finished": run.finished,
+        "settings": asdict(run._manifest.settings),
+        "failures": [{"row": row, "cause": cause} for row, cause in run.failures.items()],
+    }
+    if run.finished:
+        tally = run._tally
+        orders = [] if tally.orders is None else tally.orders.reset_index().to_dict("records")
+        document |= {
+            "unit": tally.subject.unit,
+            "baseline": tally.subject.baseline,
+            "notes": cautions(run),
+            "targets": [{"target": target, "rows": count} for target, count in targets(run)],
+            "concepts": run.concepts(top=top).to_dict("records"),
+            "by_order": orders,
+            "worst": run.worst().reset_index().to_dict("records"),
+        }
+    return json.dumps(strict(document), indent=2, ensure_ascii=False) + "\n"

@@ -1,0 +1,165 @@
+"""`explain_many`: every input of a data set, into a folder that can be resumed."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harsanyi._core import checks
+from harsanyi._core.feedback import notify, progress, warn
+from harsanyi._core.game import Game
+from harsanyi._core.wording import counted, printable
+from harsanyi._workflows.runs import _folder
+from harsanyi._workflows.runs._data import Data
+from harsanyi._workflows.runs._dispatch import outcomes
+from harsanyi._workflows.runs._run import Run
+from harsanyi._workflows.runs._shards import Manifest, Settings
+from harsanyi._workflows.runs._worker import MakeGame, Outcome, game_of, single_threaded
+
+_PROBES = 5  # rows evaluated again before a run is resumed
+_SETTLED = 3.0  # seconds
+_WARNINGS = 5  # kinds passed on from the workers
+_ELSEWHERE = "Use another folder, or delete this one to start again."
+
+
+def explain_many(
+    make_game: Callable[[Any], Game],
+    inputs: Any,
+    *,
+    out: str | PathLike[str],
+    budget: int | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    size: int | None = None,
+    r2: float = 0.95,
+    keep: str = "summary",
+) -> Run:
+    """Explain and summarise every input, and keep the results in a folder.
+
+    Finished rows are written every few seconds. The same call again does only the rows that are
+    missing or failed, and refuses other inputs, settings or another model. A row that fails is
+    recorded with its cause, and the others go on.
+
+    Args:
+        make_game: makes the game of one input, as in
+            `lambda row: tabular(model, row, background=X)`.
+        inputs: a DataFrame, whose rows come as Series, an array, or a list of texts, images or
+            anything else.
+        out: the run's folder.
+        budget: the most masks for each input, as in `explain`.
+        seed: row i is explained with `seed + i`, whichever worker takes it.
+        n_jobs: the number of processes, each with one thread; by default one a core. 1 works in
+            this process. `joblib.parallel_config(backend="dask")` uses a cluster instead.
+        size: the number of concepts in each summary, as in `summarize`.
+        r2: without `size`, the R² that each summary should reach.
+        keep: "summary" stores each row's summary with its strength by order. "all" also stores
+            the whole result of `explain`, which is 2^n numbers a row.
+    """
+    if not callable(make_game) or isinstance(make_game, Game):
+        raise TypeError(
+            f"make_game must be a function from one input to its game, but is a "
+            f"{type(make_game).__name__}. Try lambda row: tabular(model, row, background=X)."
+        )
+    if checks.positive_number("r2", r2) > 1:
+        raise ValueError(f"r2 must be at most 1, but is {r2}. For 95%, pass 0.95.")
+    settings = Settings(
+        None if budget is None else checks.whole_number("budget", budget),
+        checks.whole_number("seed", seed, 0),
+        None if size is None else checks.whole_number("size", size),
+        float(r2),
+        checks.one_of("keep", keep, ("summary", "all")),
+    )
+    if n_jobs is not None and n_jobs != -1:
+        checks.whole_number("n_jobs", n_jobs)
+    data, folder = Data(inputs), Path(out).expanduser().resolve()
+    manifest = Manifest(data.count, data.digest(), settings)
+    with _folder.writing(folder):
+        rows = _rows_to_do(folder, manifest, make_game, data)
+        if len(rows):
+            with closing(outcomes(make_game, data, manifest, rows, n_jobs)) as finished:
+                _store(folder, finished, len(rows))
+    run = Run(folder, manifest)
+    if failed := run.failures:
+        row, cause = next(iter(failed.items()))
+        warn(printable(f"{len(failed):,} of {len(run):,} rows failed, first row {row}: {cause}"))
+    return run
+
+
+def _rows_to_do(folder: Path, manifest: Manifest, make_game: MakeGame, data: Data) -> Any:
+    """Check that the folder holds this very run, and make it ready for the rest."""
+    stored = _folder.read_manifest(folder) or manifest
+    index = _folder.scan(folder, stored)
+    if index.done.any():
+        _check_manifest(folder, stored, manifest)
+        _check_model(folder, index.probed, make_game, data)
+        notify(f"{index.done.sum():,} of {counted(data.count, 'row')} are done already.")
+    if index.damaged:
+        notify(f"Set aside {counted(len(index.damaged), 'damaged shard')}, to explain again.")
+    for path in index.damaged:
+        path.replace(path.with_suffix(".damaged"))
+    for position in set(range(len(index.shards))) - set(np.unique(index.place[index.done])):
+        index.shards[position].unlink()  # it holds only failures, which are tried again
+    _folder.write_manifest(folder, manifest)
+    return np.flatnonzero(~index.done) if index.done.any() else np.arange(data.count)
+
+
+def _check_manifest(folder: Path, stored: Manifest, wanted: Manifest) -> None:
+    if stored.data != wanted.data:
+        same_size = stored.rows == wanted.rows
+        how = "their values or order" if same_size else f"{stored.rows:,} rows, not {wanted.rows:,}"
+        raise ValueError(f"{folder} holds a run of different data ({how}). {_ELSEWHERE}")
+    for name, value in asdict(stored.settings).items():
+        if (given := getattr(wanted.settings, name)) != value:
+            raise ValueError(
+                f"{folder} holds a run with different settings: its {name} is {value!r}, and this "
+                f"one's is {given!r}. {_ELSEWHERE}"
+            )
+
+
+def _check_model(folder: Path, probed: list[Path], make_game: MakeGame, data: Data) -> None:
+    spread = np.unique(np.linspace(0, len(probed) - 1, min(_PROBES, len(probed))).astype(int))
+    with single_threaded():
+        for header in (_folder.checked_header(probed[position]) for position in spread):
+            probe = header.probe if header else None
+            if probe and (difference := probe.difference(game_of(make_game, data[probe.row]))):
+                raise ValueError(
+                    f"{folder} holds a run of a different model, baseline or target: "
+                    f"{difference}. {_ELSEWHERE}"
+                )
+
+
+def _store(folder: Path, finished: Iterator[Outcome], total: int) -> None:
+    warned: dict[str, str] = {}
+    # The pace is taken over a few seconds, and only once the workers have started.
+    total -= _write(folder, next(finished), warned)
+    start, unreported = time.monotonic(), 0
+    with progress(total, "Left to explain", "rows") as advance:
+        for outcome in finished:
+            unreported += _write(folder, outcome, warned)
+            if time.monotonic() - start > _SETTLED:
+                advance(unreported)
+                unreported = 0
+    for message in warned.values():
+        warn(f"On one or more rows: {message}")
+
+
+def _write(folder: Path, outcome: Outcome, warned: dict[str, str]) -> int:
+    """Store a shard, note one of each kind of its warnings, and return its number of rows."""
+    try:
+        _folder.write_shard(folder, outcome.rows[0], outcome.shard)
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            f"Cannot write to {folder}: {error.strerror}. The rows written so far are kept; "
+            "once that is put right, run again to go on.",
+        ) from error
+    for message in outcome.warnings:
+        if len(warned) < _WARNINGS:
+            warned.setdefault(re.sub(r"[-\d.]+", "", message), message)
+    return len(outcome.rows)

@@ -1,0 +1,192 @@
+"""Tables across the rows of a run, each from one pass that keeps no row's concepts."""
+
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harsanyi._core import checks
+from harsanyi._core.concepts import Concepts
+from harsanyi._core.lattice import Floats
+from harsanyi._core.subject import Scalar, Subject
+from harsanyi._methods import rounding
+
+Summaries = Iterable[tuple[int, Concepts]]
+Key = tuple[Scalar, frozenset[str]]  # a target, and a concept in any order
+
+_ROW_COLUMNS = ("row", "prediction", "masked_output", "concepts", "r2")
+_MOST_NOTES = 20
+
+
+@dataclass(frozen=True)
+class Tally:
+    rows: pd.DataFrame
+    concepts: pd.DataFrame
+    orders: pd.DataFrame | None
+    subject: Subject  # of the first row
+    estimated: int  # rows
+    notes: list[tuple[str, int]]  # an example of each kind, and the number of rows with one
+
+
+class Recurrence:
+    """Sums over rows, for each target and concept."""
+
+    def __init__(self) -> None:
+        self._rows: Counter[Scalar] = Counter()
+        self._sums: dict[Key, list[Any]] = {}
+
+    def add(self, summary: Concepts) -> None:
+        self._rows[summary.target] += 1
+        for concept, effect in summary:
+            sums = self._sums.setdefault(
+                (summary.target, frozenset(concept)), [concept, 0, 0, 0, 0]
+            )
+            sums[1] += 1
+            sums[2] += effect > 0
+            sums[3] += effect
+            sums[4] += abs(effect)
+
+    def frame(self) -> pd.DataFrame:
+        """The commonest target first, and within a target the strongest concept."""
+        rank = {target: i for i, (target, _) in enumerate(self._rows.most_common())}
+        entries = sorted(self._sums.items(), key=lambda item: (rank[item[0][0]], -item[1][4]))
+        targets, concepts = [key[0] for key, _ in entries], [sums[0] for _, sums in entries]
+        count, positive, total, size = np.array([sums[1:] for _, sums in entries]).reshape(-1, 4).T
+        among = np.array([self._rows[target] for target in targets])
+        return pd.DataFrame(
+            {
+                "target": pd.Series(targets, dtype=object),
+                "concept": pd.Series(concepts, dtype=object),
+                "order": np.array([len(concept) for concept in concepts], dtype=np.int64),
+                "rows": count.astype(np.int64),
+                "share": count / among,
+                "strength": size / among,
+                "effect": total / count,
+                "consistency": np.maximum(positive, count - positive) / count,
+            }
+        )
+
+
+class _Moments:
+    """Welford's mean and standard error by order, of vectors that may differ in length."""
+
+    def __init__(self) -> None:
+        self._state = np.zeros((3, 0))
+
+    def add(self, values: Floats) -> None:
+        if (extra := len(values) - self._state.shape[1]) > 0:
+            self._state = np.pad(self._state, ((0, 0), (0, extra)))
+        count, mean, squares = self._state[:, : len(values)]
+        known = ~np.isnan(values)
+        step = np.where(known, values - mean, 0.0)
+        count += known
+        mean += step / np.maximum(count, 1)
+        squares += step**2 * (1 - 1 / np.maximum(count, 1))
+
+    def result(self) -> tuple[pd.Series, pd.Series, pd.Series]:
+        count, mean, squares = (pd.Series(part) for part in self._state)
+        error = (squares / (count * (count - 1))) ** 0.5
+        return count.astype(np.int64), mean.where(count > 0), error
+
+
+def tally(summaries: Summaries) -> Tally:
+    recurrence, numbers, targets = Recurrence(), array("d"), []
+    moments: dict[str, _Moments] = {}
+    notes: dict[str, tuple[str, int]] = {}
+    shared: dict[Scalar, Scalar] = {}
+    subject, estimated = None, 0
+    for row, summary in summaries:
+        subject = subject or summary._subject
+        if summary.unit != subject.unit:
+            raise ValueError(
+                f"Row {row} is in {summary.unit} and earlier rows are in {subject.unit}; effects "
+                "in different units cannot be pooled."
+            )
+        recurrence.add(summary)
+        numbers.extend((row, summary.prediction, summary[()], len(summary), summary.r2))
+        targets.append(shared.setdefault(summary.target, summary.target))
+        estimated += summary.kind == "estimated"
+        for name, values in _profile(summary).items():
+            moments.setdefault(name, _Moments()).add(values)
+        for note in summary.notes:
+            if (kind := re.sub(r"[-\d.]+", "", note)) in notes or len(notes) < _MOST_NOTES:
+                example, count = notes.get(kind, (note, 0))
+                notes[kind] = (example, count + 1)
+    assert subject is not None
+    rows = pd.DataFrame(np.reshape(numbers, (-1, len(_ROW_COLUMNS))), columns=_ROW_COLUMNS)
+    rows.insert(0, "target", pd.Series(targets, dtype=object))
+    rows = rows.astype({"row": np.int64, "concepts": np.int64}).set_index("row")
+    return Tally(rows, recurrence.frame(), _orders(moments), subject, estimated, [*notes.values()])
+
+
+def _profile(summary: Concepts) -> dict[str, Floats]:
+    if (profile := summary._evidence.profile) is None:
+        return {}
+    columns = vars(profile) | {"floor": rounding.floor(summary), "noise": summary._evidence.noise}
+    return {name: values for name, values in columns.items() if values is not None}
+
+
+def _orders(moments: dict[str, _Moments]) -> pd.DataFrame | None:
+    if not moments:
+        return None
+    columns = {}
+    for name, moment in moments.items():
+        _, columns[name], error = moment.result()
+        if name not in ("floor", "noise"):
+            columns[f"{name}_se"] = error
+    frame = pd.DataFrame(columns | {"rows": moments["strength"].result()[0]})
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="order"))
+
+
+def of_target(frame: pd.DataFrame, target: Scalar) -> pd.DataFrame:
+    return frame[np.array([own == target for own in frame["target"]], dtype=bool)]
+
+
+def strongest(concepts: pd.DataFrame, target: Scalar, top: int | None) -> pd.DataFrame:
+    if target is not None:
+        if target not in (targets := list(dict.fromkeys(concepts["target"]))):
+            raise ValueError(f"target is {target!r}, but this run has {checks.listing(targets)}.")
+        concepts = of_target(concepts, target)
+    if top is not None:
+        groups = concepts.groupby(_codes(concepts), sort=False)
+        concepts = groups.head(checks.whole_number("top", top))
+    return concepts.reset_index(drop=True)
+
+
+def coverage(concepts: pd.DataFrame) -> pd.DataFrame:
+    groups = concepts["strength"].groupby(_codes(concepts), sort=False)
+    covered = groups.cumsum() / groups.transform("sum")
+    columns = {"concepts": groups.cumcount() + 1, "covered": covered.clip(upper=1.0)}
+    return pd.DataFrame({"target": concepts["target"], **columns})
+
+
+def _codes(frame: pd.DataFrame) -> Any:
+    """Targets as integers, since grouping would drop the target None."""
+    return pd.factorize(frame["target"], use_na_sentinel=False)[0]
+
+
+def effects(summaries: Summaries, concepts: list[Any]) -> list[pd.DataFrame]:
+    """A frame for each concept, without the rows that lack one of its variables."""
+    found: list[list[dict[str, Any]]] = [[] for _ in concepts]
+    unknown: LookupError | None = None
+    for row, summary in summaries:
+        for concept, entries in zip(concepts, found, strict=True):
+            try:
+                members = checks.positions_of(concept, summary.names)
+            except LookupError as error:
+                unknown = unknown or error
+                continue
+            entry = {"row": row, "target": summary.target}
+            entry |= {"effect": summary[members], "kept": members in summary}
+            values = summary._subject.values
+            for name, value in ((summary.names[i], values[i]) for i in members if values):
+                entry[f"{name} (value)" if name in entry else name] = value
+            entries.append(entry)
+    if unknown and not all(found):
+        raise unknown
+    return [pd.DataFrame(entries).set_index("row") for entries in found]
