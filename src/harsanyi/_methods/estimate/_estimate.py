@@ -22,7 +22,8 @@ class _Fit:
     sets: list[Positions]  # without the empty one
     effects: Floats  # (draws, sets)
     se: Floats
-    loss: float = 0.0  # mean squared distance from the cross-validated predictor,
+    errors: Floats  # held out, on the uniform masks
+    loss: float = 0.0  # mean squared error to add to the held-out one,
     nearly_full_loss: float = 0.0  # on uniform and on nearly full masks
 
 
@@ -36,15 +37,14 @@ def estimate(game: Game, budget: int, seed: int, earlier: Measured | None = None
 
     with progress(folds + 1, "Fitting concepts", "steps") as advance:
         teacher, errors = _teacher.cross_validate(masks, gains, uniform, advance)
-        error = float(np.mean(errors[uniform] ** 2))
         if isinstance(teacher, _teacher.Few):
-            noise = max(error, float(np.mean(errors**2)))
+            noise = float(max(np.mean(errors[uniform] ** 2), np.mean(errors**2)))
             se = np.sqrt(_trust.beyond_rounding(noise) * teacher.spread)
-            fit = _Fit(teacher.sets, teacher.effects, se)
+            fit = _Fit(teacher.sets, teacher.effects, se, errors[uniform])
         else:
-            fit = _read_out(teacher, gains[:, :2], masks.shape, error, seed)
+            fit = _read_out(teacher, gains[:, :2], masks[uniform], errors[uniform], seed)
 
-    r2, low, high = _trust.r2_interval(errors[uniform], mean[uniform], fit.loss, folds)
+    r2, low, high = _trust.r2_interval(fit.errors, mean[uniform], fit.loss, folds)
     near = _design.is_nearly_full(masks)
     measured = Measured(masks, values, uniform, low, high)
     measured = _trust.with_nearly_full(
@@ -90,17 +90,28 @@ def _measure(
 
 
 def _read_out(
-    teacher: _teacher.Blend, ends: Floats, shape: tuple[int, ...], error: float, seed: int
+    teacher: _teacher.Blend, ends: Floats, masks: Masks, errors: Floats, seed: int
 ) -> _Fit:
-    """The teacher as concepts, with what that costs in faithfulness."""
-    (calls, n), rng = shape, np.random.default_rng([seed, 3])
-    size = n + min(calls, _MAX_CONCEPTS)
-    sets, effects, spread = _readout.read_out(teacher, ends, n, size, 0.02 * error, rng)
+    """The teacher as concepts, given its held-out `errors` on the uniform `masks`.
 
-    def loss(masks: Masks) -> float:
-        rebuilt = Sample(masks).rebuild(sets, effects.mean(axis=0))
-        return float(np.mean((teacher(masks).mean(axis=0) - rebuilt) ** 2))
+    Concepts differ from the teacher in two ways. They lack its weakest terms, whose energy counts
+    twice since ridge regression understates them. And they bend to the ends, which shifts each
+    held-out error by a known amount.
+    """
+    (calls, n), rng = masks.shape, np.random.default_rng([seed, 3])
+    error, size = float(np.mean(errors**2)), n + min(calls, _MAX_CONCEPTS)
+    read = _readout.read_out(teacher, ends, n, size, 0.02 * error, rng)
+    mean = read.effects.mean(axis=0)
 
-    losses = [loss(draw(rng, _PROBES, n)) for draw in (_design.uniform, _design.nearly_full)]
-    se = np.sqrt(spread * error / max(calls, len(sets)))
-    return _Fit(sets[1:], effects[:, 1:], se[1:], *losses)
+    def loss(probes: Masks, effects: Floats) -> float:
+        rebuilt = Sample(probes).rebuild(read.sets, effects)
+        return float(np.mean((teacher(probes).mean(axis=0) - rebuilt) ** 2))
+
+    return _Fit(
+        read.sets[1:],
+        read.effects[:, 1:],
+        np.sqrt(read.spread[1:] * error / max(calls, len(read.sets))),
+        errors - Sample(masks).rebuild(read.sets, mean - read.free),
+        2 * loss(_design.uniform(rng, _PROBES, n), read.free),
+        loss(_design.nearly_full(rng, _PROBES, n), mean),
+    )

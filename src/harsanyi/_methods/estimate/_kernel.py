@@ -13,8 +13,12 @@ from scipy.linalg import cho_factor, cho_solve, eigh
 from harsanyi._core.lattice import Array
 
 RIDGES = (1e-3, 3e-2, 1.0)  # from a game without noise to one that is mostly noise
-_CENTRES = 2000  # beyond this many masks the rest only steer the fit, so cost grows linearly
-_ROUNDS = (False,) * 4 + (True,) * 3  # whether a round may stretch along sums of variables
+# Up to `_EXACT` masks are all centres. Of more, only the first `_CENTRES` are, so that time and
+# memory grow linearly.
+_EXACT, _CENTRES = 3000, 2000
+# Each round of learning the distance: whether it may stretch along sums of variables, and the
+# most masks that it uses, as a number or as a multiple of n, whichever is more.
+_ROUNDS = [(False, 1000, 4)] * 4 + [(True, 1500, 4)] * 2 + [(True, 2000, 32)]
 _BLOCK = 1 << 18  # kernel entries at a time, to stay in cache
 
 
@@ -35,17 +39,14 @@ def fit(signs: Array, values: Array) -> list[Kernel]:
     """One fit for each of `RIDGES` to `values` (masks, draws), whose mean sets the distance."""
     mean, n = values.mean(axis=1, keepdims=True), signs.shape[1]
     metric = np.eye(n, dtype=np.float32) / np.float32(np.sqrt(2 * n))
-    for turn, coupled in enumerate(_ROUNDS):
-        rows = np.arange(len(signs))
-        if turn < len(_ROUNDS) - 1 and len(rows) > _CENTRES:  # early rounds share out the masks
-            rows = (turn * _CENTRES + rows[:_CENTRES]) % len(rows)
-        points = signs[rows] @ metric
-        (weights,), slopes = _regress(points, mean[rows], RIDGES[:1])
-        centres = points[:_CENTRES]
+    for turn, (coupled, least, multiple) in enumerate(_ROUNDS):
+        count = min(len(signs), max(least, multiple * n))
+        rows = (turn * count + np.arange(count)) % len(signs)
+        centres, (weights,), slopes = _regress(signs[rows] @ metric, mean[rows], RIDGES[:1])
         gradients = slopes @ (weights * centres) - (slopes @ weights) * centres
         metric = _stretched((gradients + weights.T @ centres) @ metric.T, coupled)
-    points = signs @ metric
-    return [Kernel(metric, points[:_CENTRES], w) for w in _regress(points, values, RIDGES)[0]]
+    centres, fits, _ = _regress(signs @ metric, values, RIDGES)
+    return [Kernel(metric, centres, weights) for weights in fits]
 
 
 def _matern(points: Array, centres: Array) -> tuple[Array, Array]:
@@ -62,19 +63,21 @@ def _matern(points: Array, centres: Array) -> tuple[Array, Array]:
     return r, decay
 
 
-def _regress(points: Array, values: Array, ridges: tuple[float, ...]) -> tuple[list[Array], Array]:
-    """Ridge weights on the first `_CENTRES` points: exact if those are all, else Nyström's."""
-    centres = points[:_CENTRES]
+def _regress(
+    points: Array, values: Array, ridges: tuple[float, ...]
+) -> tuple[Array, list[Array], Array]:
+    """Centres, their weights for each ridge, and exp(-r) among them. Exact, or Nyström's."""
+    centres = points if len(points) <= _EXACT else points[:_CENTRES].copy()
     gram, slopes = _matern(centres, centres)
     if len(points) == len(centres):
-        return [_solve(gram, ridge, values) for ridge in ridges], slopes
+        return centres, [_solve(gram, ridge, values) for ridge in ridges], slopes
     normal, moments = np.zeros(gram.shape), np.zeros((len(gram), values.shape[1]))
     for start in range(0, len(points), _CENTRES):
         block = _matern(points[start : start + _CENTRES], centres)[0].astype(np.float64)
         normal += block.T @ block
         moments += block.T @ values[start : start + _CENTRES]
     weights = [_solve(normal + ridge * gram, 1e-3 * ridge, moments) for ridge in ridges]
-    return [part.astype(np.float32) for part in weights], slopes
+    return centres, [part.astype(np.float32) for part in weights], slopes
 
 
 def _solve(matrix: Array, ridge: float, right: Array) -> Array:

@@ -6,6 +6,7 @@ Gram matrix. A family closed under subsets spans the same functions as its AND c
 
 import itertools
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve
@@ -22,6 +23,14 @@ _WEIGHTS = (0.3, 0.1)  # of those two kinds, against 1 for uniform masks
 _CHANCE = 10  # the squared z-score that the best of many idle candidates reaches
 
 
+@dataclass(frozen=True)
+class Readout:
+    sets: list[Positions]  # the empty one first
+    effects: Floats  # (draws, sets)
+    free: Floats  # the mean effects that fit uniform masks alone, with no regard to the ends
+    spread: Floats  # each effect's variance, if every Fourier term errs with variance 1
+
+
 def read_out(
     teacher: Callable[[Masks], Array],
     ends: Floats,
@@ -29,25 +38,23 @@ def read_out(
     size: int,
     tolerance: float,
     rng: np.random.Generator,
-) -> tuple[list[Positions], Floats, Floats]:
-    """Up to about `size` sets, the empty one first, their effects (draws, sets), and spreads.
+) -> Readout:
+    """About `size` concepts that give exactly `ends` (draws, 2) on the empty and the full mask.
 
     `teacher` maps masks to (draws, masks), and its mean chooses the sets. The search ends early
-    at a mean squared error of `tolerance`. The effects give exactly `ends` (draws, 2) on the
-    empty and the full mask. A spread is an effect's variance if each term errs with variance 1.
+    at a mean squared error of `tolerance`.
     """
     masks = _design.uniform(rng, max(4096, 10 * size), n)
     sample, residual = Sample(masks), teacher(masks).astype(np.float32)
     sets = _family(sample, residual.mean(axis=0, keepdims=True), ends.mean(axis=0), size, tolerance)
-    terms = np.sum([_project(sample, sets, residual) for _ in range(4)], axis=0)
-    anchors = np.vstack(
-        [draw(rng, _ANCHORS, n) for draw in (_design.nearly_full, _design.any_size)]
-    )
+    free = np.sum([_project(sample, sets, residual) for _ in range(4)], axis=0)
+    anchors = np.vstack([_design.nearly_full(rng, _ANCHORS, n), _design.any_size(rng, _ANCHORS, n)])
     columns = Sample(np.vstack([np.zeros(n, bool), np.ones(n, bool), anchors])).parities(sets)
-    terms = _anchored(terms, columns, np.hstack([ends, teacher(anchors)]))
-    sums = _superset_sums(sets, np.vstack([terms, np.ones(len(sets))]))
+    terms = _anchored(free, columns, np.hstack([ends, teacher(anchors)]))
+    sums = _superset_sums(sets, np.vstack([terms, free.mean(axis=0), np.ones(len(sets))]))
     scale = np.array([(-2.0) ** len(members) for members in sets])
-    return sets, scale * sums[:-1], scale**2 * sums[-1]  # I(S) = (-2)^|S| Σ over T ⊇ S of term T
+    effects = scale * sums  # I(S) = (-2)^|S| Σ over T ⊇ S of the term of T
+    return Readout(sets, effects[:-2], effects[-2], scale * effects[-1])
 
 
 def _family(

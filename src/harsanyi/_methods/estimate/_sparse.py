@@ -127,7 +127,7 @@ def _stepwise(
     After sweeping on the columns in use, table[j, -1]² / |table[j, j]| is both what adding
     column j would save and what dropping it would cost.
     """
-    used = np.zeros(len(table) - 1, bool)
+    used, crowded = np.zeros(len(table) - 1, bool), False
     for index in range(start):
         if table[index, index] > 1e-3:
             _sweep(table, used, index)
@@ -137,17 +137,17 @@ def _stepwise(
         best = int(np.where(used, -1, change).argmax())
         worst = int(np.where(used, change, np.inf).argmin())
         needed = max(penalty * table[-1, -1] / (count - used.sum()), floor)
-        if used.sum() > 1 and change[worst] <= needed:
-            _sweep(table, used, worst)
-        elif used[best] or change[best] <= needed:
-            break
-        else:
+        if not used[best] and change[best] > needed and not crowded:
             _sweep(table, used, best)
             if used.sum() > size:
                 cost = table[:-1, -1][used] ** 2 / -np.diag(table)[:-1][used]
                 _sweep(table, used, worst := int(np.flatnonzero(used)[cost.argmin()]))
-                if worst == best:
-                    break
+                crowded = worst == best
+        elif used.sum() > 1 and change[worst] <= needed:
+            _sweep(table, used, worst)
+            crowded = False
+        else:
+            break
     return [int(index) for index in np.flatnonzero(used)]
 
 

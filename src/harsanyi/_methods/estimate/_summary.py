@@ -13,7 +13,7 @@ from harsanyi._core import wording
 from harsanyi._core.concepts import Concepts
 from harsanyi._core.evidence import r_squared
 from harsanyi._core.feedback import warn
-from harsanyi._core.lattice import Floats, Masks, Positions
+from harsanyi._core.lattice import Floats, Positions
 from harsanyi._core.measured import Measured
 from harsanyi._methods.estimate import _design, _sparse, _trust
 from harsanyi._methods.estimate._terms import Sample
@@ -31,10 +31,8 @@ class _Terms:
     effects: Floats  # (draws, sets)
     se: Floats
 
-    def distance(self, other: "_Terms", masks: Masks) -> float:
-        sample = Sample(masks)
-        first, second = (sample.rebuild(t.sets, t.effects.mean(axis=0)) for t in (self, other))
-        return _trust.beyond_rounding(float(np.mean((first - second) ** 2)))
+    def mean_on(self, sample: Sample) -> Floats:
+        return sample.rebuild(self.sets, self.effects.mean(axis=0))
 
     def take(self, rows: list[int]) -> "_Terms":
         return _Terms([self.sets[row] for row in rows], self.effects[:, rows], self.se[rows])
@@ -70,19 +68,23 @@ def _shortened(concepts: Concepts, size: int, allowance: float) -> Concepts:
     n, rng, effects = len(concepts.names), np.random.default_rng(0), np.atleast_2d(table)[:, 1:]
     unit = float(np.abs(effects).max()) or 1.0
     whole = _Terms(list(concepts._sets[1:]), effects / unit, measured.se[1:] / unit)
-    variance = evidence.variance / unit / unit
     sample = Sample(_design.uniform(rng, max(_MASKS, 40 * min(size, 500)), n))
+    check = Sample(_design.uniform(rng, _MASKS, n))
+    variance = evidence.variance / unit / unit
+    if concepts.r2 > 0.5:  # the concepts know most of the variance better than a few calls do
+        variance = whole.mean_on(check).var() + (1 - concepts.r2) * variance
     if concepts.kind == "pruned":
-        few, losses = _pruned(whole, sample, size, allowance * variance)
+        few, losses = _pruned(whole, check, size, allowance * variance)
     else:
         noise = (1 - concepts.r2) * variance * sample.count / evidence.calls
-        few, losses = _fitted(whole, sample, size, allowance * variance, noise)
+        few, losses = _fitted(whole, sample, check, size, allowance * variance, noise)
     mean = few.effects.mean(axis=0)
     few = few.take(np.argsort(-np.abs(mean), kind="stable").tolist())
 
     curve = np.array([concepts.r2 - 1 + r_squared(loss, variance) for loss in losses])
-    near = unit * math.sqrt(whole.distance(few, _design.nearly_full(rng, 1024, n)))
-    measured = _less_faithful(measured, concepts.r2 - curve[-1], near)
+    nearly_full = Sample(_design.nearly_full(rng, 1024, n))
+    near = unit * math.sqrt(_distance(whole.mean_on(nearly_full), few.mean_on(nearly_full)))
+    measured = _less_faithful(measured, concepts, concepts.r2 - float(curve[-1]), near)
     measured = _trust.with_confidence(
         measured, unit * few.effects.mean(axis=0), unit * few.se, measured.reliable
     )
@@ -96,20 +98,20 @@ def _shortened(concepts: Concepts, size: int, allowance: float) -> Concepts:
 
 
 def _fitted(
-    whole: _Terms, sample: Sample, size: int, allowance: float, noise: float
+    whole: _Terms, sample: Sample, check: Sample, size: int, allowance: float, noise: float
 ) -> tuple[_Terms, list[float]]:
-    """Add one concept at a time, with swaps. Also gives the squared error at each size."""
+    """Add one concept at a time, with swaps. Also gives each size's error on `check`."""
     gains, total = sample.rebuild(whole.sets, whole.effects), whole.effects.sum(axis=1)
-    mean, losses = gains.mean(axis=0), list[float]()
+    mean, wanted, losses = gains.mean(axis=0), whole.mean_on(check), list[float]()
     chosen: list[Positions] = []
     while len(chosen) < min(size, len(whole.sets)):
         room = min(size, len(chosen) + (1 if len(chosen) < _READABLE else 25))
         found = _sparse.improve(sample, mean, total.mean(), chosen, room)[0]
-        columns, grown = sample.ands(found), len(found) - len(chosen)
-        effects = _sparse.solve(columns, mean, total.mean())[0]
-        # A fit of k effects to m masks flatters itself by about 2k / m.
-        flattery = 1 + 2 * room / sample.count
-        loss = _trust.beyond_rounding(float(np.mean((mean - effects @ columns) ** 2))) * flattery
+        effects, grown = (
+            _sparse.solve(sample.ands(found), mean, total.mean())[0],
+            len(found) - len(chosen),
+        )
+        loss = _distance(wanted, check.rebuild(found, effects))
         losses = [*(losses + losses[-1:] * grown)[: len(found) - 1], loss]
         chosen = found
         if loss <= allowance or grown <= 0:
@@ -142,12 +144,21 @@ def _pruned(
     return whole.take(deleted[-count:]), losses[:count]
 
 
-def _less_faithful(measured: Measured, lost: float, nearly_full_distance: float) -> Measured:
-    error = math.hypot(measured.nearly_full_error, nearly_full_distance)
+def _distance(first: Floats, second: Floats) -> float:
+    return _trust.beyond_rounding(float(np.mean((first - second) ** 2)))
+
+
+def _less_faithful(measured: Measured, source: Concepts, lost: float, near: float) -> Measured:
+    """The figures after losing `lost` in R², and straying `near` on nearly full masks.
+
+    The interval widens by the chance errors of `lost` and of the correlation taken to be zero.
+    """
+    lost = max(lost, 0.0)
+    slack = 2 * 1.96 * math.sqrt(lost**2 / _MASKS + lost * (1 - source.r2) / source.calls)
     return replace(
         measured,
-        r2_low=measured.r2_low - lost,
-        r2_high=measured.r2_high - lost,
-        nearly_full_error=error,
+        r2_low=measured.r2_low - lost - slack,
+        r2_high=measured.r2_high - max(lost - slack, 0.0),
+        nearly_full_error=math.hypot(measured.nearly_full_error, near),
         summary=True,
     )

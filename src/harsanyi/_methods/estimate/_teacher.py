@@ -93,10 +93,9 @@ def _blend(
         advance(1)
     shares = nnls(held_out[uniform], values[uniform].mean(axis=1))[0]
     shares /= max(1.0, shares.sum())
-    *of_ridges, of_few = shares.tolist()
+    of_ridges, of_few = shares[:-1].astype(np.float32), float(shares[-1])
     kernels = [
-        replace(fit[0], weights=sum(s * k.weights for s, k in zip(of_ridges, fit, strict=True)))
-        for fit in fits
+        replace(fit[0], weights=np.dstack([k.weights for k in fit]) @ of_ridges) for fit in fits
     ]
     scaled = [replace(part, effects=of_few * part.effects) for part in few]
     return Blend((1 - of_few) * level, scaled, kernels), held_out @ shares + level.mean()
