@@ -46,9 +46,12 @@ def frame_ratio(frame, y, rounds):
     jobs = {
         "ours": lambda: hs.explain(hs.tabular(model, frame.iloc[7], background=background)),
         "table": lambda: hs.explain(game),
-        "bare": lambda: model.predict_proba(inputs),
     }
-    return race(jobs, rounds)
+    for size in {min(size, len(inputs)) for size in (4096, 16384)}:
+        batches = [inputs.iloc[i : i + size] for i in range(0, len(inputs), size)]
+        jobs[size] = partial(forward, model.predict_proba, batches)
+    seconds = race(jobs, rounds)
+    return seconds.pop("ours"), seconds.pop("table"), min(seconds.values())
 
 
 def peak_memory(n):
@@ -80,6 +83,6 @@ if __name__ == "__main__":
     frame, y = census()
     wider = frame.assign(**{f"{c} again": frame[c] for c in ("age", "race", "sex", "capital-gain")})
     for table, rounds in ((frame, 15), (wider, 3)):
-        seconds = frame_ratio(table, y, rounds)
-        row(f"mixed-type Pipeline, n = {table.shape[1]}", seconds["ours"], seconds["bare"])
-        row("  explain alone", seconds["table"], seconds["bare"])
+        whole, alone, bare = frame_ratio(table, y, rounds)
+        row(f"mixed-type Pipeline, n = {table.shape[1]}", whole, bare)
+        row("  explain alone", alone, bare)

@@ -4,6 +4,7 @@ import importlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any, TypeVar
@@ -101,8 +102,13 @@ def as_array(value: Any) -> Array:
 
 def precision_of(value: Any) -> float:
     """The relative spacing of the floats that an array or tensor holds."""
-    dtype = str(getattr(value, "dtype", "")).removeprefix("torch.")
-    return {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23}.get(dtype, 2.0**-52)
+    return _precision(getattr(value, "dtype", None))
+
+
+@cache
+def _precision(dtype: object) -> float:
+    name = str(dtype).removeprefix("torch.")
+    return {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23}.get(name, 2.0**-52)
 
 
 def require(module: str, extra: str) -> ModuleType:

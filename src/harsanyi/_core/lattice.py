@@ -4,6 +4,7 @@ The transforms work in place along the last axis, in n passes, and return their 
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,21 @@ def to_codes(masks: Masks) -> NDArray[np.int64]:
 
 def mask_range(start: int, stop: int, n: int) -> Masks:
     """The masks at table indices start to stop."""
+    count = stop - start
+    if count & (count - 1) or start % count or count > 1 << 14:
+        return _unpacked(start, stop, n)
+    # Aligned blocks share their low bits, and each has one value of the high ones.
+    block = _first_block(count, n).copy()
+    block[:, list(to_positions(start))] = True
+    return block
+
+
+@lru_cache(maxsize=8)
+def _first_block(count: int, n: int) -> Masks:
+    return _unpacked(0, count, n)
+
+
+def _unpacked(start: int, stop: int, n: int) -> Masks:
     octets = np.arange(start, stop, dtype="<u4").view(np.uint8)
     bits = np.unpackbits(octets, bitorder="little").reshape(-1, 32)
     return np.ascontiguousarray(bits[:, :n]).view(np.bool_)

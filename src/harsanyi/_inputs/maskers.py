@@ -13,6 +13,7 @@ from harsanyi._core.subject import Subject
 # Owners of elements that belong to no variable. They index the two columns `padded` adds.
 ALWAYS_PRESENT = -1
 ALWAYS_MASKED = -2
+_RUN = 128  # rows that `select` treats as one, since NumPy is slow on short runs
 
 
 class Masker(ABC):
@@ -43,8 +44,7 @@ class ArrayMasker(Masker):
     scale: Floats | None = None  # each element's standard deviation over the data
 
     def __call__(self, masks: Masks) -> Any:
-        # Selection, not multiplication, so that NaN stays in its own element.
-        return np.where(self.present(masks), self.point, self.baseline)
+        return select(self.present(masks), self.point, self.baseline)
 
     def present(self, masks: Masks) -> Masks:
         """For each mask, whether each element is present."""
@@ -70,6 +70,21 @@ class ArrayMasker(Masker):
 
     def masked_input(self) -> Any:
         return self.baseline.copy()
+
+
+def select(present: Masks, point: Array, baseline: Array) -> Array:
+    """`np.where(present, point, baseline)` for a batch, several times faster on many short rows.
+
+    It flips the bits in which the two differ. Arithmetic on the values would spread NaN.
+    """
+    rows = present.shape[1:] == point.shape and len(present) % _RUN == 0
+    if not rows or point.ndim != 1 or point.dtype.kind not in "fiu" or point.itemsize > 8:
+        return np.where(present, point, baseline)
+    base = np.tile(baseline.astype(point.dtype), _RUN).view(f"u{point.itemsize}")
+    bits = present.reshape(-1, len(base)).astype(base.dtype)
+    bits *= np.tile(point, _RUN).view(base.dtype) ^ base
+    bits ^= base
+    return bits.view(point.dtype).reshape(present.shape)
 
 
 def padded(masks: Masks) -> Masks:

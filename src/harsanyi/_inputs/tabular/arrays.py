@@ -1,12 +1,11 @@
 """Rows without column labels. This path needs NumPy alone."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.lattice import Array, Floats
+from harsanyi._core.lattice import Array
 from harsanyi._inputs.maskers import ALWAYS_PRESENT, shifted
 from harsanyi._inputs.models import Model
 from harsanyi._inputs.tabular import columns as cols
@@ -33,7 +32,7 @@ def array_masker(request: cols.Request, model: Model) -> RowMasker:
         data = _matrix(request.background, len(point))
         for members in cols.grouped(owner):
             movable[members] &= not cols.is_one_hot(_dense(data, members))
-        centre, scale = _moments(data)
+        centre, scale = cols.moments(data)
     if request.baseline is not None:
         centre = _given(request, len(point))
     else:
@@ -72,20 +71,6 @@ def _matrix(background: Any, width: int) -> Any:
 
 def _dense(data: Any, members: Array) -> Array:
     return np.asarray(data[:, members].toarray() if cols.is_sparse(data) else data[:, members])
-
-
-def _moments(data: Any) -> tuple[Floats, Floats]:
-    """The mean and standard deviation of each column, leaving NaN out."""
-    count = data.shape[0]
-    data = data.astype(np.float64)
-    mean = np.ones(count) @ data / count
-    if cols.is_sparse(data):
-        return mean, np.sqrt(np.maximum(np.ones(count) @ data.power(2) / count - mean**2, 0))
-    if np.isfinite(mean).all():
-        data -= mean
-        return mean, np.sqrt(np.einsum("ij,ij->j", data, data) / count)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an empty column
-        return np.nanmean(data, axis=0), np.nanstd(data, axis=0)
 
 
 def _most_frequent(block: Array) -> Array:

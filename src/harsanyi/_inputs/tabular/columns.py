@@ -1,5 +1,6 @@
-"""What the caller asked for, and how columns make up variables."""
+"""What the caller asked for, how columns make up variables, and their statistics."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.lattice import Array, Masks
+from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._inputs.models import is_instance
 
 
@@ -107,6 +108,20 @@ def variables(
 def grouped(owner: Array) -> list[Array]:
     """The columns of each variable that has several."""
     return [np.flatnonzero(owner == i) for i in np.flatnonzero(np.bincount(owner) > 1)]
+
+
+def moments(data: Any) -> tuple[Floats, Floats]:
+    """The mean and standard deviation of each column, leaving NaN out."""
+    count = data.shape[0]
+    data = data.astype(np.float64)
+    mean = np.ones(count) @ data / count
+    if is_sparse(data):
+        return mean, np.sqrt(np.maximum(np.ones(count) @ data.power(2) / count - mean**2, 0))
+    if np.isfinite(mean).all():
+        data -= mean
+        return mean, np.sqrt(np.einsum("ij,ij->j", data, data) / count)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an empty column
+        return np.nanmean(data, axis=0), np.nanstd(data, axis=0)
 
 
 def is_one_hot(block: Array) -> bool:

@@ -12,7 +12,7 @@ from pandas.api import types
 
 from harsanyi._core import checks
 from harsanyi._core.lattice import Array, Floats, Masks
-from harsanyi._inputs.maskers import shifted
+from harsanyi._inputs.maskers import select, shifted
 from harsanyi._inputs.models import Model
 from harsanyi._inputs.tabular import align
 from harsanyi._inputs.tabular import columns as cols
@@ -29,7 +29,7 @@ class FrameMasker(RowMasker):
     def __call__(self, masks: Masks) -> pd.DataFrame:
         present = self.present(masks)
         if self._float_dtype is not None:
-            block = np.where(present, self.point, self.baseline).astype(self._float_dtype)
+            block = select(present, self.point, self.baseline).astype(self._float_dtype, copy=False)
             return pd.DataFrame(block, columns=list(self.labels), copy=False)
         picks = present.T.astype(np.intp, order="C")
         columns = (_series(pair.take(pick)) for pair, pick in zip(self.pairs, picks, strict=True))
@@ -75,10 +75,10 @@ def frame_masker(request: cols.Request, model: Model) -> RowMasker:
     if data is not None:
         for members in cols.grouped(owner):
             if all(types.is_numeric_dtype(dtypes[j]) for j in members):
-                movable[members] &= not cols.is_one_hot(_numbers(data, members).to_numpy())
-        scale = np.zeros(len(labels))
-        scale[movable] = _numbers(data, np.flatnonzero(movable)).std(ddof=0)
-    centre = given if given is not None else _typical(data or [], owner, movable)
+                movable[members] &= not cols.is_one_hot(_numbers(data, members))
+        means, scale = np.zeros((2, len(labels)))
+        means[movable], scale[movable] = cols.moments(_numbers(data, np.flatnonzero(movable)))
+    centre = given if given is not None else _typical(data or [], means, owner, movable)
     if request.tau is not None:
         step = request.tau * (1.0 if scale is None else scale)
         start, end = _floats(cells, movable), _floats(centre, movable)
@@ -114,9 +114,10 @@ def _is_number(dtype: Any) -> bool:
     return bool(types.is_integer_dtype(dtype) or types.is_float_dtype(dtype))
 
 
-def _numbers(data: list[pd.Series], members: Array) -> pd.DataFrame:
-    block = [data[j].to_numpy(np.float64, na_value=np.nan) for j in members]
-    return pd.DataFrame(np.array(block).reshape(len(members), len(data[0])).T, copy=False)
+def _numbers(data: list[pd.Series], members: Array) -> Floats:
+    """Some columns, with NaN for what is missing."""
+    block = [data[j].array.to_numpy(np.float64, na_value=np.nan) for j in members]
+    return np.array(block).reshape(len(members), len(data[0])).T
 
 
 def _floats(cells: list[Any], movable: Masks) -> Floats:
@@ -124,19 +125,19 @@ def _floats(cells: list[Any], movable: Masks) -> Floats:
     return np.array([np.nan if pd.isna(cell) else cell for cell in kept], dtype=np.float64)
 
 
-def _typical(data: list[pd.Series], owner: Array, movable: Masks) -> list[Any]:
+def _typical(data: list[pd.Series], means: Floats, owner: Array, movable: Masks) -> list[Any]:
     """Means of numbers. A variable's other columns take their most frequent values together."""
-    numbers = np.flatnonzero(movable)
-    centre = dict(zip(numbers, _numbers(data, numbers).mean(), strict=True))
+    centre = list(means)
     for members in cols.code_sets(owner, movable):
-        codes = np.zeros(len(data[0]), dtype=np.intp)
-        for j in members:
-            own, levels = pd.factorize(data[j])
+        codes = data[members[0]].array.factorize()[0]
+        for j in members[1:]:
+            own, levels = data[j].array.factorize()
             known = (own >= 0) & (codes >= 0)
             codes = np.where(known, pd.factorize(codes * len(levels) + own)[0], -1)
         row = np.argmax(codes == np.bincount(codes[codes >= 0], minlength=1).argmax())
-        centre |= {j: data[j].iloc[row] for j in members}
-    return [centre[j] for j in range(len(data))]
+        for j in members:
+            centre[j] = data[j].array[row]
+    return centre
 
 
 def _pair(label: Hashable, baseline: Any, value: Any, dtype: Any) -> Any:
