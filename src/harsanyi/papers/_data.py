@@ -1,0 +1,227 @@
+"""The papers' data sets, read from their upstream formats."""
+
+import csv
+import gzip
+import hashlib
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.datasets import load_svmlight_file
+
+from ._files import SOURCES, Found, fetch
+
+__all__ = ["TITLES", "Dataset", "Split", "load"]
+
+Array = NDArray[Any]
+
+TITLES = {
+    "census": "Census",
+    "tv_news": "TV news",
+    "bike": "Bike",
+    "mnist": "MNIST",
+    "cifar10": "CIFAR-10",
+    "sst2": "SST-2",
+    "cola": "CoLA",
+}
+_ADULT = (
+    *("age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation"),
+    *("relationship", "race", "sex", "capital-gain", "capital-loss", "hours-per-week"),
+    *("native-country", "income"),
+)
+_TV_NEWS = {
+    1: "shot length",
+    2: "motion",
+    4: "frame difference",
+    6: "short time energy",
+    8: "zero crossing rate",
+    10: "spectral centroid",
+    12: "spectral roll-off",
+    14: "spectral flux",
+    16: "fundamental frequency",
+    4124: "edge change ratio",
+}
+
+
+@dataclass(frozen=True)
+class Split:
+    """Inputs (rows, images in [0, 1] or sentences) and their class indices or values."""
+
+    X: Array
+    y: Array
+
+    def __getitem__(self, rows: Any) -> "Split":
+        return Split(self.X[rows], self.y[rows])
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def sample(self, rows: int | None, seed: int = 0) -> "Split":
+        """Random rows; a smaller sample is the start of a larger one."""
+        return self[np.random.default_rng(seed).permutation(len(self))[:rows]]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A training and a test split, and the files from which they came."""
+
+    train: Split
+    test: Split
+    features: tuple[str, ...] = ()
+    name: str = ""
+    files: tuple[Found, ...] = ()
+
+    @property
+    def outputs(self) -> int:
+        """The number of classes, or 1 in regression."""
+        return 1 if self.train.y.dtype.kind == "f" else int(self.train.y.max()) + 1
+
+    @property
+    def title(self) -> str:
+        return TITLES.get(self.name, self.name)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256("".join(f.sha256 for f in self.files).encode()).hexdigest()[:8]
+
+    @cached_property
+    def standardised(self) -> Self:
+        """Zero mean and unit variance in each input dimension, over the whole data set."""
+        whole = np.concatenate([self.train.X, self.test.X])
+        mean, sd = whole.mean(0, dtype=np.float64), whole.std(0, dtype=np.float64)
+        shift, scale = mean.astype(np.float32), np.where(sd > 0, sd, 1).astype(np.float32)
+        train, test = (Split((s.X - shift) / scale, s.y) for s in (self.train, self.test))
+        return replace(self, train=train, test=test)
+
+
+def load(name: str, cache: Path) -> Dataset:
+    """A data set by its key in `TITLES`."""
+    folder = "adult" if name == "census" else name
+    files = tuple(fetch(key, cache) for key in SOURCES if key.startswith(f"{folder}/"))
+    try:
+        data = _READERS[name](*(file.path for file in files))
+        if min(len(data.train), len(data.test)) < 2:
+            raise ValueError("they hold next to no complete rows")
+    except _DAMAGE as error:
+        raise ValueError(
+            f"The {TITLES[name]} files in {files[0].path.parent} are damaged or not in their "
+            f"upstream format ({error}). Replace them."
+        ) from error
+    return replace(data, name=name, files=files)
+
+
+def _census(train: Path, test: Path) -> Dataset:
+    """Both files without incomplete rows; categories become integer codes."""
+    frame = pd.concat(
+        pd.read_csv(path, names=_ADULT, skipinitialspace=True, na_values="?", comment="|")
+        for path in (train, test)
+    ).dropna()
+    rich = frame.pop("income").astype(str).str.startswith(">50K").to_numpy(np.int64)
+    frame = frame.drop(columns=["fnlwgt", "education"])
+    for column in frame.select_dtypes(exclude="number"):
+        frame[column] = frame[column].astype("category").cat.codes
+    return _table(frame, rich)
+
+
+def _tv_news(archive: Path) -> Dataset:
+    """The channels CNN and BBC (NDTV where CNN is absent), with the larger class cut down."""
+    with zipfile.ZipFile(archive) as files:
+        members = {Path(member).stem: member for member in files.namelist()}
+        parts = []
+        for channel in ("BBC", "CNN" if "CNN" in members else "NDTV"):
+            with files.open(members[channel]) as file:
+                parts.append(load_svmlight_file(file, n_features=4125, zero_based=False))
+    X = np.concatenate([rows[:, [i - 1 for i in _TV_NEWS]].toarray() for rows, _ in parts])
+    y = np.concatenate([labels > 0 for _, labels in parts]).astype(np.int64)
+    order = np.random.default_rng(0).permutation(len(y))
+    kept = np.concatenate([order[y[order] == label][: np.bincount(y).min()] for label in (0, 1)])
+    return _table(pd.DataFrame(X[kept], columns=list(_TV_NEWS.values())), y[kept])
+
+
+def _bike(path: Path) -> Dataset:
+    """The columns from season to windspeed; the target is the standardised count."""
+    frame = pd.read_csv(path)
+    count = frame["cnt"].to_numpy(np.float32)
+    return _table(frame.loc[:, "season":"windspeed"], (count - count.mean()) / count.std())
+
+
+def _table(frame: pd.DataFrame, y: Array) -> Dataset:
+    """A fixed 80/20 split."""
+    rows, cut = Split(frame.to_numpy(np.float32), y).sample(None), len(y) * 4 // 5
+    return Dataset(rows[:cut], rows[cut:], tuple(frame.columns))
+
+
+def _mnist(*paths: Path) -> Dataset:
+    def split(images: Path, labels: Path) -> Split:
+        y = np.frombuffer(gzip.decompress(labels.read_bytes()), np.uint8, offset=8)
+        X = np.frombuffer(gzip.decompress(images.read_bytes()), np.uint8, offset=16)
+        return _pictures(X.reshape(len(y), 1, 28, 28), y)
+
+    return Dataset(split(*paths[:2]), split(*paths[2:]))
+
+
+def _cifar10(archive: Path) -> Dataset:
+    """A record is a label byte and three planes of 32 x 32 bytes."""
+    batches = {}
+    with tarfile.open(archive) as files:
+        for member in files:
+            if member.name.endswith(".bin") and (file := files.extractfile(member)):
+                batches[Path(member.name).stem] = np.frombuffer(file.read(), np.uint8)
+
+    def split(*names: str) -> Split:
+        records = np.concatenate([batches[name] for name in names]).reshape(-1, 3073)
+        return _pictures(records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0])
+
+    return Dataset(split(*(f"data_batch_{i}" for i in range(1, 6))), split("test_batch"))
+
+
+def _pictures(pixels: Array, labels: Array) -> Split:
+    return Split(pixels.astype(np.float32) / 255, labels.astype(np.int64))
+
+
+def _sst2(train: Path, dev: Path) -> Dataset:
+    return Dataset(_sentences(train), _sentences(dev))
+
+
+def _cola(train: Path, *dev: Path) -> Dataset:
+    names = ["source", "label", "mark", "sentence"]
+    return Dataset(_sentences(train, names=names), _sentences(*dev, names=names))
+
+
+def _sentences(*paths: Path, names: list[str] | None = None) -> Split:
+    """Lower case, with punctuation set apart, so that white space separates the tokens."""
+    frame = pd.concat(
+        pd.read_csv(path, sep="\t", names=names, quoting=csv.QUOTE_NONE, keep_default_na=False)
+        for path in paths
+    )
+    texts = [" ".join(re.findall(r"[\w'-]+|\S", text.lower())) for text in frame["sentence"]]
+    return Split(np.array(texts, dtype=object), frame["label"].to_numpy(np.int64))
+
+
+_DAMAGE = (
+    ValueError,
+    KeyError,
+    EOFError,
+    gzip.BadGzipFile,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+_READERS: dict[str, Callable[..., Dataset]] = {
+    "census": _census,
+    "tv_news": _tv_news,
+    "bike": _bike,
+    "mnist": _mnist,
+    "cifar10": _cifar10,
+    "sst2": _sst2,
+    "cola": _cola,
+}

@@ -1,0 +1,1 @@
+"""One module for each experiment: `run(lab)` measures, and `tables(numbers)` reports."""

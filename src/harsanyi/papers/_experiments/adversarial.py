@@ -1,0 +1,68 @@
+"""The CVPR slides on adversarial training: sparser concepts, which networks have in common."""
+
+import numpy as np
+import pandas as pd
+
+import harsanyi as hs
+
+from .. import _pictures
+from .._games import mean_games, salient, strengths
+from .._lab import Lab, Numbers, Outcome, stack
+from .._tables import number, summary
+from .._training import Trained
+
+_PUBLISHED = {
+    ("TV news", "MLP-2"): (0.5965, 0.6109),
+    ("TV news", "MLP-5"): (0.3664, 0.6304),
+    ("TV news", "ResMLP-5"): (0.3480, 0.5731),
+    ("Census", "MLP-2"): (0.4899, 0.6292),
+    ("Census", "MLP-5"): (0.2482, 0.4971),
+    ("Census", "ResMLP-5"): (0.2764, 0.4489),
+    ("Bike", "MLP-5"): (0.3816, 0.4741),
+    ("Bike", "ResMLP-5"): (0.3992, 0.4491),
+}
+_FORMATS = {
+    "test score": "{:.3f}".format,
+    "sum of strengths": number,
+    "salient": "{:.0f}".format,
+    "Jaccard": "{:.2f}".format,
+}
+
+
+def run(lab: Lab) -> Outcome:
+    inputs, parts = lab.setting("inputs", (200, 50, 10, 1)), []
+    for data in lab.datasets:
+        epochs = lab.settings["epochs"] = lab.epochs(data, "adversarial")
+        for model in [model for title, model in _PUBLISHED if title == data.title]:
+            for recipe in ("normal", "adversarial"):
+                twins = [lab.train(data, model, recipe, seed, epochs=epochs) for seed in (0, 1)]
+                labels = {"training": recipe, "test score": np.mean([t.score for t in twins])}
+                parts.append(lab.cached(_compare, *twins, inputs=inputs).assign(**labels))
+    found = stack(parts)
+    figure, grid = _pictures.panels(1, 3, width=3.6, height=3.0)
+    named = found.assign(network=found["data"] + ", " + found["model"])
+    for axes, measure in zip(grid[0], ("sum of strengths", "salient", "Jaccard"), strict=True):
+        _pictures.bars(axes, named, "network", measure, "training")
+        axes.label_outer()
+    grid[0, 0].set_xscale("log")
+    return Outcome({"means": found}, {"": _pictures.legend(figure)})
+
+
+def _compare(first: Trained, second: Trained, *, inputs: int) -> pd.DataFrame:
+    """Two networks that differ only in their seed, on the same rows."""
+    rows = []
+    for games in zip(mean_games(first, inputs), mean_games(second, inputs), strict=True):
+        both = [hs.explain(game) for game in games]
+        rows += [(strengths(c).sum(), salient(c), hs.metrics.jaccard(*both)) for c in both]
+    return pd.DataFrame(rows, columns=list(_FORMATS)[1:]).mean().to_frame().T
+
+
+def tables(numbers: Numbers) -> Numbers:
+    cells = summary(numbers["means"], ["data", "model", "training"], _FORMATS)
+    pairs = cells.groupby(["data", "model"], sort=False)[list(_FORMATS)].agg(" → ".join)
+    pairs["published"] = ["{:.2f} → {:.2f}".format(*_PUBLISHED[key]) for key in pairs.index]
+    caption = (
+        "Normal → adversarial training. Jaccard is the similarity of two networks with different "
+        "seeds. The test score is accuracy, or R² on Bike."
+    )
+    return {caption: pairs.reset_index()}

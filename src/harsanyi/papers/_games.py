@@ -1,0 +1,113 @@
+"""The games that the papers play, and measures that several experiments share."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.cluster import KMeans
+
+import harsanyi as hs
+
+from ._data import Split
+from ._training import Trained
+
+__all__ = [
+    "ICML_MODELS",
+    "all_masks",
+    "digit_games",
+    "digit_parts",
+    "mean_games",
+    "salient",
+    "sentence_games",
+    "sentences",
+    "shifted_games",
+    "strengths",
+]
+
+ICML_MODELS = {"census": "MLP-8", "tv_news": "MLP-8", "mnist": "MLP-5", "cifar10": "LeNet"}
+_LABELS = {"sst2": ("negative", "positive"), "cola": ("unacceptable", "acceptable")}
+_SALIENT = 0.05  # of the strongest effect
+_PATCH = 4  # pixels a side
+
+
+def shifted_games(
+    trained: Trained, rows: Split, *, model: Any = None, change: NDArray[Any] | None = None
+) -> Iterator[hs.Game]:
+    """The ICML paper's games: a masked value moves 0.5 towards its mean, which is 0.
+
+    An image's variables are 12 of its central patches. With `change`, the inputs move by it and
+    the baselines stay where the clean inputs put them.
+    """
+    model = trained.model if model is None else model
+    for index, (x, label) in enumerate(zip(rows.X, rows.y.tolist(), strict=True)):
+        make: Any = hs.tabular if x.ndim == 1 else hs.image
+        options = {"target": label, "output": "logits"}
+        if x.ndim > 1:
+            options |= {"grid": x.shape[-1] // _PATCH, "sample": 12, "seed": index}
+        game = make(model, x, baseline=0.0, tau=0.5, overshoot=True, **options)
+        if change is not None:
+            game = make(model, x + change[index], baseline=game.baseline, **options)
+        yield game
+
+
+def mean_games(trained: Trained, count: int) -> Iterator[hs.Game]:
+    """The CVPR paper's games on random test rows: a masked value takes its mean, which is 0."""
+    data = trained.data
+    rows = data.test.sample(count)
+    for x, label in zip(rows.X, rows.y.tolist(), strict=True):
+        target = label if data.outputs > 1 else None
+        yield hs.tabular(trained.model, x, baseline=0.0, target=target, names=data.features)
+
+
+def sentences(trained: Trained, count: int, words: int) -> Split:
+    """Random test sentences of `words` tokens, or else those nearest to it, cut to that length."""
+    rows = trained.data.test.sample(None)
+    rows = rows[np.argsort([abs(len(s.split()) - words) for s in rows.X], kind="stable")[:count]]
+    return Split(np.array([" ".join(s.split()[:words]) for s in rows.X], dtype=object), rows.y)
+
+
+def sentence_games(trained: Trained, rows: Split) -> Iterator[hs.Game]:
+    """A masked token becomes the padding, whose embedding is 0."""
+    labels = _LABELS[trained.data.name]
+    for text, label in zip(rows.X, rows.y.tolist(), strict=True):
+        tokens = [match.span() for match in re.finditer(r"\S+", text)]
+        yield hs.text(
+            trained.model,
+            text,
+            tokenizer=trained.vocabulary,
+            variables=tokens,
+            baseline=0,
+            labels=labels,
+            target=labels[label],
+        )
+
+
+def digit_parts(image: NDArray[Any], parts: int) -> NDArray[Any]:
+    """Each inked pixel's part of the stroke, by k-means on positions; -1 for the background."""
+    ink = image[0] > 0
+    segments = np.full(ink.shape, -1)
+    segments[ink] = KMeans(parts, random_state=0, n_init=4).fit_predict(np.argwhere(ink))
+    return segments
+
+
+def digit_games(trained: Trained, rows: Split, parts: int) -> Iterator[hs.Game]:
+    """A masked part of the stroke is erased."""
+    for x, label in zip(rows.X, rows.y.tolist(), strict=True):
+        yield hs.image(trained.model, x, segments=digit_parts(x, parts), baseline=0.0, target=label)
+
+
+def all_masks(n: int) -> NDArray[np.bool_]:
+    return np.asarray(np.arange(1 << n)[:, None] >> np.arange(n) & 1, dtype=bool)
+
+
+def strengths(concepts: hs.Concepts) -> NDArray[np.float64]:
+    """|I(S)| of the non-empty concepts, strongest first."""
+    return np.sort(np.abs([effect for _, effect in concepts]))[::-1]
+
+
+def salient(concepts: hs.Concepts) -> int:
+    """How many concepts have more than 5% of the strongest one's |effect|."""
+    found = strengths(concepts)
+    return int((found > _SALIENT * found[0]).sum())

@@ -1,0 +1,113 @@
+"""What experiments share: the scale, the data, trained models and a cache of measurements."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from harsanyi import __version__
+
+from . import _data, _results, _training
+from ._catalogue import SCALES
+from ._data import Dataset
+from ._training import Trained
+
+__all__ = ["Lab", "Numbers", "Outcome", "stack"]
+
+T = TypeVar("T")
+
+_ROWS = (None, None, 10_000, 256)
+
+Numbers = dict[str, pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Tidy tables of measurements, and pictures by the ending of their file names."""
+
+    numbers: Numbers
+    pictures: dict[str, Figure]
+
+
+def stack(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames, ignore_index=True)
+
+
+@dataclass
+class Lab:
+    """One run of one experiment. It notes every setting, file and model that the run uses."""
+
+    scale: str
+    cache: Path
+    names: Sequence[str] = ()
+    settings: dict[str, Any] = field(default_factory=dict)
+    models: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def setting(self, name: str, by_scale: Sequence[T]) -> T:
+        """This scale's value, of one for each of `SCALES`."""
+        self.settings[name] = self._pick(by_scale)
+        return self._pick(by_scale)
+
+    @cached_property
+    def datasets(self) -> list[Dataset]:
+        """The run's data sets, all read before any training starts."""
+        found = [_data.load(name, self.cache) for name in self.names]
+        if rows := self._pick(_ROWS):
+            found = [
+                replace(d, train=d.train.sample(rows), test=d.test.sample(rows)) for d in found
+            ]
+        return found
+
+    def seeds(self, data: Dataset) -> range:
+        """The seeds of the ICML paper's networks."""
+        if data.features:
+            return range(self.setting("seeds on tables", (3, 3, 1, 1)))
+        return range(self.setting("seeds on images", (3, 1, 1, 1)))
+
+    def epochs(self, data: Dataset, recipe: str) -> int:
+        return _training.epochs(data, recipe, SCALES.index(self.scale))
+
+    def train(
+        self, data: Dataset, model: str, recipe: str, seed: int = 0, **changes: Any
+    ) -> Trained:
+        """A model trained by a recipe, from the cache as far as its training got."""
+        plan = _training.plan(data, model, recipe, SCALES.index(self.scale), seed, changes)
+        if plan.key not in self.models:
+            logging.getLogger("harsanyi").warning(f"{plan}")
+        trained = _training.train(plan, self.cache / "networks")
+        score = float(self.cached(_training.test_score, trained)["score"].iloc[0])
+        self.models[plan.key] = plan.record() | {"test score": score}
+        return replace(trained, score=score)
+
+    def cached(
+        self, measure: Callable[..., pd.DataFrame], trained: Trained, *others: Any, **options: Any
+    ) -> pd.DataFrame:
+        """`measure(trained, ...)`, stored under its arguments and labelled with the first."""
+        call = repr((__version__, measure.__module__, trained, others, sorted(options.items())))
+        name = f"{measure.__name__.strip('_')}-{hashlib.sha256(call.encode()).hexdigest()[:16]}"
+        path = self.cache / "measurements" / f"{name}.json"
+        if not path.exists():
+            _results.write(path, _results.pack(measure(trained, *others, **options)))
+        frame = _results.unpack(json.loads(path.read_text(encoding="utf-8")))
+        plan = trained.plan
+        labels = {"data": plan.data.title, "model": plan.model, "seed": plan.seed}
+        return pd.DataFrame(labels, frame.index).join(frame)
+
+    def record(self) -> dict[str, Any]:
+        """What the result file says of how it was made."""
+        data = {
+            d.title: {f.path.name: {"sha256": f.sha256, "origin": f.origin} for f in d.files}
+            for d in self.datasets
+        }
+        models = _results.pack(pd.DataFrame(self.models.values(), dtype=object))
+        return {"scale": self.scale, "settings": self.settings, "data": data, "models": models}
+
+    def _pick(self, by_scale: Sequence[T]) -> T:
+        return by_scale[SCALES.index(self.scale)]

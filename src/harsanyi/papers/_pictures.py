@@ -1,0 +1,75 @@
+"""Small figures of tidy tables. No pyplot state is touched."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from PIL import Image
+
+__all__ = ["COLOURS", "bars", "legend", "lines", "panels", "save"]
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+
+
+def panels(
+    rows: int, columns: int, *, width: float = 2.9, height: float = 2.4
+) -> tuple[Figure, Any]:
+    """A figure and its (rows, columns) array of axes."""
+    size = (max(width * columns, 6), height * rows + 0.4)
+    figure = Figure(figsize=size, layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False)
+    for axes in grid.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.set_prop_cycle(color=COLOURS)
+    return figure, grid
+
+
+def lines(axes: Axes, frame: pd.DataFrame, x: str, y: str, hue: str, **style: Any) -> None:
+    """A line for each value of `hue`: the mean over seeds, in a band of their range."""
+    for colour, (label, part) in zip(COLOURS, frame.groupby(hue, sort=False), strict=False):
+        values = part.groupby([x, "seed"])[y].mean().groupby(x).agg(["mean", "min", "max"])
+        axes.plot(values["mean"], **{"color": colour, "label": label} | style)
+        if "linestyle" not in style:
+            axes.fill_between(
+                values.index, values["min"], values["max"], color=colour, alpha=0.2, lw=0
+            )
+    axes.set(xlabel=x, ylabel=y)
+    if x == "order":
+        axes.locator_params(axis="x", integer=True)
+
+
+def bars(axes: Axes, frame: pd.DataFrame, group: str, value: str, hue: str) -> None:
+    """Horizontal bars of the mean `value`: a cluster for each `group`, a colour for each `hue`."""
+    means = frame.pivot_table(value, group, hue, sort=False)
+    step = 0.8 / means.shape[1]
+    for index, label in enumerate(means):
+        places = np.arange(len(means)) - 0.4 + (index + 0.5) * step
+        axes.barh(places, means[label], step, label=label, color=COLOURS[index])
+    axes.set_yticks(range(len(means)), list(means.index))
+    axes.set(xlabel=value, ylim=(len(means) - 0.5, -0.5))
+
+
+def legend(figure: Figure, axes: Sequence[Axes] | None = None) -> Figure:
+    """One legend below the figure, with each label once."""
+    handles = {}
+    for one in axes or figure.axes:
+        handles |= dict(zip(*one.get_legend_handles_labels()[::-1], strict=True))
+    columns = min(len(handles), max(2, int(figure.get_figwidth() / 1.9)))
+    figure.legend(
+        handles.values(), handles, loc="outside lower center", ncols=columns, frameon=False
+    )
+    return figure
+
+
+def save(figure: Figure, path: Path) -> None:
+    """A PNG of 256 colours, a third of the usual size."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=100, facecolor="white")
+    Image.open(buffer).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
+        path, optimize=True
+    )

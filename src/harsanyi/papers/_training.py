@@ -1,0 +1,154 @@
+"""How each model is trained, at each scale."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from harsanyi import bayes
+
+from ._data import Dataset
+from ._networks import build
+from ._words import Vocabulary
+
+__all__ = ["Trained", "epochs", "plan", "test_score", "train"]
+
+TREES = ("LightGBM", "XGBoost")
+
+# Epochs by scale. "BNN" and "DNN" are the ICML paper's recipes; the others are the CVPR paper's.
+_EPOCHS = {
+    "ICML table": (200, 200, 30, 2),
+    "ICML mnist": (50, 50, 5, 1),
+    "ICML cifar10": (300, 60, 4, 1),
+    "normal table": (500, 500, 20, 2),
+    "adversarial table": (500, 50, 1, 1),
+    "planted table": (500, 500, 300, 2),
+    "normal mnist": (20, 1, 1, 1),
+    "normal sst2": (10, 2, 1, 1),
+    "normal cola": (10, 4, 2, 1),
+}
+_RESNET_ROWS = (None, 20_000, 3_000, 64)
+_BATCH = {"LeNet": 128, "ResNet-20": 64, "LSTM": 64, "CNN": 64}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that decides a trained model."""
+
+    data: Dataset
+    model: str
+    recipe: str
+    seed: int
+    options: Mapping[str, Any]
+
+    @property
+    def key(self) -> str:
+        length = self.options.get("epochs", "default")
+        goal = f"-until-{self.options['until']}" if "until" in self.options else ""
+        source = f"{self.data.name}-{self.data.digest}-{len(self.data.train)}"
+        return f"{source}-{self.model}-{self.recipe}-{length}-{self.seed}{goal}"
+
+    def record(self) -> dict[str, Any]:
+        names = {"data": self.data.title, "model": self.model, "recipe": self.recipe}
+        return names | {"seed": self.seed, "rows": len(self.data.train), **self.options}
+
+    def __str__(self) -> str:
+        return f"{self.model} on {self.data.title} ({self.recipe}, seed {self.seed})"
+
+
+@dataclass(frozen=True, repr=False)
+class Trained:
+    """A model, the data in the units that it takes, and its test accuracy (or R²)."""
+
+    plan: Plan
+    model: Any
+    vocabulary: Vocabulary | None = None
+    score: float = float("nan")
+
+    @property
+    def data(self) -> Dataset:
+        return self.plan.data
+
+    def untrained(self) -> "Trained":
+        """The same network as it was before its first step."""
+        return _start(replace(self.plan, recipe="untrained"))
+
+    def __repr__(self) -> str:
+        return self.plan.key
+
+
+def epochs(data: Dataset, recipe: str, scale: int) -> int:
+    family = "ICML" if recipe in ("BNN", "DNN") else recipe
+    return _EPOCHS[f"{family} {'table' if data.features else data.name}"][scale]
+
+
+def plan(
+    data: Dataset, model: str, recipe: str, scale: int, seed: int, changes: Mapping[str, Any]
+) -> Plan:
+    if model == "ResNet-20":
+        data = replace(data, train=data.train[: _RESNET_ROWS[scale]], test=data.test[:2000])
+    elif model not in ("LSTM", "CNN") and recipe != "planted":
+        data = data.standardised
+    if model in TREES:
+        return Plan(data, model, recipe, seed, {})
+    options: dict[str, Any] = {"epochs": epochs(data, recipe, scale)}
+    options |= {"batch_size": _BATCH.get(model, 512), "lr": 1e-3}
+    if data.features and recipe not in ("BNN", "DNN"):
+        options |= {"lr": 1e-2, "final_lr": 1e-3, "balanced": data.outputs > 1}
+    if recipe == "adversarial":
+        options |= {"adversarial": 0.1, "adversarial_steps": 20}
+    return Plan(data, model, recipe, seed, options | dict(changes))
+
+
+def train(plan: Plan, folder: Path) -> Trained:
+    """Train, or resume from the checkpoint in `folder`. Trees take a second and are not stored."""
+    rows = plan.data.train
+    if plan.model in TREES:
+        return Trained(plan, _trees(plan).fit(rows.X, rows.y))
+    start, options = _start(plan), dict(plan.options)
+    given: tuple[Any, ...] = (rows.X, rows.y)
+    if start.vocabulary is not None:
+        given = (start.vocabulary.loader(rows, options.pop("batch_size")),)
+    folder.mkdir(parents=True, exist_ok=True)
+    checkpoint = folder / f"{plan.key}.safetensors"
+    bayes.fit(start.model, *given, checkpoint=checkpoint, seed=plan.seed, **options)
+    start.model.eval()
+    return start
+
+
+def test_score(trained: Trained) -> pd.DataFrame:
+    test = trained.data.test
+    if trained.plan.model in TREES:
+        score = trained.model.score(test.X, test.y)
+    elif trained.vocabulary is None:
+        score = bayes.accuracy(trained.model, test.X, test.y, draws=32)
+    else:
+        with torch.no_grad():
+            batches = trained.vocabulary.batches(test, 512)
+            score = sum(int((trained.model(x).argmax(1) == y).sum()) for x, y in batches)
+        score /= len(test)
+    return pd.DataFrame({"score": [score]})
+
+
+def _start(plan: Plan) -> Trained:
+    inputs = plan.data.train.X
+    vocabulary = Vocabulary(inputs) if inputs.dtype == object else None
+    shape = inputs.shape[1:] if vocabulary is None else (len(vocabulary),)
+    network = build(plan.model, shape, plan.data.outputs, plan.seed)
+    return Trained(plan, bayes.MeanField(network) if plan.recipe == "BNN" else network, vocabulary)
+
+
+def _trees(plan: Plan) -> Any:
+    """Each library's default model."""
+    options = {"random_state": plan.seed, "n_jobs": torch.get_num_threads()}
+    kind = "Classifier" if plan.data.outputs > 1 else "Regressor"
+    if plan.model == "LightGBM":
+        import lightgbm
+
+        return getattr(lightgbm, f"LGBM{kind}")(verbose=-1, **options)
+    import xgboost
+
+    return getattr(xgboost, f"XGB{kind}")(**options)

@@ -1,0 +1,118 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+from harsanyi import bayes, papers
+from harsanyi._cli import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::harsanyi.bayes.CollapseWarning")
+
+DATA = {
+    "icml-fig1": ["tv_news", "sst2"],
+    "icml-fig2": ["cifar10"],
+    "icml-fig3": ["tv_news", "mnist"],
+    "cvpr-table1": [],
+    "cvpr-table2": [],
+    "cvpr-conciseness": ["bike"],
+    "cvpr-graphs": ["cola", "mnist"],
+}
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, ["reproduce", *arguments])
+
+
+def test_the_list_names_every_experiment_without_loading_torch():
+    code = (
+        "import sys; from harsanyi._cli import main; "
+        "main(['reproduce', '--list'], standalone_mode=False); "
+        "assert not {'torch', 'pandas', 'matplotlib'} & set(sys.modules)"
+    )
+    lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    assert [line.split()[0] for line in lines] == list(papers.EXPERIMENTS)
+    assert json.loads(run("--list", "--json").stdout) == dict(papers.EXPERIMENTS)
+
+
+@pytest.mark.parametrize("name", papers.EXPERIMENTS)
+def test_an_experiment_writes_its_numbers_and_pictures(name):
+    data = [f"--data={key}" for key in DATA.get(name, ["tv_news"])]
+    done = run(name, "--scale", "tiny", *data)
+    assert done.exit_code == 0, done.output
+    path = Path("reproduction", f"{name}.json")
+    result = json.loads(path.read_text(encoding="utf-8"))
+    assert done.stdout == papers.tables(path) + "\n" and "nan" not in done.stdout
+    assert result["scale"] == "tiny" and result["models"]["rows"]
+    assert all(table["rows"] for table in result["numbers"].values())
+    for title, files in result["data"].items():
+        assert f"{title} (" in done.stdout, "made-up data must not pass for the published data"
+        assert all(len(file["sha256"]) == 64 for file in files.values())
+    assert result["pictures"]
+    for picture in result["pictures"]:
+        with Image.open(path.with_name(picture)) as image:
+            assert len(image.getcolors()) > 20
+
+
+def test_dividends_recover_planted_concepts_and_every_masked_output():
+    planted = json.loads(run("cvpr-table1", "--scale=tiny", "--json").stdout)["numbers"]["overlaps"]
+    rows = [dict(zip(planted["columns"], row, strict=True)) for row in planted["rows"]]
+    exact = [r["overlap"] for r in rows if r["method"] == "dividends" and "sum" in r["model"]]
+    assert exact == [1, 1]
+    errors = json.loads(run("cvpr-table2", "--scale=tiny", "--json").stdout)["numbers"]["errors"]
+    mean = {(row[3], row[4]): row[5] for row in errors["rows"]}
+    assert mean["all dividends", 4095] < 1e-20 < mean["fitted", 12] < mean["Shapley values", 12]
+
+
+def test_a_run_repeats_exactly_and_a_second_one_measures_nothing(monkeypatch):
+    def result(cache):
+        return papers.reproduce(
+            "icml-table2", scale="tiny", data="census", cache=cache
+        ).read_bytes()
+
+    first = result("one")
+    assert result("two") == first
+    monkeypatch.delattr(bayes, "pgd")
+    assert result("one") == first
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "--list"),
+        (["icml-figure4"], "Did you mean icml-fig4?"),
+        (["icml-table2", "--data", "mnist"], "Its data sets are census, tv_news"),
+        (["icml-table2", "--quick", "--scale", "paper"], "disagree"),
+    ],
+)
+def test_bad_arguments_get_one_message(arguments, message):
+    done = run(*arguments)
+    assert done.exit_code and message in done.stderr and not done.stdout
+    assert not Path("reproduction").exists()
+
+
+def test_missing_data_is_reported_before_any_training(made_up, monkeypatch, tmp_path):
+    (tmp_path / "adult").symlink_to(made_up / "adult")
+    monkeypatch.setenv("HARSANYI_DATA", str(tmp_path))
+    done = run("icml-table2", "--quick")
+    assert done.exit_code == 1 and not (tmp_path / "cache").exists()
+    assert (
+        "https://archive.ics.uci.edu/" in done.stderr and str(tmp_path / "tv_news") in done.stderr
+    )
+
+
+def test_a_missing_extra_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pooch", None)
+    assert 'pip install "harsanyi[papers]"' in run("cvpr-table1").stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [('{"format": 2}', "Upgrade"), ("[]", "not a result"), ("{", "damaged")]
+)
+def test_other_files_are_refused(text, message):
+    Path("result.json").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        papers.tables("result.json")

@@ -1,0 +1,109 @@
+"""The networks, games and measures from which the experiments are built."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import harsanyi as hs
+from harsanyi import bayes
+from harsanyi.papers import _games, _results, _tables, _terms
+from harsanyi.papers._experiments import sensitivity
+from harsanyi.papers._lab import Lab
+from harsanyi.papers._networks import build
+
+pytestmark = pytest.mark.filterwarnings("ignore::harsanyi.bayes.CollapseWarning")
+
+LAYER = 100 * 100 + 100
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "outputs", "weights"),
+    [
+        ("MLP-2", (12,), 2, 1300 + 202),
+        ("MLP-5", (1, 28, 28), 10, 78_500 + 3 * LAYER + 1010),
+        ("MLP-8", (12,), 2, 1300 + 6 * LAYER + 202),
+        ("ResMLP-5", (12,), 1, 1300 + 3 * LAYER + 101),
+        ("LeNet", (3, 32, 32), 10, 62_006),
+        ("ResNet-20", (3, 32, 32), 10, 272_474),
+        ("LSTM", (50,), 2, 5000 + 2 * 8 * LAYER + 202),
+        ("CNN", (50,), 2, 5000 + (3 + 4 + 5) * 100 * 100 + 300 + 602),
+    ],
+)
+def test_networks_have_their_sizes_and_follow_the_seed(name, shape, outputs, weights):
+    state = torch.get_rng_state()
+    networks = [build(name, shape, outputs, seed).eval() for seed in (0, 0, 1)]
+    assert torch.equal(state, torch.get_rng_state())
+    assert sum(weight.numel() for weight in networks[0].parameters()) == weights
+    one_word = torch.ones(3, 1, dtype=torch.long)
+    x = one_word if name in ("LSTM", "CNN") else torch.ones(3, *shape)
+    first, again, other = (network(x) for network in networks)
+    assert first.shape == (3, outputs)
+    assert torch.equal(first, again) and not torch.equal(first, other)
+
+
+@pytest.mark.parametrize("name", ["tv_news", "mnist"])
+def test_an_attacked_game_keeps_the_clean_baseline(name, tmp_path):
+    lab = Lab("tiny", tmp_path, [name])
+    dnn = lab.train(lab.datasets[0], _games.ICML_MODELS[name], "DNN")
+    rows = dnn.data.test[:1]
+    (clean,) = _games.shifted_games(dnn, rows)
+    (moved,) = _games.shifted_games(dnn, rows, change=np.full_like(rows.X, 0.1))
+    np.testing.assert_allclose(clean.baseline, rows.X[0] - 0.5 * np.sign(rows.X[0]), atol=1e-6)
+    empty, full = _games.all_masks(len(clean.names))[[0, -1]]
+    assert moved.names == clean.names and len(clean.names) == (12 if name == "mnist" else 10)
+    assert moved(empty) == pytest.approx(clean(empty)) and moved(full) != clean(full)
+
+
+def test_an_interrupted_training_resumes_and_then_is_only_loaded(monkeypatch, tmp_path):
+    def weights(cache):
+        lab = Lab("tiny", tmp_path / cache, ["census"])
+        return lab.train(lab.datasets[0], "MLP-8", "BNN", epochs=3).model.mu
+
+    whole, fit, steps = weights("whole"), bayes.fit, []
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            bayes, "fit", lambda *given, **options: fit(*given, **options | {"epochs": 1})
+        )
+        assert not torch.equal(weights("broken"), whole)
+    step = torch.optim.Adam.step
+    monkeypatch.setattr(torch.optim.Adam, "step", lambda self: steps.append(step(self)))
+    for _ in range(2):
+        assert torch.equal(weights("broken"), whole)
+        assert len(steps) == 2
+
+
+@given(st.integers(0, 1000), st.integers(0, 15))
+def test_squared_error_is_the_brute_force_one(seed, count):
+    values, names = np.random.default_rng(seed).normal(size=16), "abcd"
+    concepts = hs.explain(hs.Game(lambda masks: values[masks @ [1, 2, 4, 8]], list(names)))
+    terms = _terms.strongest(concepts, count)
+    errors = []
+    for code in range(16):
+        present = {name for bit, name in enumerate(names) if code >> bit & 1}
+        inside = sum(effect for key, effect in terms.items() if present.issuperset(key))
+        errors.append(values[code] - values[0] - inside)
+    assert _terms.squared_error(terms, concepts) == pytest.approx(np.mean(np.square(errors)))
+    np.testing.assert_allclose(np.abs([*terms.values()]), _games.strengths(concepts)[:count])
+
+
+def test_independent_noise_doubles_the_variance_with_each_order():
+    noise = np.random.default_rng(0).normal(size=(4000, 64))
+    game = hs.Game(lambda masks: noise[:, masks @ (1 << np.arange(6))], list("abcdef"))
+    growth = sensitivity._growth(hs.by_order(game).reset_index())
+    assert growth["variance"] == pytest.approx(2, rel=0.03)
+
+
+def test_the_spread_is_over_seeds():
+    frame = pd.DataFrame({"data": [*"aaaab"], "seed": [0, 0, 1, 2, 0], "x": [0, 2, 2, 3, 7.0]})
+    table = _tables.summary(frame, ["data"], {"x": "{:.1f}"})
+    assert table.to_numpy().tolist() == [["a", "2.0 ± 1.0"], ["b", "7.0"]]
+
+
+@given(st.lists(st.text('[]{}\n ,"é') | st.integers(), min_size=1, max_size=4))
+def test_writing_a_row_to_a_line_changes_no_value(tmp_path_factory, row):
+    path = tmp_path_factory.mktemp("result") / "result.json"
+    _results.write(path, {"format": 1, "numbers": {}, "row": row})
+    assert _results.read(path)["row"] == row
