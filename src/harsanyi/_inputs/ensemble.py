@@ -54,7 +54,7 @@ class Ensemble(nn.Module):
         sums: list[Any] = [0] * _GROUPS
         for i, output in enumerate(outputs):
             sums[i % _GROUPS] = sums[i % _GROUPS] + self._poolable(output)
-        mean = sum(sums) / len(self.members)
+        mean: Any = sum(sums) / len(self.members)
         if self.halves:
             counts = [len(self.members[g::_GROUPS]) for g in range(_GROUPS)]
             halves = [(sums[0] + sums[g]) / (counts[0] + counts[g]) for g in range(1, _GROUPS)]

@@ -6,7 +6,7 @@ W c, W p_i and W b_i, however long x is. They are computed anew for each batch, 
 follows the weights as the plain path does.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 
 import numpy as np
@@ -15,12 +15,23 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import linear
 
-from harsanyi._core.lattice import Masks
+from harsanyi._core.lattice import Array, Masks
 from harsanyi._inputs.ensemble import Ensemble, logits_of
 from harsanyi._inputs.maskers import ALWAYS_MASKED, ArrayMasker
 
 _NARROWEST = 96  # inputs; a layer with fewer costs less than folding it
 _ELEMENTS = 1 << 24  # in the 2n + 1 vectors
+
+
+def parts_of(module: nn.Module) -> list[nn.Module]:
+    """`list(module.modules())` in no set order, and quick enough to call for every batch."""
+    parts, seen = [module], {id(module), id(None)}
+    for part in parts:
+        for child in part._modules.values():
+            if id(child) not in seen:
+                seen.add(id(child))
+                parts.append(child)  # type: ignore[arg-type]
+    return parts
 
 
 def is_untouched(module: nn.Module) -> bool:
@@ -32,7 +43,7 @@ def is_untouched(module: nn.Module) -> bool:
         return False
     return not any(
         part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part)
-        for part in module.modules()
+        for part in parts_of(module)
     )
 
 
@@ -96,12 +107,13 @@ def _tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
     return chain(module.named_parameters(), module.named_buffers())
 
 
-def fold(module: nn.Module, masker: ArrayMasker, point: Tensor, baseline: Tensor) -> Fold | None:
-    """The folded module, if it is the same function and cheaper. Tensors are `masker`'s values."""
-    size, n = point.numel(), int(masker.owner.max()) + 1
+def fold(module: nn.Module, masker: ArrayMasker, tensor: Callable[[Array], Tensor]) -> Fold | None:
+    """The folded module, if it is the same function and cheaper."""
+    size, n = masker.point.size, int(masker.owner.max()) + 1
     rows, shape = 2 * n + 1, masker.point.shape
     if size < max(_NARROWEST, 2 * rows) or rows * size > _ELEMENTS or not split(module, shape):
         return None
+    point, baseline = tensor(masker.point), tensor(masker.baseline)
     # Half precision would round each vector, and 0 times NaN would reach masks that exclude it.
     finite = point.isfinite().all() and baseline.isfinite().all()
     if point.dtype not in (torch.float32, torch.float64) or not finite:

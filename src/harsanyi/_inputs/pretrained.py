@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -47,10 +48,17 @@ def resolve(model: Any, preparer: Any, medium: str) -> tuple[Any, Any]:
         preparer = getattr(model, _PREPARERS[medium]) if preparer is None else preparer
         model = model.model
     if preparer is None and is_transformer(model) and not hasattr(model, "timm_model"):
-        preparer = model.name_or_path or None
+        preparer = _companion(model.name_or_path, medium)
     if isinstance(preparer, str | os.PathLike):
         preparer = _cached(_load_preparer, preparer, medium)
     return model, preparer
+
+
+def _companion(source: str, medium: str) -> Any:
+    """What was saved beside a model, if anything. Ready pixel values need no image processor."""
+    with suppress(*[ValueError] if medium == "image" else []):
+        return _cached(_load_preparer, source, medium) if source else None
+    return None
 
 
 def _cached(load: Callable[..., Any], source: str | os.PathLike[str], medium: str) -> Any:
@@ -89,7 +97,10 @@ def _load_model(source: str, medium: str, changed: int) -> Any:
 def _load_preparer(source: str, medium: str, changed: int) -> Any:
     if medium == "image":
         return _fetch("AutoImageProcessor", source, "image processor")
-    return _fetch("AutoTokenizer", source, "tokenizer")
+    tokenizer = _fetch("AutoTokenizer", source, "tokenizer")
+    if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers makes of no files
+        raise ValueError(f"{source!r} holds no tokenizer. Save it there, or pass tokenizer=.")
+    return tokenizer
 
 
 def _fetch(loader: str, source: str, what: str, **options: Any) -> Any:

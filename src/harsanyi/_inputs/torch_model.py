@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from harsanyi._core.checks import precision_of
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._inputs.ensemble import Ensemble, logits_of
-from harsanyi._inputs.folding import fold
-from harsanyi._inputs.maskers import ArrayMasker, Masker, padded
+from harsanyi._inputs.folding import fold, parts_of
+from harsanyi._inputs.maskers import ArrayMasker, Masker
 from harsanyi._inputs.models import Model
+from harsanyi._inputs.selection import Selection
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,24 +42,14 @@ class TorchModel(Model):
         """A way to the same outputs that shares work between masks. It may decline any batch."""
         if self.predict is not self.module or not isinstance(masker, ArrayMasker):
             return None
-        return fold(self.module, masker, self.tensor(masker.point), self.tensor(masker.baseline))
+        return fold(self.module, masker, self.tensor)
 
     def inputs(self, masker: Masker, baseline: Tensor | None = None) -> Callable[[Masks], Any]:
         """The function from masks to a batch, which is built on the model's device."""
         if not isinstance(masker, ArrayMasker):
             return masker
-        point = self.tensor(masker.point)
         masked = self.tensor(masker.baseline) if baseline is None else baseline
-        owner = torch.tensor(masker.owner, device=self.device)
-
-        def batch(masks: Masks) -> Tensor:
-            if masker.is_one_to_one(masks.shape[1]):
-                present = torch.from_numpy(masks).to(self.device)
-            else:
-                present = torch.from_numpy(padded(masks)).to(self.device)[:, owner]
-            return torch.where(present, point, masked)
-
-        return batch
+        return Selection(masker, self.tensor(masker.point), masked)
 
     def tensor(self, array: Array) -> Tensor:
         """A copy for the model. Integers stay integers only if it can look them up."""
@@ -70,7 +61,7 @@ class TorchModel(Model):
     @contextmanager
     def evaluating(self, *, gradients: bool = False) -> Iterator[None]:
         """Eval mode for a while; every part then gets its own mode back."""
-        training = [part for part in self.module.modules() if part.training]
+        training = [part for part in parts_of(self.module) if part.training]
         cudnn = torch.backends.cudnn.enabled
         try:
             for part in training:

@@ -37,11 +37,11 @@ class Canvas:
 
     def solid(self, colour: str) -> Floats | None:
         """A picture of one colour in the model's units, if they are known."""
-        if self.source is None and not self.prepare.own and self.point.dtype != np.uint8:
-            return None
         like = self.source or Image.new("RGB", self.size[::-1])
         picture = Image.new("RGB", like.size, colour)
         if self.source is None and not self.prepare.own:
+            if self.point.dtype != np.uint8:
+                return None
             mode = {3: "RGB", 4: "RGBA"}.get(self.planes(self.point).shape[-1], "L")
             return self.laid_out(np.atleast_3d(np.asarray(picture.convert(mode), dtype=float)))
         with np.errstate(all="ignore"):  # a transform may divide by the picture's own spread

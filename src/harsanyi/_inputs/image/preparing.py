@@ -42,7 +42,7 @@ def preparation(model: Any, preprocess: Any, width: int | None) -> Preparation:
     if isinstance(config, Mapping) and {"input_size", "mean", "std"} <= config.keys():
         return Preparation(partial(_as_timm, config), _mode(model) or "RGB", standardises=True)
     if pretrained.is_transformer(model):
-        return Preparation(_refuse)
+        return Preparation(_refuse, own=False)
     if is_instance(model, "torch.nn", "Module"):
         return Preparation(_unit_range, _mode(model), own=False)
     return Preparation(np.asarray, None if width else "RGB", own=False)

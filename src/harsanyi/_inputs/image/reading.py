@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from harsanyi._core.lattice import Array
 
@@ -25,7 +25,7 @@ def read(image: Any) -> Image.Image:
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         name = repr(str(image)) if isinstance(image, str | os.PathLike) else "that was given"
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
-        if isinstance(error, Image.UnidentifiedImageError):
+        if isinstance(error, UnidentifiedImageError):
             cause = "it is in no known image format"
         raise ValueError(
             f"The image {name} cannot be read: {cause}. Give a file such as a PNG or a JPEG."

@@ -17,8 +17,8 @@ from harsanyi._inputs import pretrained
 from harsanyi._inputs.ensemble import logits_of
 from harsanyi._inputs.maskers import ArrayMasker
 from harsanyi._inputs.media import batch_size, first_call
-from harsanyi._inputs.model_game import connect
-from harsanyi._inputs.text import next_token, spans
+from harsanyi._inputs.model_game import ModelGame, connect
+from harsanyi._inputs.text import next_token, prefixes, spans
 from harsanyi._inputs.text.embedding import embedded
 from harsanyi._inputs.text.request import Request
 from harsanyi._inputs.text.tokens import ROLES, Tokens, assign, tokenize
@@ -31,7 +31,7 @@ def network_game(model: TorchModel, request: Request) -> Game:
     text, module = request.text, model.module
     tokens = tokenize(request.tokenizer, text, _limit(module))
     wanted = spans.choose(text, request.variables, request.fixed, tokens.specials)
-    owner, chosen, unseen = assign(tokens, wanted)
+    owner, chosen, unseen = assign(tokens, text, wanted)
     if not chosen:
         raise ValueError("The tokenizer gives no token for any variable. Check that it fits.")
     start, wording = _baseline(request.baseline, tokens)
@@ -56,21 +56,29 @@ def _connected(
     start: int | Array,
     subject: Subject,
 ) -> Game:
-    target, causal = request.target, _is_causal(model.module)
-    if causal:
-        model, target, predicted = _language_model(model, request, tokens)
-    else:
-        model = _classifier(model, tokens)
-    if request.embeds:
-        model, masker = embedded(model, tokens, owner, start)
-    else:
-        ids = np.array(tokens.ids)
-        masker = ArrayMasker(ids, np.where(owner < 0, ids, start), owner, movable=False)
-    names = spans.names(request.text, subject.spans)
-    game = connect(model, masker, names, subject, target=target, costly=True)
-    if causal:
-        game._subject = replace(game._subject, predicted=predicted)
-    return game
+    def joined(model: TorchModel, target: Any) -> ModelGame:
+        if request.embeds:
+            model, masker = embedded(model, tokens, owner, start)
+        else:
+            ids = np.array(tokens.ids)
+            masker = ArrayMasker(ids, np.where(owner < 0, ids, start), owner, movable=False)
+        names = spans.names(request.text, subject.spans)
+        return connect(model, masker, names, subject, target=target, costly=True)
+
+    if not _is_causal(model.module):
+        return joined(_classifier(model, tokens), request.target)
+    logits = next_token.last_logits(model.module)
+    with model.evaluating():
+        scores = logits(model.tensor(np.array([tokens.ids])))[0]
+    index = likeliest = int(scores.argmax())
+    if request.target is not None:
+        index = next_token.token_index(request.target, request.tokenizer, request.text, len(scores))
+    choice = next_token.NextToken(index)
+    target, predicted = (next_token.token_label(i, request.tokenizer) for i in (index, likeliest))
+    model = replace(model, predict=lambda ids: choice(logits(ids)), labels=(None, target))
+    game = joined(model, target)
+    game._subject = replace(game._subject, predicted=predicted, noun="next token")
+    return game if request.embeds else prefixes.sharing(game, choice)
 
 
 def _is_causal(module: Any) -> bool:
@@ -82,22 +90,6 @@ def _is_causal(module: Any) -> bool:
             "a causal language model. Wrap it in a function from strings to scores."
         )
     return True
-
-
-def _language_model(
-    model: TorchModel, request: Request, tokens: Tokens
-) -> tuple[TorchModel, str | int, str | int]:
-    """The model of the target against all other tokens, the target, and the likeliest token."""
-    logits = next_token.last_logits(model.module)
-    with model.evaluating():
-        scores = logits(model.tensor(np.array([tokens.ids])))[0]
-    index = likeliest = int(scores.argmax())
-    if request.target is not None:
-        index = next_token.token_index(request.target, request.tokenizer, request.text, len(scores))
-    choice = next_token.NextToken(index)
-    target, predicted = (next_token.token_label(i, request.tokenizer) for i in (index, likeliest))
-    model = replace(model, predict=lambda ids: choice(logits(ids)), labels=(None, target))
-    return model, target, predicted
 
 
 def _classifier(model: TorchModel, tokens: Tokens) -> TorchModel:
@@ -129,18 +121,23 @@ def _baseline(baseline: Any, tokens: Tokens) -> tuple[int | Array, str]:
         if vector.dtype.kind not in "iuf":
             raise TypeError(f"baseline must be a token, an id or a vector, but is {baseline!r}.")
         return vector, "the given embedding"
-    order = {None: ROLES, "embedding": ("pad", "mask", "unknown")}.get(baseline, (baseline,))
-    role = next((role for role in order if role in tokens.roles), None)
-    token = baseline if role is None else tokens.roles[role]
-    index = None if role is None and order[0] in ROLES else tokens.lookup(token)
-    if index is None:
-        lacking = f"{' or '.join(order)} token" if order[0] in ROLES else f"token {baseline!r}"
-        raise ValueError(
-            f"The tokenizer has no {lacking} to stand for a masked word. Pass a token's id, as in "
-            "baseline=0, or an embedding vector."
-        )
-    wording = f"the {role} token {token!r}" if role else f"the token {token!r}"
-    return int(index), f"the embedding of {wording}" if baseline == "embedding" else wording
+    if baseline not in (None, "embedding", *ROLES):
+        if (index := tokens.lookup(str(baseline))) is None:
+            raise _lacking(f"token {baseline!r}")
+        return int(index), f"the token {baseline!r}"
+    wanted: Any = {None: ROLES, "embedding": ("pad", "mask", "unknown")}.get(baseline, [baseline])
+    for role in wanted:
+        if (token := tokens.roles.get(role)) and (index := tokens.lookup(token)) is not None:
+            form = "embedding of the " if baseline == "embedding" else ""
+            return int(index), f"the {form}{role} token {token!r}"
+    raise _lacking(f"{' or '.join(wanted)} token")
+
+
+def _lacking(wanted: str) -> ValueError:
+    return ValueError(
+        f"The tokenizer has no {wanted} to stand for a masked word. Pass a token's id, as in "
+        "baseline=0, or an embedding vector."
+    )
 
 
 def _limit(module: Any) -> int | None:

@@ -36,7 +36,7 @@ def words(text: str) -> list[Span]:
 
 def sentences(text: str) -> list[Span]:
     ends = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
-    return _trimmed(text, pairwise(ends))
+    return trimmed(text, pairwise(ends))
 
 
 def choose(text: str, variables: Any, fixed: Any, kept: Iterable[Span] = ()) -> list[Span]:
@@ -49,7 +49,7 @@ def choose(text: str, variables: Any, fixed: Any, kept: Iterable[Span] = ()) -> 
     free = np.ones(len(text), dtype=bool)
     for start, stop in (*_fixed(text, fixed), *kept):
         free[start:stop] = False
-    spans = _trimmed(text, (part for span in spans for part in _free_parts(span, free)))
+    spans = trimmed(text, (part for span in spans for part in _free_parts(span, free)))
     if not spans:
         raise ValueError(
             f"The text {text[:40]!r} has no word that is free to be masked. Punctuation and fixed "
@@ -71,7 +71,7 @@ def names(text: str, spans: Iterable[Span]) -> list[str]:
     return unique
 
 
-def _trimmed(text: str, spans: Iterable[Span]) -> list[Span]:
+def trimmed(text: str, spans: Iterable[Span]) -> list[Span]:
     return [match.span() for span in spans if (match := _CONTENT.search(text, *span))]
 
 

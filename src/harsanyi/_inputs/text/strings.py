@@ -57,4 +57,4 @@ def filler_for(baseline: Any, tokenizer: Any) -> tuple[str, str]:
             f"The function's {role} token is not known. Pass its text, as in baseline='[MASK]', or "
             "a tokenizer that has one."
         )
-    return baseline, f"the text {baseline!r}" if baseline else "nothing (the words are removed)"
+    return role, f"the text {role!r}" if role else "nothing (the words are removed)"

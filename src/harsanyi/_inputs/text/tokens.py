@@ -11,7 +11,7 @@ from harsanyi._core import checks
 from harsanyi._core.lattice import Array
 from harsanyi._inputs.maskers import ALWAYS_PRESENT
 from harsanyi._inputs.models import is_instance
-from harsanyi._inputs.text.spans import Span, words
+from harsanyi._inputs.text.spans import Span, trimmed, words
 
 ROLES = ("mask", "pad", "unknown")  # of the tokens that can stand for a masked word, best first
 _SPELLINGS = {
@@ -148,20 +148,21 @@ def _traced(encode: Callable[[str], Any], text: str, ids: list[int]) -> list[Spa
     return offsets
 
 
-def assign(tokens: Tokens, spans: list[Span]) -> tuple[Array, list[Span], list[Span]]:
+def assign(tokens: Tokens, text: str, spans: list[Span]) -> tuple[Array, list[Span], list[Span]]:
     """Each token's variable, the variables' spans, and the spans that have no token.
 
-    Spans that share a token become one variable.
+    A span grows to hold its tokens whole, and spans that share a token become one variable.
     """
     starts, stops = np.array(spans).T
     left, right = np.array(tokens.offsets, dtype=int).reshape(-1, 2).T
-    first, after = np.searchsorted(stops, left, "right"), np.searchsorted(starts, right)
+    first, after = stops.searchsorted(left, "right"), starts.searchsorted(right)
     owner, covered = np.full(len(left), ALWAYS_PRESENT), np.zeros(len(spans), dtype=bool)
     merged: list[Span] = []
     for j in np.flatnonzero((first < after) & (left < right)):
-        start, stop = spans[first[j]][0], spans[after[j] - 1][1]
-        if merged and start < merged[-1][1]:
-            start = merged.pop()[0]
+        pieces = [*trimmed(text, [tokens.offsets[j]]), *spans[first[j] : after[j]]]
+        if merged and min(pieces)[0] < merged[-1][1]:
+            pieces.append(merged.pop())
+        start, stop = min(pieces)[0], max(stop for _, stop in pieces)
         merged.append((start, stop))
         owner[j], covered[first[j] : after[j]] = len(merged) - 1, True
     return owner, merged, [spans[i] for i in np.flatnonzero(~covered)]
