@@ -76,6 +76,7 @@ def test_dot_has_every_edge_and_quotes_names(tmp_path):
     assert (tmp_path / "graph.dot").read_text() == dot
 
 
-def test_a_large_table_must_be_summarized_first():
-    with pytest.raises(ValueError, match=r"1,023.*summarize"):
-        hs.and_or_graph(hs.explain(table_game(smooth_table(10, 0))))
+def test_a_large_table_is_summarized_first(caplog):
+    concepts = hs.explain(table_game(smooth_table(10, 0)))
+    assert hs.and_or_graph(concepts).summary == hs.summarize(concepts)
+    assert "Too many concepts" in caplog.text

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 
 from harsanyi._core import checks, wording
 from harsanyi._core.concepts import Concepts, as_concepts
+from harsanyi._core.feedback import notify
 from harsanyi._core.lattice import Floats, Masks, Positions
 from harsanyi._core.writing import write_text
 from harsanyi._methods.graph import layout, svg
 from harsanyi._methods.graph.coalitions import share
+from harsanyi._methods.summarize import summarize
 
 _MAX_CONCEPTS = 500
 
@@ -118,13 +120,12 @@ def and_or_graph(summary: Concepts) -> AndOrGraph:
     """The And-Or graph of a summary, with the same output on every mask.
 
     Sets of variables that several concepts share become nodes of their own, nested if need be,
-    wherever that shortens the description.
+    wherever that shortens the description. More than 500 concepts are summarized first.
     """
-    if (count := int(np.count_nonzero(as_concepts(summary)._mean[1:]))) > _MAX_CONCEPTS:
-        raise ValueError(
-            f"A graph holds at most {_MAX_CONCEPTS} concepts, and these are {count:,}. "
-            "Call and_or_graph(summarize(concepts))."
-        )
+    if np.count_nonzero(as_concepts(summary)._mean[1:]) > _MAX_CONCEPTS:
+        summary = summarize(summary)
+        notify(f"Too many concepts for a graph; it shows {wording.count_and_r2(summary)}.")
+    count = int(np.count_nonzero(summary._mean[1:]))
     rows, n = summary._strongest(count), len(summary.names)
     children, length = share([summary._members(row) for row in rows], summary._mean[rows], n)
     return AndOrGraph(summary, length, tuple(rows), ((),) * n + tuple(children))

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PEERS := .venv-peers
+
+.PHONY: demo test lint docs wheel bench
+
+demo: $(VENV)/.torch
+	$(BIN)/harsanyi demo --bayes --out out
+
+test: $(VENV)/.dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict --quiet
+
+wheel: $(VENV)/.dev
+	bash .ci/wheel $(BIN)/python
+
+# The newest shapiq needs Python 3.12, so the peers live apart: make bench PYTHON=python3.12
+bench: $(PEERS)/.bench
+	$(PEERS)/bin/python benchmarks/peers.py
+	$(PEERS)/bin/python benchmarks/exact.py
+	$(PEERS)/bin/python benchmarks/summaries.py
+
+# One stamp for each extra that is installed.
+$(VENV)/.%: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	touch $@
+
+$(PEERS)/.bench: pyproject.toml benchmarks/peers-requirements.txt
+	test -x $(PEERS)/bin/python || $(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet -r benchmarks/peers-requirements.txt captum -e ".[torch]"
+	touch $@
