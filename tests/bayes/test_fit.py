@@ -135,3 +135,16 @@ def test_bad_data_is_named_and_changes_nothing(x, y, outputs, message):
 def test_probabilities_are_not_taken_for_logits():
     with pytest.raises(ValueError, match="Softmax"):
         bayes.fit(nn.Sequential(nn.Linear(2, 2), nn.Softmax(1)), X, [0, 1, 0, 1])
+
+
+def test_defaults_reach_84_percent_on_census(mlp, data_dir):
+    frame = pd.read_csv(data_dir / "adult" / "adult.data", header=None, na_values=" ?").dropna()
+    columns = frame.drop(columns=[2, 3]).items()
+    data = np.stack(
+        [c if c.dtype.kind == "i" else c.factorize(sort=True)[0] for _, c in columns], 1
+    )
+    data = np.random.default_rng(0).permutation(data)
+    x, y = (data[:, :-1] - data[:, :-1].mean(0)) / data[:, :-1].std(0), data[:, -1]
+    bnn, cut = bayes.MeanField(mlp(12, *[100] * 7, 2)), len(x) * 4 // 5
+    bayes.fit(bnn, x[:cut], y[:cut])
+    assert bayes.accuracy(bnn, x[cut:], y[cut:]) >= 0.84

@@ -123,3 +123,20 @@ def test_wrong_files_are_refused(mlp, tmp_path):
     safetensors.torch.save_file({}, path, {"harsanyi": json.dumps({"format": 2, "kind": ""})})
     with pytest.raises(ValueError, match="Upgrade"):
         bayes.load_network(path)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", ["lstm", "convolutional"])
+def test_everything_runs_on_a_gpu(name, tmp_path):
+    module, x, y = example(name)
+    bnn = bayes.MeanField(module).cuda()
+    for epochs in (5, 15):
+        bayes.fit(bnn, x, y, epochs=epochs, lr=0.03, checkpoint=tmp_path / "state.safetensors")
+    on_cpu = copy.deepcopy(bnn).cpu()
+    assert bnn.predict(x).mean == pytest.approx(on_cpu.predict(x).mean, abs=0.01)
+    result = bayes.compare(None, x, y, bnn=bnn, comparisons="mean", baseline=0, draws=8, inputs=2)
+    assert result.scores["train"]["BNN"] > 0.85
+    if name == "convolutional":
+        assert bayes.pgd(bnn, x, y, radius=0.5).accuracy < 0.5
+        surrogate = bayes.fit_surrogate(bnn, x[0], draws=200, steps=30)
+        assert surrogate.error < surrogate.baseline_error

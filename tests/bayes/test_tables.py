@@ -133,3 +133,17 @@ def test_the_command_refuses_in_one_line_and_writes_nothing(table, tmp_path, mon
     assert (run.exit_code, run.stdout) == (1, "")
     assert "'site'" in run.stderr.splitlines()[-1]
     assert [path.name for path in tmp_path.iterdir()] == ["shop.csv"]
+
+
+def test_a_table_bnn_gives_error_bars_around_its_own_prediction(result, table):
+    network = result.networks["BNN"]
+    inputs = table[network.feature_names_in_]
+    game = hs.tabular(network.per_draw(8), inputs.iloc[[5]], background=inputs, target="yes")
+    odds = game([True] * 4)
+    assert np.mean(1 / (1 + np.exp(-odds))) == pytest.approx(
+        network.predict_proba(inputs)[5, 1], 1e-4
+    )
+    assert hs.explain(game).to_frame()["sd"].iloc[0] > 0
+    assert game._draw_range(2, 5)([True] * 4) == pytest.approx(odds[2:5])
+    with pytest.raises(ValueError, match="no draws"):
+        result.networks["DNN"].per_draw(8)

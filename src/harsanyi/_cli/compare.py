@@ -42,7 +42,13 @@ _POSITIVE = click.FloatRange(min=0, min_open=True)
 @click.option("--epochs", type=_COUNT, help="By default, as many as make 4,000 steps.")
 @click.option("--kl-weight", type=click.FloatRange(min=0), default=1.0, help="1 is the true ELBO.")
 @click.option("--draws", type=_COUNT, help="Weight draws: 10 in the paper; by default, enough.")
-@click.option("--max-draws", type=click.IntRange(min=4), default=1000, show_default=True)
+@click.option(
+    "--max-draws",
+    type=click.IntRange(min=4),
+    default=1000,
+    show_default=True,
+    help="The limit on the default --draws.",
+)
 @click.option(
     "--inputs", type=click.IntRange(min=2), default=20, show_default=True, help="Rows to explain."
 )
@@ -102,7 +108,7 @@ def demo_comparison(out: Path | None) -> None:
     data = load_breast_cancer(as_frame=True)
     frame = data.data.assign(diagnosis=data.target_names[data.target])
     click.echo("Bayesian and ordinary networks on the Wisconsin breast cancer data\n")
-    result = bayes.compare_table(frame, "diagnosis", comparisons=("mean", "matched"))
+    result = bayes.compare_table(frame, "diagnosis", comparisons=("mean", "matched"), max_draws=500)
     click.echo(str(result))
     if out is not None:
         _write(result, out)

@@ -157,6 +157,8 @@ def _finding(
     labels: tuple[str, str], top: Profiles, bottom: Profiles, ratio: float, low: float, high: float
 ) -> tuple[str, str]:
     n = top.strength.shape[1]
+    if n == 1:
+        return "unclear", "Unclear: with one variable there are no high orders to compare."
     orders = f"order {n}" if n < 3 else f"orders {n // 2 + 1} to {n}"
     if math.isnan(ratio):
         return "unclear", f"Unclear: one of the networks has no concepts at {orders}."

@@ -81,7 +81,8 @@ def fit(
         until: Stop after the first epoch whose training accuracy (or R²) is at least this.
         task: `"classification"` or `"regression"`; by default it follows from y and the outputs.
         checkpoint: A safetensors file, written every few seconds. If it exists, training resumes
-            from it and ends exactly as it would have without the interruption.
+            from it and ends exactly as it would have without the interruption (unless a DataLoader
+            has a generator of its own).
         progress: Show a bar on standard error once the training looks long.
         seed: Seeds the batches, weight draws and dropout.
 
@@ -89,23 +90,16 @@ def fit(
         A row for each epoch: `loss`, its parts `fit` and `kl` (per row, unweighted), `lr`, and
         the running `accuracy`, or `rmse` and `noise`. `attrs["classes"]` labels the outputs.
     """
-    with private_random_state(derive(seed), None):
+    with private_random_state(derive(seed)):
         data = _batches(model, X, y, task, batch_size, balanced)
-    epochs = (
-        math.ceil(_DEFAULT_STEPS / data.steps) if epochs is None else whole_number("epochs", epochs)
-    )
-    lr, kl_weight = (
-        positive_number("lr", lr),
-        (0.0 if kl_weight == 0 else positive_number("kl_weight", kl_weight)),
-    )
+    default_epochs = math.ceil(_DEFAULT_STEPS / data.steps)
+    epochs = default_epochs if epochs is None else whole_number("epochs", epochs)
+    lr = positive_number("lr", lr)
     decay = 1.0 if final_lr is None else positive_number("final_lr", final_lr) / lr
     decay **= 1 / max(epochs - 1, 1)
+    kl_weight = 0.0 if kl_weight == 0 else positive_number("kl_weight", kl_weight)
     until = None if until is None else positive_number("until", until)
-    attacker = None
-    if adversarial is not None:
-        radius = positive_number("adversarial", adversarial)
-        steps = whole_number("adversarial_steps", adversarial_steps)
-        attacker = Attacker(data.task, radius, steps, 2 * radius / steps)
+    attacker = _attacker(data, adversarial, adversarial_steps)
     trainer = Trainer(model, data.task, kl_share=kl_weight / data.rows, noise=_first_noise(data))
 
     history: list[dict[str, float]] = []
@@ -160,6 +154,13 @@ def _batches(
         name = f" (column {y.name!r})" if isinstance(y, pd.Series) and y.name is not None else ""
         raise ValueError(f"y{name} has the same label in every row; training needs at least two.")
     return data
+
+
+def _attacker(data: Batches, radius: float | None, steps: int) -> Attacker | None:
+    if radius is None:
+        return None
+    radius, steps = positive_number("adversarial", radius), whole_number("adversarial_steps", steps)
+    return Attacker(data.task, radius, steps, 2 * radius / steps)
 
 
 def _first_noise(data: Batches) -> float:

@@ -114,10 +114,8 @@ def pgd(
         seed: Seeds the draws.
     """
     inputs, targets, found = labelled(model, X, y, task)
-    radius, steps = (
-        (0.0 if radius == 0 else positive_number("radius", radius)),
-        whole_number("steps", steps),
-    )
+    radius = 0.0 if radius == 0 else positive_number("radius", radius)
+    steps = whole_number("steps", steps)
     step_size = 2 * radius / steps if step_size is None else positive_number("step_size", step_size)
     if bounds is not None and not bounds[0] <= inputs.min() <= inputs.max() <= bounds[1]:
         raise ValueError(

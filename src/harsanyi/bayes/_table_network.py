@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +14,8 @@ from torch import nn
 
 from harsanyi._core.checks import instance, whole_number
 from harsanyi._core.lattice import Array, Floats
+from harsanyi._inputs.ensemble import Ensemble
+from harsanyi._inputs.models import Model
 
 from . import _store
 from ._columns import Column, encode
@@ -68,6 +70,22 @@ class TableNetwork:
         """The value for each row, in the label's own unit."""
         return self._outputs(frame)[:, 0] * self._target.sd + self._target.mean
 
+    def per_draw(self, draws: int, seed: int = 0) -> Model:
+        """A BNN as a model for `tabular` whose concepts have error bars."""
+        if not isinstance(self.network, MeanField):
+            raise ValueError("This is an ordinary network, which has no draws. Load the BNN.")
+        return _PerDraw(
+            _Members(self.network.per_draw(draws, seed), self._columns, self._target),
+            "Bayesian network",
+            "value" if self._target.classes is None else "logits",
+            labels=None if self._target.classes is None else tuple(self._target.classes),
+            columns=tuple(self.feature_names_in_),
+            width=self.n_features_in_,
+            batch=4096,
+            precision=2.0**-23,
+            draws=draws,
+        )
+
     def save(self, path: _store.PathLike) -> None:
         """Write weights, architecture and preprocessing as safetensors, for `load_network`."""
         bnn = self.network if isinstance(self.network, MeanField) else None
@@ -89,8 +107,7 @@ class TableNetwork:
         return f"TableNetwork({kind}; {self.n_features_in_} columns -> {self.label!r})"
 
     def _outputs(self, frame: pd.DataFrame) -> Floats:
-        instance(frame, pd.DataFrame, "The network reads its columns by name.")
-        inputs = torch.tensor(encode(frame, self._columns), dtype=torch.float32)
+        inputs = _inputs(frame, self._columns)
         task = Task(None if self._target.classes is None else tuple(self._target.classes))
         return predictions(self.network, inputs, task, self._draws, self._seed).numpy()
 
@@ -114,6 +131,32 @@ class TableClassifier(TableNetwork):
     def predict(self, frame: pd.DataFrame) -> Array:
         """The most probable class for each row."""
         return np.asarray(self.classes_[self._outputs(frame).argmax(1)])
+
+
+@dataclass(frozen=True)
+class _Members:
+    """The function from a raw table to each draw's logits or values."""
+
+    ensemble: Ensemble
+    columns: Sequence[Column]
+    target: Target
+
+    def __call__(self, frame: pd.DataFrame) -> Floats:
+        with torch.no_grad():
+            outputs = self.ensemble(_inputs(frame, self.columns))
+        return np.asarray(outputs.double() * self.target.sd + self.target.mean)
+
+
+class _PerDraw(Model):
+    def draw_range(self, start: int, stop: int) -> Model:
+        assert isinstance(self.predict, _Members)
+        part = self.predict.ensemble.draw_range(start, stop)
+        return replace(self, predict=replace(self.predict, ensemble=part), draws=part.rows)
+
+
+def _inputs(frame: pd.DataFrame, columns: Sequence[Column]) -> torch.Tensor:
+    instance(frame, pd.DataFrame, "The network reads its columns by name.")
+    return torch.tensor(encode(frame, columns), dtype=torch.float32)
 
 
 def load_network(path: _store.PathLike) -> TableNetwork:
