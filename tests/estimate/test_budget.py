@@ -49,7 +49,7 @@ def test_the_seed_decides_and_global_random_state_is_left_alone(games):
 
 @pytest.mark.parametrize(
     ("n", "budget", "message"),
-    [(501, None, "limit is 500.*groups"), (100, 50, "at least 102.*groups"), (4, 10, "least 16")],
+    [(501, None, "limit of 500.*groups"), (100, 50, "at least 102.*groups"), (4, 10, "least 16")],
 )
 def test_limits_are_refused_before_any_call(games, n, budget, message):
     game = games.planted(SPARSE, n)

@@ -94,3 +94,14 @@ def test_saving_keeps_every_figure(dense, tmp_path):
         loaded = hs.load(tmp_path / "result.npz")
         assert loaded == concepts
         assert repr(loaded) == repr(concepts)
+
+
+def test_graphs_and_pages_work_far_past_2_to_the_n(games, tmp_path):
+    game = games.network(80)
+    concepts = hs.explain(game, budget=300)
+    summary = hs.summarize(concepts, size=12)
+    masks = np.random.default_rng(0).random((50, 80)) < 0.5
+    assert hs.and_or_graph(summary)(masks) == pytest.approx(summary(masks))
+    assert hs.shapley_values(concepts).sum() == pytest.approx(concepts.prediction - concepts[()])
+    hs.report(summary, tmp_path / "page.html")
+    assert "95% interval" in (tmp_path / "page.html").read_text(encoding="utf-8")

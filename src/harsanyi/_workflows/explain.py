@@ -15,7 +15,7 @@ from harsanyi._methods.exact import MAX_VARIABLES, affordable, exact
 
 MAX_ESTIMATED = 500  # variables
 MAX_CALLS = 100_000  # that an estimate can use
-_GROUPS = "Join variables into fewer groups, for example with groups= or larger segments."
+_GROUPS = 'join variables into groups (groups=, variables="sentences" or larger segments)'
 
 
 def explain(
@@ -43,7 +43,7 @@ def explain(
     if budget is not None:
         budget = checks.whole_number("budget", budget)
     if n > MAX_ESTIMATED:
-        raise ValueError(f"There are {n:,} variables, and the limit is {MAX_ESTIMATED}. {_GROUPS}")
+        raise ValueError(f"{n:,} variables are over the limit of {MAX_ESTIMATED}: {_GROUPS}.")
     if resume is not None and _same_game(resume, game).exact:
         return resume
     earlier = None if resume is None else _measurements(resume)
@@ -83,7 +83,7 @@ def _calls(game: Game, budget: int | None, spent: int) -> int:
     if budget < (least := min(1 << n, max(32, n + 2))):
         raise ValueError(
             f"A budget of {budget:,} is too small for {n} variables, which need at least {least} "
-            f"calls and do far better with {min(1 << n, 20 * n + 100):,}. Raise it, or: {_GROUPS}"
+            f"calls and do far better with {min(1 << n, 20 * n + 100):,}. Raise it, or {_GROUPS}."
         )
     if budget > MAX_CALLS:
         notify(f"An estimate uses at most {MAX_CALLS:,} model calls; the rest are not spent.")

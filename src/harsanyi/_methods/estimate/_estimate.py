@@ -13,7 +13,7 @@ from harsanyi._core.measured import Measured
 from harsanyi._methods.estimate import _design, _readout, _teacher, _trust
 from harsanyi._methods.estimate._terms import Sample
 
-_MAX_CONCEPTS = 3000  # besides one for each variable
+_MAX_CONCEPTS = 4000  # besides one for each variable
 _PROBES = 1024  # masks on which concepts are compared with their teacher
 
 
@@ -99,8 +99,8 @@ def _read_out(
     held-out error by a known amount.
     """
     (calls, n), rng = masks.shape, np.random.default_rng([seed, 3])
-    error, size = float(np.mean(errors**2)), n + min(calls, _MAX_CONCEPTS)
-    read = _readout.read_out(teacher, ends, n, size, 0.02 * error, rng)
+    error, size = float(np.mean(errors**2)), n + min(2 * calls, _MAX_CONCEPTS)
+    read = _readout.read_out(teacher, ends, n, size, 0.01 * error, rng)
     mean = read.effects.mean(axis=0)
 
     def loss(probes: Masks, effects: Floats) -> float:

@@ -75,7 +75,7 @@ def _family(
             break
         sets += new
         terms = np.append(terms, np.zeros(len(new))) + _project(sample, sets, residual)[0]
-    return in_order(sets + _padding(sets, terms, ends, size // 2, tolerance))
+    return in_order(sets + _padding(sets, terms, ends, size // 4, tolerance))
 
 
 def _padding(
@@ -87,7 +87,7 @@ def _padding(
     """
     orders = np.array([len(members) for members in sets])
     misses = ends - [terms.sum(), terms @ (-1.0) ** orders]
-    needed = misses @ misses / max(5 * tolerance, 1e-12) - len(sets)
+    needed = misses @ misses / max(10 * tolerance, 1e-12) - len(sets)
     ranked, known = largest(np.abs(terms[orders == 1]), sum(orders == 1)).tolist(), set(sets)
     small = (
         tuple(sorted((variable, *others)))

@@ -78,8 +78,7 @@ def _shortened(concepts: Concepts, size: int, allowance: float) -> Concepts:
     else:
         noise = (1 - concepts.r2) * variance * sample.count / evidence.calls
         few, losses = _fitted(whole, sample, check, size, allowance * variance, noise)
-    mean = few.effects.mean(axis=0)
-    few = few.take(np.argsort(-np.abs(mean), kind="stable").tolist())
+    few = few.take(np.argsort(-np.abs(few.effects.mean(axis=0)), kind="stable").tolist())
 
     curve = np.array([concepts.r2 - 1 + r_squared(loss, variance) for loss in losses])
     nearly_full = Sample(_design.nearly_full(rng, 1024, n))
@@ -107,17 +106,14 @@ def _fitted(
     while len(chosen) < min(size, len(whole.sets)):
         room = min(size, len(chosen) + (1 if len(chosen) < _READABLE else 25))
         found = _sparse.improve(sample, mean, total.mean(), chosen, room)[0]
-        effects, grown = (
-            _sparse.solve(sample.ands(found), mean, total.mean())[0],
-            len(found) - len(chosen),
-        )
+        effects = _sparse.solve(sample.ands(found), mean, total.mean())[0]
         loss = _distance(wanted, check.rebuild(found, effects))
-        losses = [*(losses + losses[-1:] * grown)[: len(found) - 1], loss]
-        chosen = found
+        grown, chosen = len(found) - len(chosen), found
+        losses = _ending(losses, len(chosen), loss)
         if loss <= allowance or grown <= 0:
             break
     if len(whole.sets) <= size and losses[-1] > allowance:
-        return whole, [*(losses + losses[-1:] * size)[: len(whole.sets) - 1], 0.0]
+        return whole, _ending(losses, len(whole.sets), 0.0)
     effects, spread = _sparse.solve(sample.ands(chosen), gains, total)
     return _Terms(chosen, effects, np.sqrt((noise + losses[-1]) * spread)), losses
 
@@ -142,6 +138,11 @@ def _pruned(
     losses = losses[::-1][:size]
     count = next((i + 1 for i, loss in enumerate(losses) if loss <= allowance), len(losses))
     return whole.take(deleted[-count:]), losses[:count]
+
+
+def _ending(losses: list[float], size: int, loss: float) -> list[float]:
+    """Errors for 1 to `size` concepts; sizes that were skipped keep the last known error."""
+    return [*(losses + losses[-1:] * size)[: size - 1], loss]
 
 
 def _distance(first: Floats, second: Floats) -> float:

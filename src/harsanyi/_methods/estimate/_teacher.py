@@ -40,7 +40,7 @@ class Blend:
     def __call__(self, masks: Masks) -> Array:
         signs = 2 * masks.astype(np.float32) - 1
         parts = sum(few(masks) for few in self.few) + sum(k(signs).T for k in self.kernels)
-        return np.asarray(self.level + parts / len(self.kernels))
+        return np.asarray(self.level.astype(np.float32) + parts / len(self.kernels))
 
 
 def fold_count(calls: int) -> int:
