@@ -49,7 +49,7 @@ class Game:
         """The value of each mask, in float64. One mask alone gives its value alone."""
         batch = checks.as_masks(masks, len(self.names))
         values = self._evaluate(len(batch), lambda start, stop: batch[start:stop].copy())
-        return values.take(0, axis=-1) if np.ndim(masks) == 1 else values
+        return values.T[0] if np.ndim(masks) == 1 else values
 
     def __repr__(self) -> str:
         return f"Game({self._subject.output}; variables {checks.listing(self.names)})"

@@ -10,10 +10,12 @@ from harsanyi._inputs.models import Model, is_instance
 def adapt(model: Any, output: str | None = None) -> Model:
     """The adapter for a torch module, an estimator or a function."""
     one_of("output", output, (None, "logits", "probabilities", "value"))
-    if is_instance(model, "torch.nn", "Module"):
+    if isinstance(model, Model):
+        adapted = model
+    elif is_instance(model, "torch.nn", "Module"):
         from harsanyi._inputs.torch_model import adapt_module
 
-        adapted: Model = adapt_module(model)
+        adapted = adapt_module(model)
     elif any(hasattr(model, name) for name in ("predict", "predict_proba", "decision_function")):
         from harsanyi._inputs.estimators import adapt_estimator
 

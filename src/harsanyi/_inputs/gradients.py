@@ -26,7 +26,7 @@ def baseline_gradient(game: ModelGame, masker: ArrayMasker, weights: Floats) -> 
         with model.evaluating(gradients=True):
             outputs = logits_of(model.predict(inputs(masks)))
             outputs = outputs.reshape(model.draws or 1, len(masks), -1)
-            values = game._score.differentiable(outputs).mean(dim=0)
+            values: torch.Tensor = game._score.differentiable(outputs).mean(dim=0)
             if values.requires_grad:
                 shares = torch.from_numpy(weights[lattice.to_codes(masks)]).to(values)
                 values.backward(shares, inputs=[baseline])  # and so to no weight of the model

@@ -62,11 +62,12 @@ class Score:
         """logsumexp of the other logits. Going through probabilities would saturate."""
         if logits.shape[-1] == 2:
             return logits[..., 1 - self.index].astype(np.float64)
-        rest = logits.astype(np.float64)
-        rest[..., self.index] = -np.inf
-        top = rest.max(axis=-1, keepdims=True)
+        # NumPy is slow to reduce a short last axis, so a few classes go first in memory.
+        rest = np.moveaxis(logits, -1, 0).astype(np.float64, "C" if logits.shape[-1] < 64 else "K")
+        rest[self.index] = -np.inf
+        top = rest.max(axis=0)
         rest -= top
-        return np.asarray(top[..., 0] + np.log(np.exp(rest, out=rest).sum(axis=-1)))
+        return np.asarray(top + np.log(np.exp(rest, out=rest).sum(axis=0)))
 
     def _shares(self, outputs: Array) -> tuple[Floats, Floats]:
         """The probability of the target, and that of all other classes."""

@@ -73,7 +73,8 @@ def interaction_index(
 
 
 def _share_table(concepts: Concepts, weight: Weight, k: int) -> dict[Positions, float]:
-    n, values = len(concepts.names), {}
+    n = len(concepts.names)
+    values: dict[Positions, float] = {}
     sizes = lattice.orders(n)
     for t in range(1, k + 1):
         weights = np.array([weight(s, t, k) if s >= t else 0.0 for s in range(n + 1)])

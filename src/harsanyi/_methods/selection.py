@@ -24,7 +24,7 @@ def inverse_lengths(codes: Codes) -> Floats:
 
 
 def cosines(first: Codes, second: Codes) -> Floats:
-    return _HALF_POWERS.take(np.bitwise_count(first[:, None] ^ second))
+    return np.asarray(_HALF_POWERS.take(np.bitwise_count(first[:, None] ^ second)))
 
 
 def solve(codes: Codes, products: Floats, totals: Floats) -> Floats:
@@ -60,7 +60,7 @@ class Selection:
 
     @property
     def codes(self) -> Codes:
-        return self._pool[self._at]
+        return np.asarray(self._pool[self._at])
 
     @property
     def effects(self) -> Floats:

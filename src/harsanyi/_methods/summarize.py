@@ -10,6 +10,7 @@ from harsanyi._core.evidence import r_squared
 from harsanyi._core.feedback import warn
 from harsanyi._methods import fitting, orders, pruning
 from harsanyi._methods.fitting import Choice
+from harsanyi._methods.selection import Codes
 
 READABLE = 50  # the most concepts that a wanted R² may bring
 _MAX_SIZE = {"fit": 500, "prune": 50_000}
@@ -88,7 +89,7 @@ def _choose(concepts: Concepts, size: int, enough: float, method: str) -> Choice
     return Choice(whole, concepts._effects[..., whole], [*fewer.errors[:-1], 0.0])
 
 
-def _whole(concepts: Concepts, size: int) -> fitting.Codes | None:
+def _whole(concepts: Concepts, size: int) -> Codes | None:
     """The concepts that float64 can tell from zero, if there are no more than `size`."""
     strength = np.abs(concepts._mean)
     scale = strength.max() * 2.0 ** (len(concepts.names) / 2 - 48)

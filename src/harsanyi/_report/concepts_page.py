@@ -70,7 +70,7 @@ def _rows(graph: AndOrGraph, labels: list[str]) -> list[dict[str, Any]]:
 
 
 def _figures(result: Concepts, summary: Concepts) -> dict[str, Markup]:
-    figures = {}
+    figures: dict[str, Markup] = {}
     if summary._evidence.variance == 0 or len(summary.names) == 1:
         return figures
     if result.exact or summary._evidence.curve is not None:

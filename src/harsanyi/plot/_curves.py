@@ -21,7 +21,7 @@ _MEASURES = {
     "variance": "variance of the effect over draws",
     "stability": "relative stability: |mean| / variance",
 }
-_LEVELS = {"noise": ("--", "Monte Carlo noise"), "floor": (":", "rounding floor")}
+_LEVELS: dict[str, Any] = {"noise": ("--", "Monte Carlo noise"), "floor": (":", "rounding floor")}
 
 
 def sparsity(concepts: Concepts | Mapping[str, Concepts], *, ax: Axes | None = None) -> Axes:

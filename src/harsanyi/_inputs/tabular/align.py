@@ -17,7 +17,7 @@ def column_labels(request: cols.Request, model: Model) -> list[Hashable]:
     labelled = [
         d for d in (request.background, request.row, request.baseline) if cols.is_labelled(d)
     ]
-    own = _labels(labelled[0], "data") if labelled else list(request.names or ())
+    own: list[Hashable] = _labels(labelled[0], "data") if labelled else list(request.names or ())
     if model.columns:
         # LightGBM stores names with underscores for spaces.
         spelled = {str(label).replace(" ", "_"): label for label in own}
