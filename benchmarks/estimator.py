@@ -85,9 +85,14 @@ def peer_masks(n, budget):
 
 
 def regression(masks, values, fresh, order):
-    expand = PolynomialFeatures(order, interaction_only=True).fit(masks).transform
-    ridge = RidgeCV(np.logspace(-3, 4, 15)).fit(expand(2.0 * masks - 1), values)
-    return ridge.predict(expand(2.0 * fresh - 1))
+    """Ridge regression; leave-one-out error picks the penalty, and how far pairs are damped."""
+    expand = PolynomialFeatures(order, interaction_only=True, include_bias=False).fit(masks)
+    seen, unseen = (expand.transform(2.0 * part - 1) for part in (masks, fresh))
+    pairs = expand.powers_.sum(axis=1) - 1
+    scales = [damping**pairs for damping in ((0.5, 0.15, 0.05) if order == 2 else (1,))]
+    fits = [(RidgeCV(np.logspace(-3, 4, 15)).fit(seen * scale, values), scale) for scale in scales]
+    ridge, scale = max(fits, key=lambda fit: fit[0].best_score_)
+    return ridge.predict(unseen * scale)
 
 
 def one_input(options, n, fn, budget, count):
