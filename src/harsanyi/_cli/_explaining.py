@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from harsanyi._cli._rows import RowGames
 
 # The library's messages name Python arguments; these have an option that does the same.
-_ARGUMENT = re.compile(r'\b(output|budget|size|target|n_jobs|groups|grid)=(?:"(\w+)"|(\d+))?')
+_ARGUMENT = re.compile(r'\b(output|budget|size|target|n_jobs|groups|grid)=(?:"(\w+)"|(\d+)|\B)')
 _OPTION = {"n_jobs": "jobs", "groups": "group"}
 
 
@@ -40,6 +40,7 @@ class Request:
     categorical: tuple[str, ...]
     group: tuple[str, ...]
     grid: int | None
+    draws: int | None
     budget: int | None
     size: int | None
     r2: float
@@ -118,6 +119,10 @@ def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
 
     assert request.data is not None
     model, frame = load_model(request.model, trust=request.trust), request.read(request.data)
+    if request.draws:
+        if not hasattr(model, "per_draw"):
+            raise ValueError(f"--draws needs a Bayesian network, and {request.model} is none.")
+        model = model.per_draw(request.draws, request.seed)
     label = request.label
     require_columns(frame, [label] if label else [], "--label")
     frame = _rows.with_categories(model, frame)

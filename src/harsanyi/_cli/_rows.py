@@ -111,8 +111,22 @@ def _lightgbm_categories(booster: Any, frame: pd.DataFrame) -> dict[str, list[An
 def _xgboost_categories(booster: Any, frame: pd.DataFrame) -> dict[str, list[Any]]:
     if not hasattr(booster, "get_categories") or booster.get_categories().empty():
         return {}  # trained on codes, or by a release that kept no names: it takes codes
-    stored = booster.get_categories(export_to_arrow=True).to_arrow()
-    return {name: own.to_pylist() for name, own in stored if own is not None and name in frame}
+    known = {}
+    for name, stored in booster.get_categories(export_to_arrow=True).to_arrow():
+        if stored is None or name not in frame:
+            continue
+        if "string" not in str(stored.type):
+            known[name] = stored.to_pylist()
+            continue
+        known[name] = [word.decode(errors="replace") for word in stored.cast("binary").to_pylist()]
+        # XGBoost 3.2 cuts such names at the wrong places, and then mixes the categories up.
+        if not "".join(known[name]).isascii() and not frame[name].dropna().isin(known[name]).all():
+            raise ValueError(
+                f"XGBoost has stored the categories of {name!r} as {known[name][:5]}, which do not "
+                "match the table's: it can garble names with letters beyond ASCII. Give "
+                "file.py:name, with a function that sets the training data's category dtypes."
+            )
+    return known
 
 
 def _categorical(column: pd.Series, categories: list[Any]) -> pd.Series:
@@ -132,7 +146,7 @@ def _text(value: Any) -> str:
 
 def model_class(model: Any, wanted: Any) -> Any:
     """The model's own label, or else an output index, for a class that was typed or read."""
-    text, classes = _text(wanted), getattr(model, "classes_", None)
+    text, classes = _text(wanted), getattr(model, "classes_", getattr(model, "labels", None))
     if classes is None:
         return int(text) if text.isdecimal() else text
     return next((own for own in classes if text in (str(own), _text(own))), text)

@@ -40,6 +40,12 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     "--group", metavar="NAME=A,B", multiple=True, help="Join columns as one variable. Repeatable."
 )
 @click.option("--grid", type=_COUNT, metavar="N", help="Patches along each side of an image.")
+@click.option(
+    "--draws",
+    type=click.IntRange(min=2),
+    metavar="N",
+    help="For a saved BNN: error bars from N draws.",
+)
 @click.option("--budget", type=_COUNT, metavar="N", help="The most model calls for one input.")
 @click.option("--size", type=_COUNT, metavar="N", help="The number of concepts in a summary.")
 @click.option(
@@ -93,7 +99,7 @@ def _check_choice(request: Request) -> None:
 
 def _check_options(request: Request) -> None:
     needs = {
-        ("label", "background", "categorical", "group"): (request.data, "the table DATA"),
+        ("label", "background", "categorical", "group", "draws"): (request.data, "the table DATA"),
         ("jobs", "scheduler"): (request.every, "--all"),
         ("grid",): (request.image, "--image"),
         ("true_class",): (request.label, "--label"),

@@ -76,7 +76,8 @@ def _row(run: Run, row: int) -> dict[str, Any]:
     summary = run._explained(row).summary
     labels = wording.variable_labels(summary)
     strongest = [wording.concept_label(summary._members(i), labels) for i in summary._strongest(1)]
-    return {"row": row, "summary": summary, "strongest": "".join(strongest)}
+    output = _display.output(run, summary.target)
+    return {"row": row, "summary": summary, "output": output, "strongest": "".join(strongest)}
 
 
 def _versus(run: Run, other: Run) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from harsanyi._core.checks import listing
 from harsanyi._core.lattice import Array
 
 MISSING = frozenset({"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+_SPREADSHEET_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
 _NO_NUMBER = frozenset({"-", "--", "–", "—", ".", "None", "none", "na", "n.a.", "NAN", "\\N"})
 _SPACES = " \u00a0\u202f\u2009'’"  # between groups of three digits
 _OTHER = {".": ",", ",": "."}
@@ -71,7 +73,7 @@ def typed_frame(
     missing: Collection[str] | None,
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table with a dtype for each column, and what was inferred on the way."""
-    markers = {"", *(MISSING if missing is None else missing)}
+    markers = {"", *(MISSING | _SPREADSHEET_ERRORS if missing is None else missing)}
     seen: set[str] = set()
     columns = [_column(name, column, lines, markers, seen) for name, column in cells.items()]
     settled = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
@@ -151,9 +153,10 @@ def _others(column: _Column) -> pd.Series:
 
 
 def _nearly_numeric(column: _Column) -> list[str]:
-    """A remark on a column that a few cells keep from being numeric."""
+    """A remark on a column that a few cells, or signs such as %, keep from being numeric."""
     known = np.array([cell is not None for cell in column.levels])[column.codes]
-    numeric = [looks_numeric(cell) for cell in column.levels]
+    plain = (unicodedata.normalize("NFKC", str(cell)).strip("()%$€£- ") for cell in column.levels)
+    numeric = [looks_numeric(cell) for cell in plain]
     if 2 * np.array(numeric)[column.codes].sum() <= known.sum():
         return []
     odd = [word for word in column.words if not looks_numeric(word)]

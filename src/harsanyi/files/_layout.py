@@ -11,7 +11,7 @@ import numpy as np
 from harsanyi._core.checks import listing
 from harsanyi._core.lattice import Array
 from harsanyi._core.wording import counted
-from harsanyi.files._cells import looks_numeric
+from harsanyi.files._cells import MISSING, looks_numeric
 from harsanyi.files._sheets import SAMPLE, Row, Sheet, is_filled
 
 
@@ -35,7 +35,11 @@ def find_table(sheet: Sheet, header: int | None, given: Sequence[str] | None) ->
         inferred.append(f"skipped {counted(start, 'title line')} (--header)")
     has_names = _is_header(sample[start:]) if header is None else header > 0
     first = sample[start][1]
-    body = chain(sample[start + has_names :], rows)
+    start += has_names
+    if has_names and _holds_units(sample[start:]):
+        inferred.append(f"skipped line {sample[start][0]}, which seems to hold units")
+        start += 1
+    body = chain(sample[start:], rows)
     needed = 1 + max(j for j, cell in enumerate(first) if is_filled(cell))
     cells, lines, notes = _collect(body, needed if has_names else len(first), len(first))
     if has_names:
@@ -97,6 +101,18 @@ def _is_header(rows: list[Row]) -> bool:
         if is_filled(cell) and 2 * sum(looks_numeric(r[j]) for r in rest if j < len(r)) >= len(rest)
     ]
     return not numeric or 2 * sum(map(looks_numeric, numeric)) <= len(numeric)
+
+
+def _holds_units(rows: list[Row]) -> bool:
+    """Whether the first row has no number, but words in several columns of numbers."""
+    if len(rows) < 3 or any(map(looks_numeric, rows[0][1])):
+        return False
+    first, *rest = (cells for _, cells in rows)
+    words = [j for j, cell in enumerate(first) if is_filled(cell) and cell not in MISSING]
+    numeric = [
+        j for j in words if 2 * sum(looks_numeric(r[j]) for r in rest if j < len(r)) > len(rest)
+    ]
+    return len(numeric) > 1
 
 
 def _collect(rows: Iterator[Row], needed: int, width: int) -> tuple[list[Array], Array, list[str]]:

@@ -10,15 +10,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+import chardet
 
 from harsanyi._core.checks import listing
 
 Row = tuple[int, list[Any]]  # the line number, from 1, and the cells
 
 SAMPLE = 200  # rows from which the layout is inferred
-# Among all code pages a detector is mostly wrong on tables, which hold few words.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Among all code pages a detector is often wrong on tables, which hold few words.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_NAME_IT = "If it is a table, name its encoding with --encoding, such as cp1251 or utf-16-le."
+_WORD = re.compile(r"\w{0,20}[^\x00-\x7f]\w{0,20}")
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}  # ties go to the first
 
 
@@ -35,11 +37,9 @@ def is_filled(cell: Any) -> bool:
 
 def text_sheet(path: Path, sep: str | None, encoding: str | None) -> Sheet:
     text, inferred = _decode(path.read_bytes(), encoding)
-    if "\0" in text:
-        raise ValueError(
-            "it holds zero bytes, so it is no text in this encoding. If it is a table, name its "
-            "encoding with --encoding, such as utf-16-le."
-        )
+    if (zero := text.find("\0")) >= 0:
+        line = text.count("\n", 0, zero) + 1
+        raise ValueError(f"line {line} holds a zero byte, which is no text. {_NAME_IT}")
     if declared := re.match(r'"?sep=([^\r\n])"?[ \t,;]*(?=[\r\n])', text, re.IGNORECASE):
         text, sep = text[declared.end() :], sep or declared[1]
     if sep is None:
@@ -69,24 +69,22 @@ def work_sheet(path: Path, name: str | None) -> Sheet:
     return Sheet(rows, None, [f"sheet {name!r} (--sheet)"] * (len(sheets) > 1))
 
 
-def _decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
-    if encoding is not None:
-        try:
-            return data.decode(encoding).removeprefix("\ufeff"), []
-        except (UnicodeError, LookupError) as error:
-            raise ValueError(f"it is not {encoding} ({error}). Correct --encoding.") from error
-    match = from_bytes(data, cp_isolation=_ENCODINGS).best()
-    if match is None:
-        raise ValueError(
-            "it is not text in UTF-8, UTF-16 or Windows-1252. If it is a table, name its "
-            "encoding with --encoding, such as cp1251 or shift_jis."
-        )
-    text = str(match)
-    if match.encoding == "utf_8":
+def _decode(data: bytes, given: str | None) -> tuple[str, list[str]]:
+    name = (
+        given
+        or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    )
+    if name is None:
+        raise ValueError(f"it is no text in UTF-8, UTF-16 or Windows-1252. {_NAME_IT}")
+    try:
+        text = data.decode(name).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(f"it is no text in {name} ({error}). {_NAME_IT}") from error
+    if given or name.lower().startswith(("utf-8", "ascii")) or data.isascii():
         return text, []
-    word = re.search(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text[: 1 << 20])
-    example = f", as in {word[0]!r}" if word else ""
-    return text, [f"encoding {match.encoding.replace('_', '-')}{example} (--encoding)"]
+    odd = re.search(r"[^\x00-\x7f]", text)
+    word = odd and _WORD.search(text, max(odd.start() - 20, 0))
+    return text, [f"encoding {name}{f', as in {word[0]!r}' if word else ''} (--encoding)"]
 
 
 def _records(text: str, sep: str) -> Iterator[Row]:

@@ -131,6 +131,8 @@ def scatter(frame: pd.DataFrame, output: str, ax: Axes | None) -> Axes:
             for i in range(len(levels))
         ]
         _style.legend(ax, groups, [wording.printable(f"{variables[1]} = {v}") for v in levels])
+        if box := ax.get_legend():
+            box.set_frame_on(True)  # or its marks pass for rows
     ax.set_xlabel(wording.printable(variables[0]), **_style.literal())
     ax.set_ylabel("effect")
     _style.title(ax, f"{_label(tuple(frame.columns[3:]))}\non {output}")

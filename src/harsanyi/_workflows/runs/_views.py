@@ -110,7 +110,7 @@ def tally(summaries: Summaries) -> Tally:
         recurrence.add(summary)
         numbers.extend((row, summary.prediction, summary[()], len(summary), summary.r2))
         targets.append(shared.setdefault(summary.target, summary.target))
-        estimated += summary.kind == "estimated"
+        estimated += summary._evidence.measured is not None
         for name, values in _profile(summary).items():
             moments.setdefault(name, _Moments()).add(values)
         for note in summary.notes:
