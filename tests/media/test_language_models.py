@@ -65,7 +65,7 @@ def test_shared_prefixes_equal_whole_passes(
     game = hs.text(model, text, tokenizer=byte_pairs, fixed="film", target=5)
     packs.clear()
     table = game._table()
-    assert len(packs) > 1 and max(packs) <= 40
+    assert len(packs) > 1 and max(packs) <= 40 + len(game.baseline)
     np.testing.assert_allclose(table, by_hand(model, game, mask_range(0, 32, 5), 5), atol=1e-3)
 
 
@@ -124,9 +124,9 @@ def test_anything_unusual_takes_the_plain_path(change, causal, byte_pairs, packs
 
 def test_a_tree_that_disagrees_with_the_model_is_not_used(causal, byte_pairs, monkeypatch):
     model = causal()
-    forward = type(model).forward
+    forward = type(model.transformer).forward
     ignoring = functools.wraps(forward)(lambda *a, position_ids=None, **k: forward(*a, **k))
-    monkeypatch.setattr(type(model), "forward", ignoring)
+    monkeypatch.setattr(type(model.transformer), "forward", ignoring)
     game, masks = hs.text(model, TEXT, tokenizer=byte_pairs, target=7), mask_range(0, 64, 6)
     np.testing.assert_allclose(game(masks), by_hand(model, game, masks, 7), atol=1e-3)
 

@@ -7,7 +7,7 @@ follows the weights as the plain path does.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ from harsanyi._inputs.maskers import ALWAYS_MASKED, ArrayMasker
 
 _NARROWEST = 96  # inputs; a layer with fewer costs less than folding it
 _ELEMENTS = 1 << 24  # in the 2n + 1 vectors
+_RELU = nn.ReLU(inplace=True)
 
 
 def parts_of(module: nn.Module) -> list[nn.Module]:
@@ -81,7 +82,7 @@ class Fold:
         layers = split(module, self._shape) if worthwhile and is_untouched(module) else None
         if layers is None:
             return None
-        first, rest = layers[0], nn.Sequential(*layers[1])
+        first, rest = layers[0], _after(*layers)
         chosen = np.concatenate([masks, ~masks, np.ones((len(masks), 1), dtype=bool)], axis=1)
         choice = torch.from_numpy(chosen.view(np.uint8)).to(parts.device).to(parts.dtype)
 
@@ -101,6 +102,16 @@ class Fold:
             return logits_of(functional_call(rest, later, features(own["weight"], own.get("bias"))))
 
         return module.combine(member(module.weights(i)) for i in module.members)
+
+
+def _after(first: nn.Module, later: list[nn.Module]) -> nn.Sequential:
+    """The later layers. Nothing else holds a linear layer's output, so ReLU can overwrite it."""
+    return nn.Sequential(
+        *(
+            _RELU if (type(before), type(layer)) == (nn.Linear, nn.ReLU) else layer
+            for before, layer in pairwise([first, *later])
+        )
+    )
 
 
 def _tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:

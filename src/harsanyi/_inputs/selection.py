@@ -35,9 +35,11 @@ class Selection:
         if not bits or masks.shape[1] != n or len(masks) < 1 << bits:
             return self._elementwise(masks)
         groups = -(-n // bits)
-        powers = np.zeros((n, groups), dtype=np.float32)
-        powers[np.arange(n), np.arange(n) // bits] = 1 << np.arange(n) % bits
-        codes = (masks.astype(np.float32) @ powers).astype(np.int64)
+        octets = np.zeros((len(masks), groups, 8), dtype=bool)
+        for group in range(groups):
+            part = masks[:, group * bits : (group + 1) * bits]
+            octets[:, group, : part.shape[1]] = part
+        codes = np.packbits(octets, bitorder="little").reshape(-1, groups)
         rows = torch.from_numpy(codes + (np.arange(groups) << bits))
         return embedding_bag(rows, self._table, mode="sum").view(-1, *self._point.shape)
 

@@ -13,18 +13,16 @@ from harsanyi._core.subject import Subject
 from harsanyi._inputs import pretrained
 from harsanyi._inputs.adapt import adapt
 from harsanyi._inputs.image import baselines
+from harsanyi._inputs.image.batches import batch_for
 from harsanyi._inputs.image.canvas import Canvas, canvas_of
 from harsanyi._inputs.image.masker import image_masker
 from harsanyi._inputs.image.preparing import preparation
 from harsanyi._inputs.image.reading import is_picture, read
 from harsanyi._inputs.image.regions import regions
 from harsanyi._inputs.maskers import shifted
-from harsanyi._inputs.media import batch_size, first_call
+from harsanyi._inputs.media import first_call
 from harsanyi._inputs.model_game import connect
 from harsanyi._inputs.models import Model, is_instance
-
-_ELEMENTS = 1 << 18  # in one batch on a CPU; a convolution's activations are many times larger
-_LEAST = 4  # images in a batch
 
 
 def image(
@@ -97,7 +95,7 @@ def image(
     subject = Subject("image", baseline=wording, picture=picture, segments=shown)
     given = f"images of shape (batch, {', '.join(map(str, masker.point.shape))})"
     with first_call(given, "Pass an image in the form that it takes, or preprocess=."):
-        adapted = replace(adapted, batch=_batch(adapted, masker.point))
+        adapted = replace(adapted, batch=batch_for(adapted, masker.point.shape, canvas.size))
         return connect(adapted, masker, names, subject, target=_label(target, adapted), costly=True)
 
 
@@ -122,16 +120,6 @@ def _shifted(
     unit = "" if scale is None else " standard deviations"
     moved = shifted(canvas.point, centre, step, overshoot=overshoot)
     return moved, f"each value moved by {tau:g}{unit} towards {wording}"
-
-
-def _batch(model: Model, point: Array) -> int:
-    if hasattr(model, "module"):
-        from harsanyi._inputs.folding import split
-
-        if split(model.module, point.shape):  # its activations are smaller than its inputs
-            return model.batch
-    gain = 1 if str(getattr(model, "device", "cpu")) == "cpu" else 16
-    return min(batch_size(_ELEMENTS, point.size, _LEAST) * gain, model.batch)
 
 
 def _label(target: Any, model: Model) -> Any:

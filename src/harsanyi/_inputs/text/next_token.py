@@ -20,6 +20,10 @@ class NextToken:
 
     def __call__(self, logits: Tensor) -> Tensor:
         """Two logits from a vocabulary's: the logsumexp of all other tokens, and this token's."""
+        # A few rows at a time stay in a CPU's cache.
+        return torch.cat([self._pair(rows) for rows in logits.split(4 if logits.is_cpu else 4096)])
+
+    def _pair(self, logits: Tensor) -> Tensor:
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
         sides = (logits[:, : self.index], logits[:, self.index + 1 :])
         rest = torch.logaddexp(*(side.logsumexp(-1).double() for side in sides))

@@ -10,6 +10,7 @@ import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,8 @@ from harsanyi._inputs.model_game import ModelGame
 from harsanyi._inputs.text.next_token import NextToken
 from harsanyi._inputs.torch_model import TorchModel
 
-# Tokens meet only in attention that obeys a given mask, and positions come only from position_ids.
+# Tokens meet only in attention that obeys a given mask, positions come only from position_ids,
+# and the logits are lm_head of the last state.
 ARCHITECTURES = (
     "GPT2LMHeadModel",
     "GPTNeoXForCausalLM",
@@ -38,7 +40,7 @@ ARCHITECTURES = (
     "Qwen3ForCausalLM",
 )
 _BATCH = 256  # masks
-_PACK = 256  # tokens; attention costs their square
+_PACK = 288  # tokens, give or take a text; attention costs their square
 _WORTHWHILE = 0.9  # the tree's share of all tokens
 
 
@@ -99,13 +101,13 @@ class LanguageModel(TorchModel):
         steps = np.cumsum(length - known)
         if steps[-1] > _WORTHWHILE * ids.size or not can_share(self.module, length):
             return None
-        outputs, start = [], 0
-        while start < len(ids):
-            room = _PACK + (steps[start - 1] if start else 0)
-            stop = max(int(np.searchsorted(steps, room, "right")), start + 1)
-            outputs.append(self.choice(self._pack(ids[start:stop], known[start:stop], path)))
-            start = stop
-        return torch.cat(outputs)[self.tensor(np.argsort(order))]
+        packs = [slice(*ends) for ends in pairwise(_cuts(steps))]
+        states = [self._pack(ids[rows], known[rows], path) for rows in packs]
+        return self._head(states)[self.tensor(np.argsort(order))]
+
+    def _head(self, states: list[Tensor]) -> Tensor:
+        """One product for all packs, since the vocabulary's matrix is slow to read."""
+        return self.choice(self.module.get_submodule("lm_head")(torch.cat(states)))
 
     def agrees(self, masker: ArrayMasker, n: int) -> bool:
         """Tries a branch and a kept path, since a later transformers may read them otherwise."""
@@ -118,11 +120,11 @@ class LanguageModel(TorchModel):
                 packs = [self._pack(p, _known(p, path.ids), path) for p in (ids[:2], ids[2:])]
             except (TypeError, ValueError, AttributeError, RuntimeError):
                 return False
-            gap = (self.choice(torch.cat(packs)) - plain).abs().max()
+            gap = (self._head(packs) - plain).abs().max()
         return bool(gap <= max(1e-4, 4 * (self.precision or 0)) * (1 + plain.abs().max()))
 
     def _pack(self, ids: Array, known: Array, path: _Path) -> Tensor:
-        """The logits after each row. Rows share `known` tokens with the row, or `path`, before."""
+        """Each row's last state. Rows share `known` tokens with the row, or `path`, before."""
         from transformers import DynamicCache
 
         kept, length = int(known[0]), ids.shape[1]
@@ -137,24 +139,30 @@ class LanguageModel(TorchModel):
         cache = DynamicCache()
         for layer, (keys, values) in enumerate(path.states if kept else ()):
             cache.update(keys[:, :, :kept], values[:, :, :kept], layer)
-        accepted = inspect.signature(self.module.forward).parameters
-        logits: Tensor = self.module(
+        body = self.module.get_submodule(str(self.module.base_model_prefix))
+        accepted = inspect.signature(body.forward).parameters
+        hidden: Tensor = body(
             self.tensor(ids[rows, positions])[None],
             position_ids=depths[None],
             attention_mask=visible.scatter_(1, ancestors, 0.0)[None, None],
-            logits_to_keep=places[:, -1] - kept,
             use_cache=True,
             **{"cache" if "cache" in accepted else "past_key_values": cache},
-        ).logits
+        )[0]
         last = places[-1]
         states = [(layer.keys[:, :, last], layer.values[:, :, last]) for layer in cache.layers]
         path.ids, path.states = ids[-1], states
-        return logits[0]
+        return hidden[0, places[:, -1] - kept]
 
 
 def tree_order(masks: Masks) -> Array:
     """The order in which neighbours share the longest prefixes."""
     return np.lexsort(masks.T[::-1])
+
+
+def _cuts(steps: Array) -> list[int]:
+    """Where packs begin and end. They are of like size, since each reads all the weights."""
+    shares = np.linspace(0, steps[-1], -(-steps[-1] // _PACK) + 1)
+    return sorted(set(steps.searchsorted(shares, "right").tolist()))
 
 
 def _known(ids: Array, before: Array) -> Array:
