@@ -78,9 +78,10 @@ def test_noise_cannot_fake_a_verdict(ratio, noise, verdict):
     bottom, top = np.random.default_rng(0).uniform(0.9, 1.1, (2, 20, 4))
     profiles = {"b": Profiles(ratio * top, noise * top), "d": Profiles(bottom, None)}
     scores = pd.DataFrame({"train": [0.9, 0.8], "collapsed": False}, ["b", "d"])
-    pair = judge("matched", ("b", "d"), profiles, scores, "accuracy")
+    pair = judge("matched", ("b", "d"), profiles, scores, "accuracy", 0.5)
     assert pair.verdict == verdict
     assert "0.900 against 0.800, a poor match" in pair.text
+    assert judge("noise", ("b", "d"), profiles, scores, "accuracy", 0.795).verdict is None
 
 
 def test_the_interval_covers_the_true_ratio():

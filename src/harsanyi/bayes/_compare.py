@@ -117,11 +117,14 @@ def compare(
             f"Draws reached the limit of {max_draws:,}; the noise column shows the effect."
         )
     unit = "R²" if task.regression else "accuracy"
+    constant = study.trained["BNN"].constant
     return Comparison(
         profiles={label: profiles[label].frame() for label in study.networks},
         scores=scores,
         measure=unit,
-        pairs=tuple(judge(step.name, step.labels, profiles, scores, unit) for step in plan),
+        pairs=tuple(
+            judge(step.name, step.labels, profiles, scores, unit, constant) for step in plan
+        ),
         notes=(*method, *notes),
         networks=study.networks,
     )

@@ -126,23 +126,31 @@ def judge(
     profiles: Mapping[str, Profiles],
     scores: pd.DataFrame,
     measure: str,
+    constant: float,
 ) -> Pair:
-    """Compare the high orders of the Bayesian and the ordinary network in `labels`."""
+    """Compare the high orders of the Bayesian and the ordinary network in `labels`.
+
+    `constant` is the best constant's training score. A network that keeps under a tenth of the
+    other's gain over it counts as collapsed, even if its probabilities still hold a little signal.
+    """
     top, bottom = (profiles[label] for label in labels)
     interval = ratio_interval(top.high, bottom.high)
     train = scores["train"].to_dict()
-    if fallen := [label for label in labels if scores["collapsed"][label]]:
+    own, other = (train[label] for label in labels)
+    apart = abs(own - other) > _CLOSE_MATCH
+    least = constant + (max(own, other) - constant) / 10 if apart else -math.inf
+    if fallen := [k for k in labels if scores["collapsed"][k] or train[k] < least]:
         verdict = None
         text = (
-            f"No verdict: the {fallen[0]} is no better than a constant (training {measure} "
-            f"{train[fallen[0]]:.3f}), so its concepts say nothing about weight uncertainty."
+            f"No verdict: the {fallen[0]} is hardly better than a constant, or worse (training "
+            f"{measure} {train[fallen[0]]:.3f} against {constant:.3f}), so its concepts say "
+            "nothing about weight uncertainty."
         )
     else:
         verdict, text = _finding(labels, top, bottom, *interval)
-    if name == "matched":
-        own, other = (train[label] for label in labels)
-        poor = ", a poor match" if abs(own - other) > _CLOSE_MATCH else ""
-        text += f" Training {measure}: {own:.3f} against {other:.3f}{poor}."
+        if apart or name == "matched":
+            poor = ", a poor match" if apart else ""
+            text += f" Training {measure}: {own:.3f} against {other:.3f}{poor}."
     return Pair(
         name,
         _TITLES[name].format(measure=measure, bayesian=labels[0]),
