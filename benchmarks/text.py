@@ -2,7 +2,8 @@
 
 The bare passes use the fastest of several batch sizes, and a language model computes the logits
 of its last position only. Their cost is the same for every mask, so it is timed on the first 128
-(16 after the long prompt) and scaled. "explain" includes making the game, and excludes loading the model.
+(16 after the long prompt) and scaled. "explain" includes making the game, and excludes loading
+the model.
 """
 
 import logging

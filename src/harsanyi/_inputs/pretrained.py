@@ -78,7 +78,10 @@ def _cached(load: Callable[..., Any], source: str | os.PathLike[str], medium: st
 @lru_cache(maxsize=1)
 def _load_model(source: str, medium: str, changed: int) -> Any:
     torch = checks.require("torch", "text")
-    architectures = _fetch("AutoConfig", source, "model").architectures or ["unnamed architecture"]
+    config = _fetch("AutoConfig", source, "model")
+    architectures = config.architectures or ["model of no stated architecture"]
+    if config.model_type == "timm_wrapper":
+        architectures = ["TimmWrapperForImageClassification"]
     heads = [auto for end, auto in _HEADS[medium].items() if architectures[0].endswith(end)]
     if not heads:
         raise ValueError(
