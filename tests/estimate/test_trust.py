@@ -11,7 +11,7 @@ from harsanyi._methods.estimate._design import nearly_full
 
 def test_stated_r2_does_not_overstate_and_its_interval_covers(games):
     gaps, covered = [], 0
-    for seed in range(8):
+    for seed in range(16):
         game = games.network(25, seed)
         concepts = hs.explain(game, budget=200, seed=seed)
         low, high = json.loads(concepts.to_json(top=0))["r2_interval"]
@@ -19,7 +19,7 @@ def test_stated_r2_does_not_overstate_and_its_interval_covers(games):
         gaps.append(concepts.r2 - game.r2(concepts))
         covered += low <= game.r2(concepts) <= high
     assert -0.03 < np.mean(gaps) < 0.015
-    assert covered >= 7
+    assert covered >= 13  # a true 95% interval fails this once in 140 times
 
 
 def test_nearly_full_masks_are_reported_apart(dense):
