@@ -21,6 +21,7 @@ from harsanyi._inputs.maskers import ALWAYS_MASKED, ArrayMasker
 
 _NARROWEST = 96  # inputs; a layer with fewer costs less than folding it
 _ELEMENTS = 1 << 24  # in the 2n + 1 vectors
+_ROWS = 1024  # at a time, so that their features stay in a CPU's cache
 _RELU = nn.ReLU(inplace=True)
 
 
@@ -82,36 +83,48 @@ class Fold:
         layers = split(module, self._shape) if worthwhile and is_untouched(module) else None
         if layers is None:
             return None
-        first, rest = layers[0], _after(*layers)
+        first, rest = layers[0], _Later(*layers)
         chosen = np.concatenate([masks, ~masks, np.ones((len(masks), 1), dtype=bool)], axis=1)
         choice = torch.from_numpy(chosen.view(np.uint8)).to(parts.device).to(parts.dtype)
 
-        def features(weight: Tensor, bias: Tensor | None) -> Tensor:
-            vectors = linear(parts, weight)
+        def vectors(weight: Tensor, bias: Tensor | None) -> Tensor:
+            products = linear(parts, weight)
             if bias is not None:
-                vectors[-1] += bias
-            return choice @ vectors
+                products[-1] += bias
+            return products
 
         if not isinstance(module, Ensemble):
-            return logits_of(rest(features(first.weight, first.bias)))
+            return rest.forward(choice, vectors(first.weight, first.bias))
         names = {id(tensor): name for name, tensor in _tensors(module.module)}
         head, tail = ([(k, names[id(t)], t) for k, t in _tensors(part)] for part in (first, rest))
 
         def member(draw: Mapping[str, Tensor]) -> Tensor:
             own, later = ({k: draw.get(name, t) for k, name, t in part} for part in (head, tail))
-            return logits_of(functional_call(rest, later, features(own["weight"], own.get("bias"))))
+            arguments = (choice, vectors(own["weight"], own.get("bias")))
+            return logits_of(functional_call(rest, later, arguments))
 
         return module.combine(member(module.weights(i)) for i in module.members)
 
 
-def _after(first: nn.Module, later: list[nn.Module]) -> nn.Sequential:
-    """The later layers. Nothing else holds a linear layer's output, so ReLU can overwrite it."""
-    return nn.Sequential(
-        *(
+class _Later(nn.Module):
+    """Sums the chosen vectors, and runs the later layers on them."""
+
+    def __init__(self, first: nn.Module, later: list[nn.Module]) -> None:
+        super().__init__()
+        # Nothing else holds a linear layer's output, so a ReLU can overwrite it.
+        self.layers = nn.ModuleList(
             _RELU if (type(before), type(layer)) == (nn.Linear, nn.ReLU) else layer
             for before, layer in pairwise([first, *later])
         )
-    )
+
+    def forward(self, choice: Tensor, vectors: Tensor) -> Tensor:
+        outputs = []
+        for rows in choice.split(_ROWS if choice.is_cpu else len(choice)):
+            features = rows @ vectors
+            for layer in self.layers:
+                features = layer.forward(features)  # no layer has hooks
+            outputs.append(logits_of(features))
+        return torch.cat(outputs)
 
 
 def _tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
