@@ -88,11 +88,14 @@ def main():
     make_game, X = census_network()
     rows, seconds = X[:ROWS], {}
     ours(make_game, rows[:3], 1)
-    seconds["harsanyi, one worker: dividends and summaries"], size, one = ours(make_game, rows, 1)
-    start_up = ours(make_game, rows[:8], 2)[0]
-    seconds["harsanyi, two workers, once started"], _, two = ours(make_game, rows, 2)
-    seconds["harsanyi, two workers, with their start"] = start_up + list(seconds.values())[1]
-    assert one.equals(two)
+    cold, size, first_frame = ours(make_game, rows, 2)
+    # The two take turns, so that a slow spell hits both alike.
+    rounds = [[ours(make_game, rows, n_jobs) for n_jobs in (1, 2)] for _ in range(3)]
+    assert all(frame.equals(first_frame) for pair in rounds for _, _, frame in pair)
+    one, two = np.array([[spent for spent, _, _ in pair] for pair in rounds]).T
+    seconds["harsanyi, one worker: dividends and summaries"] = np.median(one)
+    seconds["harsanyi, two workers, once started"] = np.median(two)
+    seconds["harsanyi, two workers, with their start"] = cold
     others = peers(make_game, X)
     with threadpool_limits(1):
         alone = timed(lambda row: hs.explain(make_game(row)), rows[:200])
@@ -105,7 +108,9 @@ def main():
     print(f"{f'{ROWS:,} rows':<64}{'seconds':>9}{'speed against one worker':>26}")
     for name, spent in seconds.items():
         print(f"{name:<64}{spent:9.1f}{first / spent:26.2f}")
-    print(f"median {one['concepts'].median():g} concepts; {size / ROWS:.0f} bytes a row on disk")
+    print(f"two workers against one, by round: {np.round(one / two, 2)}")
+    concepts = first_frame["concepts"].median()
+    print(f"median {concepts:g} concepts; {size / ROWS:.0f} bytes a row on disk")
 
 
 if __name__ == "__main__":

@@ -77,7 +77,7 @@ def test_workers_give_the_same_results_and_open_the_model_once(workers, truth, t
 
 
 def test_a_killed_worker_costs_no_row(workers, truth, tmp_path):
-    def die_once(position):
+    def die_once(position, ballast=bytes(100_000)):  # Dask scatters this, and may lose it
         if position == 9 and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
             os._exit(9)
@@ -183,6 +183,12 @@ def test_shards_outlive_their_manifest(folder, truth, content):
     assert list(hs.load(folder)) == truth
     with pytest.raises(ValueError, match="different data"):
         hs.explain_many(maker(), ROWS[:3], out=folder, n_jobs=1)
+
+
+def test_shards_outrank_a_manifest_that_was_edited(folder, truth):
+    manifest = folder / "run.json"
+    manifest.write_text(manifest.read_text().replace('"rows": 20', '"rows": 21'))
+    assert list(hs.load(folder)) == truth
 
 
 def test_a_newer_format_is_refused(folder):

@@ -4,6 +4,7 @@ import datetime
 import re
 import unicodedata
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -131,6 +132,11 @@ def _numbers(column: _Column, mark: str) -> Array:
         plain = cell.translate(_PLAIN[mark])
         return int(plain) if len(plain) < 21 and plain.lstrip("+-").isdigit() else float(plain)
 
+    if mark == ".":
+        with suppress(ValueError):  # plain fractions, the bulk of large tables, convert at once
+            floats = np.array(column.levels, dtype=np.float64)
+            if (floats != np.floor(floats)).any():
+                return floats
     values = [number(cell) for cell in column.levels]
     whole = all(isinstance(value, int) and abs(value) < 1 << 63 for value in values)
     return np.array(values, dtype=np.int64 if whole else np.float64)

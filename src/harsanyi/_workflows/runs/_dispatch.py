@@ -4,7 +4,7 @@ import os
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any
 
@@ -63,7 +63,7 @@ class _Queue:
 
 def outcomes(
     make_game: MakeGame, data: Data, manifest: Manifest, rows: Array, n_jobs: int | None
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     """The shards of `rows`, as they finish."""
     backend, configured = get_active_backend()
     n_jobs = n_jobs or configured or -1
@@ -164,8 +164,12 @@ def _watched(backend: Any, queue: _Queue) -> Any:
                 queue.halted |= lost
                 callback([None] if lost else result)
 
-            future: Future[Any] = super().submit(func, report)
-            future.add_done_callback(lambda done: done.exception() and report(done.exception()))
+            def report_error(done: Future[Any]) -> None:
+                if error := done.exception():
+                    report(error)
+
+            future = super().submit(func, report)
+            future.add_done_callback(report_error)
             return future
 
     if backend.client.status != "running":
@@ -173,6 +177,6 @@ def _watched(backend: Any, queue: _Queue) -> Any:
             "The connection to the Dask scheduler was lost. Finished rows are kept: run again "
             "once the cluster is back."
         )
-    watched = object.__new__(Watched)
+    watched: Any = object.__new__(Watched)
     vars(watched).update(vars(backend))
     return watched

@@ -9,7 +9,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -36,22 +36,28 @@ class Index:
 
 
 def read_manifest(folder: Path) -> Manifest | None:
-    """None where the folder holds no run."""
-    try:
+    """None where the folder holds no run. Shards have checksums, so they outrank `run.json`."""
+    stated, version = None, FORMAT
+    with suppress(FileNotFoundError, *_DAMAGE):
         tree = json.loads((folder / _MANIFEST).read_bytes())
-        manifest = records.restore(Manifest, tree, {}) if tree["format"] <= FORMAT else None
-        version = tree["format"]
-    except (FileNotFoundError, *_DAMAGE):
-        header = next(filter(None, map(checked_header, _shard_paths(folder))), None)
-        if header is None:
-            return None
-        manifest, version = header.manifest, header.manifest.format
+        version = int(tree["format"])
+        stated = records.restore(Manifest, tree, {})
+    _check_format(folder, version)
+    first = None
+    for header in filter(None, map(checked_header, _shard_paths(folder))):
+        _check_format(folder, header.manifest.format)
+        if header.manifest == stated:
+            return stated
+        first = first or header.manifest
+    return first or stated
+
+
+def _check_format(folder: Path, version: int) -> None:
     if version > FORMAT:
         raise ValueError(
             f"The run in {folder} has format {version}, and this release reads up to format "
             f"{FORMAT}. Upgrade harsanyi to open it."
         )
-    return manifest
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

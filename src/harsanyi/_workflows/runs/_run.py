@@ -76,7 +76,7 @@ class Run(Sequence[Concepts]):
 
     def items(self) -> Iterator[tuple[int, Concepts]]:
         """(row, result) for each finished row."""
-        return ((int(row), self[row]) for row in np.flatnonzero(self._index.done))
+        return ((int(row), self[int(row)]) for row in np.flatnonzero(self._index.done))
 
     def to_frame(self) -> "pd.DataFrame":
         """By finished row: `target`, `prediction`, `masked_output`, `concepts` and `r2`."""

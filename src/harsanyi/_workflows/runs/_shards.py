@@ -8,6 +8,7 @@ Field names are keys in stored runs: add fields with defaults, and rename none.
 import builtins
 import io
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -115,8 +116,7 @@ class Shard:
         return records.restore(Explained, tree, arrays)
 
     def _array(self, dtype: str, shape: list[int], offset: int) -> Array:
-        count = int(np.prod(shape))
-        return np.frombuffer(self._blob, dtype, count, offset).reshape(shape).copy()
+        return np.frombuffer(self._blob, dtype, math.prod(shape), offset).reshape(shape).copy()
 
 
 def _packed(tree: Any) -> Array:

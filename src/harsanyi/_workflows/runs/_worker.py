@@ -55,6 +55,7 @@ def work(make_game: MakeGame, task: Task, data: Data) -> Outcome:
         for position, row in enumerate(task.rows):
             try:
                 game = game_of(make_game, data[position])
+                _limits.include_torch()  # which make_game may be the first to import
                 results[row] = result = _explain(game, row, task.manifest.settings)
                 size += 0 if result.whole is None else result.whole._effects.size
                 probe = probe or take_probe(game, row)
@@ -140,12 +141,16 @@ class _ProcessLimits:
             if not self._users:
                 self._undo.close()
 
+    def include_torch(self) -> None:
+        torch = sys.modules.get("torch")
+        if torch and hasattr(torch, "set_num_threads") and torch.get_num_threads() > 1:
+            self._undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+
     def _apply(self) -> None:
         import scipy.linalg  # noqa: F401  # only libraries that are loaded can be limited
 
-        if torch := sys.modules.get("torch"):
-            self._undo.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
+        self.include_torch()
         self._undo.enter_context(threadpool_limits(1))
         self._undo.enter_context(warnings.catch_warnings(action="default"))
         warnings.filterwarnings("ignore", category=DeprecationWarning)
