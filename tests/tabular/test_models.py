@@ -5,9 +5,20 @@ import pandas as pd
 import pytest
 from planted import all_masks
 from pytest import approx
-from sklearn import compose, ensemble, linear_model, neural_network, preprocessing, svm, tree
+from sklearn import (
+    compose,
+    ensemble,
+    linear_model,
+    multiclass,
+    naive_bayes,
+    neural_network,
+    preprocessing,
+    svm,
+    tree,
+)
 from sklearn.base import clone
 from sklearn.datasets import load_iris
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 
 import harsanyi as hs
@@ -146,3 +157,45 @@ def test_bad_models_are_named(model, options, error, message):
 def test_42_features_need_no_large_table():
     concepts = hs.explain(hs.tabular(lambda x: x[:, 0] * x[:, 41], np.ones(42), baseline=0))
     assert (concepts.kind, concepts[0, 41]) == ("estimated", approx(1))
+
+
+def test_clipping_never_ranks_a_certainty_below_a_near_certainty():
+    def model(x):
+        return np.exp(-400 * x.sum(axis=1)) * 0.5
+
+    with pytest.warns(UserWarning, match="clipped"):
+        found = hs.tabular(model, [1.0, 1.0], baseline=0, output="probabilities")(all_masks(2))
+    assert found[0] == 0 < found[1] <= found[3]
+
+
+def test_naive_bayes_keeps_its_huge_log_odds():
+    model = naive_bayes.GaussianNB().fit(X, SPECIES == 0)
+    assert values(model) == approx(model.predict_joint_log_proba(MASKED) @ [1, -1])
+
+
+def test_labels_that_do_not_exclude_each_other_get_their_own_log_odds():
+    y = np.column_stack([SPECIES > 0, SPECIES > 0, SPECIES == 0]).astype(int)
+    model = multiclass.OneVsRestClassifier(linear_model.LogisticRegression()).fit(X, y)
+    assert values(model, target=0) == approx(model.estimators_[0].decision_function(MASKED))
+
+
+def test_the_default_target_follows_the_models_own_threshold():
+    model = FixedThresholdClassifier(linear_model.LogisticRegression(), threshold=0.01)
+    model = make_pipeline(preprocessing.StandardScaler(), model).fit(X, SPECIES == 2)
+    assert model.predict_proba(X.iloc[[70]])[0, 1] < 0.5 < model.predict(X.iloc[[70]])[0]
+    assert hs.explain(hs.tabular(model, X.iloc[70], background=X)).target is True
+
+
+@pytest.mark.parametrize("kind", ["pipeline", "histogram", "lightgbm"])
+def test_codes_that_the_model_declares_get_no_mean(kind):
+    frame = X.iloc[:, :1].assign(code=np.arange(150) % 7 // 2)
+    if kind == "pipeline":
+        encode = compose.make_column_transformer((preprocessing.OneHotEncoder(), ["code"]))
+        model = make_pipeline(encode, linear_model.Ridge()).fit(frame, SPECIES)
+    elif kind == "histogram":
+        model = ensemble.HistGradientBoostingRegressor(categorical_features=[1], max_iter=2)
+        model.fit(frame, SPECIES)
+    else:
+        model = boosted("LGBMRegressor").fit(frame, SPECIES, categorical_feature=["code"])
+    baseline = hs.tabular(model, frame.iloc[5], background=frame).baseline
+    assert baseline.iloc[0].tolist() == [approx(X.iloc[:, 0].mean()), 0]

@@ -145,3 +145,25 @@ AB = pd.DataFrame({"a": [1.0, 2], "b": [3.0, 4]})
 def test_bad_input_is_named(row, options, message):
     with pytest.raises(ValueError, match=message):
         batch_for(row, **options)
+
+
+def test_two_one_hot_blocks_and_a_number_in_one_group():
+    data = np.array([[1, 0, 1, 0, 1.5], [0, 1, 0, 1, 2], [0, 1, 0, 1, 5.5]])
+    game = batch_for(data[0], background=data, groups={"all": range(5)})[1]
+    assert game.baseline.tolist() == [0, 1, 0, 1, 3]
+
+
+def test_numbers_name_columns_where_the_frame_has_them():
+    frame = pd.DataFrame([[1.0, 2, 3], [4, 4, 4], [4, 5, 9]], columns=[1, 2, 3])
+    game = batch_for(frame.iloc[0], background=frame, groups={"g": [1, 2]})[1]
+    assert game.names == ("g", "3")
+    flagged = batch_for(frame.iloc[0], background=frame, categorical=[True, False, False])[1]
+    assert flagged.baseline.iloc[0].tolist() == approx([4, 11 / 3, 16 / 3])
+
+
+def test_arrow_and_sparse_columns():
+    pytest.importorskip("pyarrow")
+    frame = pd.DataFrame({"a": [True, False, False], "b": [1, 2, 4], "c": ["x", "y", "y"]})
+    frame = frame.convert_dtypes(dtype_backend="pyarrow").assign(d=pd.arrays.SparseArray([0, 0, 3]))
+    batch, _ = batch_for(frame.iloc[0], background=frame)
+    assert batch.iloc[[0, -1]].to_numpy().tolist() == [[False, 7 / 3, "y", 1], [True, 1, "x", 0]]

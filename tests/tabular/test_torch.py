@@ -51,8 +51,15 @@ def test_one_output_is_a_value_unless_it_is_called_a_logit():
 
 
 def test_a_final_softmax_is_seen():
-    games = [hs.tabular(m, ROW, baseline=0) for m in (network(), network().append(nn.Softmax(1)))]
-    assert games[0](all_masks(4)) == approx(games[1](all_masks(4)), abs=1e-5)
+    class Inside(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x).softmax(-1).squeeze()
+
+    expected = hs.tabular(network(), ROW, baseline=0)(all_masks(4))
+    for module in (network().append(nn.Softmax(1)), Inside(*network())):
+        game = hs.tabular(module, ROW, baseline=0)
+        assert game(all_masks(4)) == approx(expected, abs=1e-5)
+        assert game(np.ones(4)) == approx(expected[-1], abs=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

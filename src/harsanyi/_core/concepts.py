@@ -188,7 +188,8 @@ class Concepts:
             draws = self._effects[:, rows]
             low, high = np.quantile(draws, [0.025, 0.975], axis=0)
             sd = draws.std(axis=0, ddof=min(1, self.draws - 1))
-            columns |= {"sd": sd, "low": low, "high": high, "certain": (low > 0) | (high < 0)}
+            certain = ((low > 0) | (high < 0)) & (self.draws > 1)
+            columns |= {"sd": sd, "low": low, "high": high, "certain": certain}
         if self._evidence.dividends is not None:
             columns["dividend"] = self._evidence.dividends[rows]
         if self._evidence.measured is not None:

@@ -31,6 +31,7 @@ def as_json(concepts: "Concepts", path: str | PathLike[str] | None, top: int | N
     document = {
         "kind": concepts.kind,
         "target": concepts.target,
+        "predicted": subject.predicted,
         "unit": concepts.unit,
         "baseline": subject.baseline,
         "names": concepts.names,

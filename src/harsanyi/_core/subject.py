@@ -1,6 +1,9 @@
 """What a game explains, in words and values that outlive the model."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from harsanyi._core.lattice import Array
 
@@ -37,3 +40,13 @@ class Subject:
         if self.unit == "value":
             return f"output {self.target!r} of the model"
         return f"{self.unit} of {self.noun} {self.target!r}"
+
+
+def scalar(cell: Any) -> Scalar:
+    """A cell or a label as JSON can hold it, with None for what is missing."""
+    cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
+    if isinstance(cell, float):
+        return None if np.isnan(cell) else cell
+    if cell is None or isinstance(cell, str | int):
+        return cell
+    return None if str(cell) in ("<NA>", "NaT") else str(cell).removesuffix(" 00:00:00")

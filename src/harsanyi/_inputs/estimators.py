@@ -5,6 +5,7 @@ Probabilities saturate: in float32 every logit above 17 gives the same 1.0.
 
 import copy
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from harsanyi._inputs.models import Model, is_instance
 
 _LOGIT_DECISIONS = {"LogisticRegression", "LogisticRegressionCV", "HistGradientBoostingClassifier"}
+_ENCODERS = ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
 _VOTERS = ("sklearn.tree", "sklearn.ensemble", "sklearn.neighbors")
 _VOTE_FLOOR = 1e-4  # a vote has few possible shares, so 0 is not far below the smallest
 
@@ -48,7 +50,9 @@ def _adapt(model: Any, output: str | None) -> Model:
         return _xgboost(model, output)
     predict, kind = _method(model, output)
     floor = _VOTE_FLOOR if type(model).__module__.startswith(_VOTERS) else None
-    return _fitted_on(model, Model(predict, type(model).__name__, kind, floor=floor))
+    own_rule = "Threshold" in type(model).__name__ or getattr(model, "probability", 0) is True
+    decide = model.predict if own_rule else None
+    return _fitted_on(model, Model(predict, type(model).__name__, kind, floor=floor, decide=decide))
 
 
 def _is_sklearn(model: Any) -> bool:
@@ -59,7 +63,27 @@ def _is_sklearn(model: Any) -> bool:
 def _fitted_on(model: Any, adapted: Model) -> Model:
     names, width = getattr(model, "feature_names_in_", None), getattr(model, "n_features_in_", None)
     columns = None if names is None else tuple(map(str, names))
-    return replace(adapted, columns=columns, width=width, takes_frames=bool(columns) or not width)
+    frames, codes = bool(columns) or not width, tuple(_code_columns(model, width or 0))
+    return replace(adapted, columns=columns, width=width, takes_frames=frames, categorical=codes)
+
+
+def _code_columns(step: Any, width: int) -> list[int]:
+    """The columns, of `width`, that a fitted step reads as categories."""
+    name = type(step).__name__
+    if name in _ENCODERS:
+        return list(range(width))
+    if name == "Pipeline":
+        steps = (part for _, part in step.steps if type(part).__name__ != "SimpleImputer")
+        return _code_columns(next(steps, None), width)
+    if name != "ColumnTransformer":
+        flags = getattr(step, "is_categorical_", None)
+        return [] if flags is None else np.flatnonzero(flags).tolist()
+    found, names = [], list(getattr(step, "feature_names_in_", ()))
+    for _, part, chosen in step.transformers_:
+        if _code_columns(part, 1) and np.ndim(chosen) == 1 and len(chosen):
+            places = [names.index(c) if isinstance(c, str) else c for c in chosen]
+            found += np.arange(width)[places].tolist()
+    return found
 
 
 def _pipeline(pipeline: Any, output: str | None) -> Model:
@@ -71,7 +95,8 @@ def _pipeline(pipeline: Any, output: str | None) -> Model:
             batch = step.transform(batch)
         return last.predict(batch)
 
-    return _fitted_on(steps[0], replace(last, predict=predict)) if steps else last
+    whole = replace(last, predict=predict, decide=pipeline.predict if last.decide else None)
+    return _fitted_on(steps[0], whole) if steps else last
 
 
 def _method(model: Any, output: str | None) -> tuple[Callable[[Any], Any], str | None]:
@@ -102,6 +127,8 @@ def _logits(model: Any) -> Callable[[Any], Any] | None:
         twin = copy.copy(model)
         twin.out_activation_ = "identity"
         return lambda batch: twin.predict_proba(batch)[:, -twin.n_outputs_ :]
+    if name is not None and name.endswith("NB"):
+        return model.predict_joint_log_proba  # type: ignore[no-any-return]
     if name == "GradientBoostingClassifier" and model.loss == "log_loss":
         return model.decision_function  # type: ignore[no-any-return]
     if name in _LOGIT_DECISIONS and getattr(model, "solver", None) != "liblinear":
@@ -121,10 +148,14 @@ def _lightgbm(model: Any, output: str | None) -> Model:
     booster = getattr(model, "booster_", model)
     objective = str(booster.params.get("objective", "")).split(" ")[0]
     plain = objective in ("binary", "multiclass", "softmax", "cross_entropy", "xentropy")
-    averaged = {booster.params.get(key) for key in ("boosting", "boosting_type")} & {"rf"}
+    styles = {booster.params.get(key) for key in ("boosting", "boosting_type", "boost")}
+    averaged = styles & {"rf", "random_forest"}  # raw scores are then sums, not logits
     has_logits = plain and float(booster.params.get("sigmoid", 1)) == 1 and not averaged
-    kind = _link(plain or hasattr(model, "classes_"), has_logits, output)
+    kind = _link(plain if booster is model else hasattr(model, "classes_"), has_logits, output)
     names = tuple(booster.feature_name())
+    codes = booster.params.get("categorical_column") or booster.params.get(
+        "categorical_feature", ()
+    )
     named = names != tuple(f"Column_{i}" for i in range(len(names)))
     return Model(
         lambda batch: booster.predict(batch, raw_score=kind == "logits"),
@@ -132,23 +163,28 @@ def _lightgbm(model: Any, output: str | None) -> Model:
         kind,
         columns=names if named else None,
         width=len(names),
+        categorical=tuple(c for c in codes if isinstance(c, int)),
     )
 
 
 def _xgboost(model: Any, output: str | None) -> Model:
     wrapped = hasattr(model, "get_booster")
     booster = model.get_booster() if wrapped else model
-    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+    learner = json.loads(booster.save_config())["learner"]
+    objective = learner["objective"]["name"]
     plain = objective in ("binary:logistic", "binary:logitraw", "multi:softprob", "multi:softmax")
-    kind = _link(plain or hasattr(model, "classes_"), plain, output)
+    one_label = int(learner["learner_model_param"].get("num_target", 1)) == 1
+    kind = _link(hasattr(model, "classes_") if wrapped else plain, plain and one_label, output)
 
     def predict(batch: Any) -> Any:
         if not wrapped:
-            kinds = {True: "margin", False: "value"}
-            return booster.inplace_predict(batch, predict_type=kinds[kind == "logits"])
+            matrix = sys.modules["xgboost"].DMatrix(batch, enable_categorical=True)
+            return booster.predict(matrix, output_margin=kind == "logits")
         if kind in ("probabilities", "probability") and hasattr(model, "predict_proba"):
             return model.predict_proba(batch)
         return model.predict(batch, output_margin=kind == "logits")
 
     columns = tuple(booster.feature_names) if booster.feature_names else None
-    return Model(predict, type(model).__name__, kind, columns=columns, width=booster.num_features())
+    codes = tuple(j for j, form in enumerate(booster.feature_types or ()) if form == "c")
+    name, width = type(model).__name__, booster.num_features()
+    return Model(predict, name, kind, columns=columns, width=width, categorical=codes)

@@ -103,3 +103,10 @@ def shifted(point: Array, centre: Array, step: Array | float, *, overshoot: bool
     if overshoot:
         return np.asarray(point - np.sign(gap) * step)
     return np.asarray(np.where(np.abs(gap) > step, point - np.sign(gap) * step, centre))
+
+
+def tensor_like(batch: Array, like: Any) -> Any:
+    """A batch on the device of the tensor `like`, and in its floats if it has any."""
+    import torch
+
+    return torch.from_numpy(batch).to(like.device, like.dtype if like.is_floating_point() else None)

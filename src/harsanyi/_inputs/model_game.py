@@ -9,13 +9,14 @@ import numpy as np
 from harsanyi._core import checks
 from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array, Floats, Masks
-from harsanyi._core.subject import Subject
+from harsanyi._core.subject import Subject, scalar
 from harsanyi._inputs import scores
 from harsanyi._inputs.maskers import ArrayMasker, Masker
 from harsanyi._inputs.models import Model
 from harsanyi._inputs.scores import Score
 
 _ELEMENTS = 1 << 22  # in one batch of inputs on a CPU
+_NO_PREDICTION = ("value", "separate probabilities")
 
 
 class ModelGame(Game):
@@ -56,9 +57,9 @@ class ModelGame(Game):
         outputs = _shaped(self._outputs(masks), len(masks), self._model.draws)
         if self._score.clips(outputs):
             self._note(
-                f"Some probabilities were exactly 0 or 1, and were clipped by "
-                f"{self._score.floor:.0e} to keep the log-odds finite. Effects depend on that "
-                'choice; output="value" explains the probability itself.'
+                f"Probabilities within {self._score.floor:.0e} of 0 or 1 were clipped, to keep the "
+                'log-odds finite. Effects depend on that choice; output="value" explains the '
+                "probability itself."
             )
         with np.errstate(invalid="ignore"):  # the game names the mask that gave NaN
             return self._score(outputs)
@@ -77,20 +78,25 @@ def connect(
     names = checks.unique_names(names)
     probe = np.array([[True] * len(names), [False] * len(names)])
     outputs, again, precision = _probe(model, model.bind(masker), probe)
-    output = model.output or model.convention(outputs.shape[-1])
+    output = _kind(model, outputs, precision)
     count = scores.class_count(output, outputs.shape[-1])
     labels = model.labels
     if labels is not None and len(labels) != count:
-        raise ValueError(f"There are {len(labels)} class labels, but the model scores {count}.")
+        raise ValueError(
+            f"There are {len(labels)} class labels, but the model scores {count}. If it predicts "
+            "several labels at once, pass a function that returns the score of one."
+        )
     predicted = scores.predicted_index(output, outputs[..., 0, :])
+    if model.decide is not None and labels is not None:
+        predicted = labels.index(checks.as_array(model.decide(masker(probe[:1]))).item())
     index = predicted if target is None else scores.target_index(target, labels, count)
     labels = range(count) if labels is None else labels
     subject = replace(
         masker.describe(subject),
         model=model.name,
         unit=scores.UNITS[output],
-        target=labels[index] if count > 1 else None,
-        predicted=None if output == "value" else labels[predicted],
+        target=scalar(labels[index]) if count > 1 else None,
+        predicted=None if output in _NO_PREDICTION else scalar(labels[predicted]),
         draws="weight draws" if model.draws else "",
         precision=precision,
         magnitude=_magnitude(output, outputs),
@@ -110,6 +116,17 @@ def connect(
     return game
 
 
+def _kind(model: Model, outputs: Array, precision: float) -> str:
+    """What the outputs are: as declared, or by convention, unless their sums say otherwise."""
+    width = outputs.shape[-1]
+    output = model.output or model.convention(width)
+    if width > 1 and output == "probabilities" and not scores.adds_to_one(outputs, 0.02):
+        return "separate probabilities"
+    if model.output is None and width > 1 and scores.adds_to_one(outputs, 4 * width * precision):
+        return "probabilities"  # a softmax inside the module
+    return output
+
+
 def _probe(model: Model, run: Callable[[Masks], Any], masks: Masks) -> tuple[Array, Array, float]:
     """The outputs of two equal calls, and their precision."""
     returned = run(masks.copy())
@@ -127,6 +144,8 @@ def _shaped(returned: object, count: int, draws: int | None) -> Array:
             "Give it a function that returns scores or probabilities, not labels."
         )
     rows = (draws, count) if draws else (count,)
+    if rows == (1,) and outputs.ndim < 2:  # a model that squeezes its output
+        outputs = outputs.reshape(1, -1)
     if outputs.shape[: len(rows)] != rows or outputs.ndim > len(rows) + 1 or not outputs.size:
         raise ValueError(
             f"For {count} inputs the model must return shape {rows} or "
@@ -139,7 +158,7 @@ def _magnitude(output: str, outputs: Array) -> float:
     """Logits are rounded at their own size, however small their difference is."""
     if output == "logits":
         return float(np.sqrt(np.mean(np.square(outputs.max(axis=-1), dtype=np.float64))))
-    return float(output == "probabilities")
+    return float(output.endswith("probabilities"))
 
 
 def movable(game: Game, purpose: str) -> tuple[ModelGame, ArrayMasker]:
@@ -150,7 +169,7 @@ def movable(game: Game, purpose: str) -> tuple[ModelGame, ArrayMasker]:
         if isinstance(masker, ArrayMasker) and np.any(masker.movable):
             return game, masker
     raise ValueError(
-        f"{purpose} needs an input with continuous numbers, and this game has none. Give it a "
+        f"{purpose} needs an input with continuous numbers, and this game offers none. Give it a "
         "game from tabular (with a numeric column), from image, or from text with a baseline "
-        "embedding."
+        "embedding, before any perturb."
     )

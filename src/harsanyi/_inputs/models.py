@@ -20,9 +20,11 @@ class Model:
     labels: Sequence[Scalar] | None = None  # one a class
     columns: tuple[str, ...] | None = None  # the columns that it was fitted on, by name
     width: int | None = None  # their number
+    categorical: tuple[int, ...] = ()  # the positions of those that it reads as codes
+    decide: Callable[[Any], Any] | None = None  # its classes, if they may not be the likeliest
     takes_frames: bool = True
     batch: int = 16384  # the most rows a call
-    floor: float | None = None  # stands in for a probability of 0, if not the precision
+    floor: float | None = None  # where probabilities are clipped, if not at their precision
     precision: float | None = None  # of its arithmetic, if coarser than that of its outputs
     draws: int | None = None  # the length of the outputs' draw axis
 

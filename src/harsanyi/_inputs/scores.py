@@ -18,6 +18,7 @@ UNITS = {
     "value": "value",
     "margins": "decision function",
     "probability": "probability",
+    "separate probabilities": "log-odds",  # one a label, as in multi-label classification
 }
 
 
@@ -27,13 +28,13 @@ class Score:
 
     output: str
     index: int
-    floor: float  # stands in for a probability of exactly 0
+    floor: float  # the least probability that can be told from 0
 
     def __call__(self, outputs: Array) -> Floats:
         if self.output == "value":
             return outputs[..., self.index].astype(np.float64)
-        if self.output == "probabilities":
-            own, rest = (np.where(p > 0, p, self.floor + 0 * p) for p in self._shares(outputs))
+        if self.output.endswith("probabilities"):
+            own, rest = (np.maximum(share, self.floor) for share in self._shares(outputs))
             return np.asarray(np.log(own) - np.log(rest))
         if self.output == "probability":
             return self._shares(outputs)[0]
@@ -43,14 +44,17 @@ class Score:
         return own if self.output == "margins" else own - self._log_rest(outputs)
 
     def clips(self, outputs: Array) -> bool:
-        """Whether some probability is exactly 0 or 1, so that its log-odds is infinite."""
-        return self.output == "probabilities" and any((p <= 0).any() for p in self._shares(outputs))
+        """Whether some probability is too near 0 or 1 for its log-odds to be known."""
+        shares = self._shares(outputs) if self.output.endswith("probabilities") else ()
+        return any((share < self.floor).any() for share in shares)
 
     def differentiable(self, outputs: Any) -> Any:
         """The same number from a torch tensor, with its gradient."""
         outputs, i = outputs.double(), self.index
         if self.output == "value":
             return outputs[..., i]
+        if self.output == "separate probabilities":
+            return outputs[..., i].logit(self.floor)
         if outputs.shape[-1] == 1:
             lone = outputs[..., 0]
             return (lone if self.output == "logits" else lone.logit(self.floor)) * (1 if i else -1)
@@ -80,8 +84,16 @@ class Score:
         if shares.shape[-1] == 1:
             shares = np.concatenate([1 - shares, shares], axis=-1)
         own = shares[..., self.index].copy()
+        if self.output == "separate probabilities":
+            return own, 1 - own
         shares[..., self.index] = 0
         return own, shares @ np.ones(shares.shape[-1])
+
+
+def adds_to_one(outputs: Array, tolerance: float) -> bool:
+    """Whether outputs could be the probabilities of classes that exclude each other."""
+    gaps = np.abs(outputs.sum(axis=-1, dtype=np.float64) - 1)
+    return bool((outputs >= 0).all() and (gaps <= tolerance).all())
 
 
 def class_count(output: str, width: int) -> int:
@@ -112,5 +124,7 @@ def target_index(target: object, labels: Sequence[Scalar] | None, count: int) ->
         raise ValueError(
             f"target is {target!r}, but the model has no class labels, so it must be an output "
             f"index from 0 to {count - 1}."
+            + ' If its one output is the logit of class 1, pass output="logits".'
+            * (count == 1)
         )
     return int(target)

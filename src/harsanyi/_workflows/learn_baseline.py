@@ -31,7 +31,7 @@ def learn_baseline(
     seed: int = 0,
     steps: int = 50,
     scale: ArrayLike | None = None,
-) -> Game:
+) -> LearnedGame:
     """The same game with the baseline that minimises the sum of |dividends| within a box.
 
     Torch models use gradients, and other models a search that moves one variable at a time.

@@ -25,13 +25,13 @@ def array_masker(request: cols.Request, model: Model) -> RowMasker:
     cols.check_width("list of names", len(columns), len(point))
     names, owner = cols.variables(columns, request.groups)
     movable = np.full(len(point), point.dtype != bool)
-    movable[cols.locate(request.categorical, columns, "categorical")] = False
+    movable[[*model.categorical, *cols.locate(request.categorical, columns, "categorical")]] = False
 
     scale = None
     if request.background is not None:
         data = _matrix(request.background, len(point))
         for members in cols.grouped(owner):
-            movable[members] &= not cols.is_one_hot(_dense(data, members))
+            movable[members] &= ~cols.indicators(_dense(data, members))
         centre, scale = cols.moments(data)
     if request.baseline is not None:
         centre = _given(request, len(point))

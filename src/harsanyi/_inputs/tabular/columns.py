@@ -68,10 +68,15 @@ def check_width(role: str, width: int | None, expected: int) -> None:
 
 
 def locate(wanted: Iterable[Hashable], columns: Sequence[str], role: str) -> list[int]:
-    """The positions of columns that are given by name or position."""
-    found = []
-    for column in [wanted] if isinstance(wanted, str | Integral) else wanted:
-        if isinstance(column, Integral) and 0 <= int(column) < len(columns):
+    """The positions of columns that are given by name, by position, or as one flag a column."""
+    found, given = [], [wanted] if isinstance(wanted, str | Integral) else list(wanted)
+    if given and all(isinstance(flag, bool | np.bool_) for flag in given):
+        check_width(f"list of flags in {role}", len(given), len(columns))
+        return [j for j, flag in enumerate(given) if flag]
+    for column in given:
+        if isinstance(column, Integral) and str(column) in columns:  # a frame's own number
+            found.append(columns.index(str(column)))
+        elif isinstance(column, Integral) and 0 <= int(column) < len(columns):
             found.append(int(column))
         elif str(column) in columns:
             found.append(columns.index(str(column)))
@@ -124,11 +129,14 @@ def moments(data: Any) -> tuple[Floats, Floats]:
         return np.nanmean(data, axis=0), np.nanstd(data, axis=0)
 
 
-def is_one_hot(block: Array) -> bool:
-    """Whether every column takes two values at most, and no row has two columns high."""
+def indicators(block: Array) -> Masks:
+    """Which of a group's columns spell a code: several of zeros and ones, or one-hot if scaled."""
+    if (binary := np.isin(block, (0, 1)).all(axis=0)).sum() > 1:
+        return np.asarray(binary)
     low, high = block.min(axis=0), block.max(axis=0)
     hot = (block == high) & (high > low)
-    return bool((hot | (block == low)).all() and hot.any() and hot.sum(axis=1).max() == 1)
+    one_hot = len(block) > 2 and (hot | (block == low)).all() and hot.sum(axis=1).max() == 1
+    return np.full(block.shape[1], one_hot)
 
 
 def code_sets(owner: Array, movable: Masks) -> list[Array]:

@@ -57,7 +57,8 @@ class FrameMasker(RowMasker):
 
 def frame_masker(request: cols.Request, model: Model) -> RowMasker:
     labels = align.column_labels(request, model)
-    columns = request.names or tuple(f"x{c}" if isinstance(c, int) else str(c) for c in labels)
+    unnamed = labels == list(range(len(labels)))
+    columns = request.names or tuple(f"x{label}" if unnamed else str(label) for label in labels)
     cols.check_width("model's input", model.width, len(labels))
     cols.check_width("list of names", len(columns), len(labels))
     names, owner = cols.variables(columns, request.groups)
@@ -67,15 +68,15 @@ def frame_masker(request: cols.Request, model: Model) -> RowMasker:
         data = align.background_columns(request.background, labels)
         dtypes = [column.dtype for column in data]
     given, given_dtypes = _given(request, labels)
-    dtypes = [_dtype(*parts) for parts in zip(cells, dtypes, given_dtypes, strict=True)]
+    dtypes = [_dtype(*p) for p in zip(cells, given or cells, dtypes, given_dtypes, strict=True)]
     movable = np.array([_is_number(dtype) for dtype in dtypes])
-    movable[cols.locate(request.categorical, columns, "categorical")] = False
+    movable[[*model.categorical, *cols.locate(request.categorical, columns, "categorical")]] = False
 
     scale = None
     if data is not None:
         for members in cols.grouped(owner):
             if all(types.is_numeric_dtype(dtypes[j]) for j in members):
-                movable[members] &= not cols.is_one_hot(_numbers(data, members))
+                movable[members] &= ~cols.indicators(_numbers(data, members))
         means, scale = np.zeros((2, len(labels)))
         means[movable], scale[movable] = cols.moments(_numbers(data, np.flatnonzero(movable)))
     centre = given if given is not None else _typical(data or [], means, owner, movable)
@@ -106,8 +107,12 @@ def _given(request: cols.Request, labels: list[Hashable]) -> tuple[list[Any] | N
     return align.row_cells(request.baseline, labels, "baseline")
 
 
-def _dtype(cell: Any, *known: Any) -> Any:
-    return next((dtype for dtype in known if dtype is not None), None) or pd.Series([cell]).dtype
+def _dtype(cell: Any, baseline: Any, *known: Any) -> Any:
+    """The first dtype that is known, else that of the row's value, unless that is missing."""
+    dtype = next((dtype for dtype in known if dtype is not None), None)
+    if dtype is None:
+        return pd.Series([baseline if pd.isna(cell) and isinstance(baseline, str) else cell]).dtype
+    return dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
 
 
 def _is_number(dtype: Any) -> bool:
@@ -151,7 +156,7 @@ def _pair(label: Hashable, baseline: Any, value: Any, dtype: Any) -> Any:
                 f"The column {label!r} has no category {checks.listing(strange)}. It has "
                 f"{checks.listing(dtype.categories)}."
             )
-    elif types.is_numeric_dtype(dtype):
+    elif types.is_numeric_dtype(dtype) or types.is_bool_dtype(dtype):
         if strange := [cell for cell in known if not isinstance(cell, Real | np.bool_)]:
             raise ValueError(f"The column {label!r} holds numbers, but got {strange[0]!r}.")
         if not types.is_float_dtype(dtype) and not _holds(dtype, known, missing=len(known) < 2):

@@ -41,7 +41,8 @@ def tabular(
         output: what the model returns: "logits", "probabilities" or "value". The first two are
             explained as log-odds. For an estimator that classifies, "value" explains the
             probability itself.
-        categorical: numeric columns that hold codes, by name or position.
+        categorical: numeric columns that hold codes, by name or position, besides those that
+            the model is known to encode.
         names: column names, for data that has none.
         tau: the ICML paper's baseline: move each number by this many standard deviations of the
             background (or units, without one) towards the baseline above, and stop there.
@@ -72,7 +73,15 @@ def tabular(
     else:
         masker = array_masker(request, adapted)
     subject = Subject("table", baseline=_baseline_text(request, masker.movable))
-    return connect(adapted, masker, masker.names, subject, target=target)
+    try:
+        return connect(adapted, masker, masker.names, subject, target=target)
+    except Exception as error:
+        if "categor" in str(error).lower() or "indices" in str(error):
+            error.add_note(
+                "If a column of numbers holds codes, list it in categorical=, or its baseline is "
+                "a mean. A Series forgets the category dtype: pass X.iloc[[i]] as the row."
+            )
+        raise
 
 
 def _baseline_text(request: Request, movable: Any) -> str:

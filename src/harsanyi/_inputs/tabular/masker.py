@@ -3,12 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from harsanyi._core import wording
 from harsanyi._core.lattice import Masks
-from harsanyi._core.subject import Scalar, Subject
-from harsanyi._inputs.maskers import ArrayMasker
+from harsanyi._core.subject import Scalar, Subject, scalar
+from harsanyi._inputs.maskers import ArrayMasker, tensor_like
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,10 +21,7 @@ class RowMasker(ArrayMasker):
             return batch
         if hasattr(self.like, "tocsr"):
             return type(self.like)(batch)
-        import torch
-
-        dtype = self.like.dtype if self.like.is_floating_point() else None
-        return torch.from_numpy(batch).to(self.like.device, dtype)
+        return tensor_like(batch, self.like)
 
     def cells(self) -> tuple[list[Any], list[Any]]:
         """Each column's value in the row, and in the baseline."""
@@ -41,19 +36,10 @@ class RowMasker(ArrayMasker):
         return replace(subject, values=values, baselines=baselines)
 
     def _value(self, row: list[Any], members: list[int]) -> Scalar:
-        cells = [_scalar(row[column]) for column in members]
+        cells = [scalar(row[column]) for column in members]
         if len(cells) == 1:
             return cells[0]
         if cells.count(1) == 1 and cells.count(0) == len(cells) - 1:
             return self.columns[members[cells.index(1)]]
         shown = [wording.value_text(cell) for cell in cells[:4]] + ["…"] * (len(cells) > 4)
         return f"({', '.join(shown)})"
-
-
-def _scalar(cell: Any) -> Scalar:
-    cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
-    if isinstance(cell, float):
-        return None if np.isnan(cell) else cell
-    if cell is None or isinstance(cell, str | int):
-        return cell
-    return None if str(cell) in ("<NA>", "NaT") else str(cell).removesuffix(" 00:00:00")
