@@ -80,3 +80,8 @@ def test_a_large_table_is_summarized_first(caplog):
     concepts = hs.explain(table_game(smooth_table(10, 0)))
     assert hs.and_or_graph(concepts).summary == hs.summarize(concepts)
     assert "Too many concepts" in caplog.text
+
+
+def test_rounding_makes_no_nodes():
+    values = (all_masks(8) @ np.linspace(1, 2, 8) + 0.1).astype(np.float32)
+    assert hs.and_or_graph(hs.explain(table_game(values))).n_edges == 2 * 8

@@ -68,10 +68,21 @@ def summarize(
 def readable(concepts: Concepts) -> Concepts:
     """What plots and pages show: a summary as it is, and the summary of anything else."""
     if as_concepts(concepts).kind in ("pruned", "fitted") or len(concepts) <= 15:
-        return concepts
+        return without_rounding(concepts)
     if concepts.kind == "estimated" and len(concepts) <= READABLE:
         return concepts
     return summarize(concepts)
+
+
+def without_rounding(concepts: Concepts) -> Concepts:
+    """A small complete table less the concepts that only rounding made; others as they are."""
+    if not concepts.exact or not concepts._evidence.variance:
+        return concepts
+    evidence = concepts._evidence
+    enough = min((30 * evidence.rounding) ** 2, 1e-10 * evidence.variance)
+    choice = pruning.prune(concepts, len(concepts), enough)
+    dropped = len(choice.codes) < np.count_nonzero(concepts._mean[1:])
+    return _summary(concepts, choice, "prune") if dropped else concepts
 
 
 def _choose(concepts: Concepts, size: int, enough: float, method: str) -> Choice:

@@ -21,8 +21,8 @@ def report(result: Any, path: str | PathLike[str], *, other: Any = None) -> Path
         path: the file to write.
         other: with a `Run`, a second model's run over the same inputs, to compare.
     """
-    if Path(path).suffix.lower() == ".npz":
-        raise ValueError(f"report writes HTML, but {path} names a stored result. Use .html.")
+    if Path(path).suffix.lower() not in (".html", ".htm", ""):
+        raise ValueError(f"report writes HTML, but the path is {path}. End it in .html.")
     write_text(path, _page(result, other))
     return Path(path)
 

@@ -14,7 +14,7 @@ from harsanyi._core.lattice import Floats, Masks, Positions
 from harsanyi._core.writing import write_text
 from harsanyi._methods.graph import layout, svg
 from harsanyi._methods.graph.coalitions import share
-from harsanyi._methods.summarize import summarize
+from harsanyi._methods.summarize import summarize, without_rounding
 
 _MAX_CONCEPTS = 500
 
@@ -125,6 +125,8 @@ def and_or_graph(summary: Concepts) -> AndOrGraph:
     if np.count_nonzero(as_concepts(summary)._mean[1:]) > _MAX_CONCEPTS:
         summary = summarize(summary)
         notify(f"Too many concepts for a graph; it shows {wording.count_and_r2(summary)}.")
+    elif len(summary) <= _MAX_CONCEPTS:
+        summary = without_rounding(summary)
     count = int(np.count_nonzero(summary._mean[1:]))
     rows, n = summary._strongest(count), len(summary.names)
     children, length = share([summary._members(row) for row in rows], summary._mean[rows], n)

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from harsanyi._methods.graph.graph import AndOrGraph
 
 _ROW, _TOP, _LETTER = 26, 46, 7.2  # pixels
+_LONG = 44  # letters
 _GREY = "#6b7280"
 
 
@@ -16,7 +17,8 @@ def draw(graph: "AndOrGraph") -> str:
     places, first, effects = graph._places, graph._first_concept, graph._effects
     labels, signed = wording.variable_labels(graph.summary), wording.signed_format(effects)
     leaves = [node for node in places if node < len(labels)]
-    left = 20 + _LETTER * max([8, *(wording.text_width(labels[leaf]) for leaf in leaves)])
+    halves = {leaf: _halves(labels[leaf]) for leaf in leaves}
+    left = 20 + _LETTER * max([8, *(wording.text_width(h) for two in halves.values() for h in two)])
     span = 250 + 50 * len({x for x, _ in places.values()})
     pill = 14 + _LETTER * max([4, *(len(signed(effect)) for effect in effects)])
     rows = max([0, *(y for _, y in places.values())])
@@ -45,7 +47,10 @@ def draw(graph: "AndOrGraph") -> str:
             shape = _circle(x, y, 9, "#fff") + _text(x, y, "&", "middle")
         else:
             marks += f' data-variable="{node}"'
-            shape = _circle(x, y, 4, _GREY) + _text(x - 10, y, labels[node], "end")
+            shape = _circle(x, y, 4, _GREY) + "".join(
+                _text(x - 10, y + 12 * (i - (len(halves[node]) - 1) / 2), half, "end")
+                for i, half in enumerate(halves[node])
+            )
         nodes.append(f'<g class="node" {marks}>{shape}</g>')
 
     headings = {"variables": left - 30, "concepts (AND)": left + span + pill / 2, "output": root[0]}
@@ -65,6 +70,15 @@ def draw(graph: "AndOrGraph") -> str:
             "</svg>",
         ]
     )
+
+
+def _halves(label: str) -> list[str]:
+    """A long label on two lines, broken at the space nearest its middle if one is near."""
+    if wording.text_width(label) <= _LONG:
+        return [label]
+    middle = len(label) // 2
+    cut = min(range(middle - 6, middle + 7), key=lambda i: (label[i] != " ", abs(i - middle)))
+    return [label[:cut], label[cut:]]
 
 
 def _ids(nodes: list[int]) -> str:
