@@ -14,7 +14,7 @@ def test_stated_r2_does_not_overstate_and_its_interval_covers(games):
     for seed in range(16):
         game = games.network(25, seed)
         concepts = hs.explain(game, budget=200, seed=seed)
-        low, high = json.loads(concepts.to_json(top=0))["r2_interval"]
+        low, high = concepts.r2_interval
         assert low < concepts.r2 < high < low + 0.25
         gaps.append(concepts.r2 - game.r2(concepts))
         covered += low <= game.r2(concepts) <= high

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -78,3 +79,31 @@ def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
         hs.save(hs.summarize(before), saved)
     assert hs.load(saved) == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize(
+    ("kind", "concept", "effect", "shown"),
+    [
+        ("complete", ("age", "größe"), 6, "job = cook"),
+        ("fitted", ("job",), -1, "4 draws of input noise"),
+        ("estimated", ("w0", "w13"), 2, "from 80 model calls"),
+        ("pruned", ("r1c1", "r2c2"), 1, "the constant 0"),
+    ],
+)
+def test_results_of_format_1_open_whole(kind, concept, effect, shown, tmp_path):
+    """These files stay as they are for good."""
+    path = Path(__file__).parent.parent / "stored" / f"{kind}-1.npz"
+    result = hs.load(path)
+    assert (result.kind, result[concept]) == (kind, pytest.approx(effect, abs=0.01))
+    assert shown in str(result)
+    assert concept[0] in hs.report(result, tmp_path / "page.html").read_text("utf-8")
+    hs.save(result, tmp_path / "again.npz")
+    with np.load(path) as old, np.load(tmp_path / "again.npz") as new:
+        assert all(np.array_equal(old[key], new[key], True) for key in set(old) - {"header"})
+        assert holds(*(json.loads(f["header"].tobytes())["concepts"] for f in (new, old)))
+
+
+def holds(new, old):
+    if isinstance(old, dict):
+        return all(holds(new[key], value) for key, value in old.items())
+    return json.dumps(new) == json.dumps(old)

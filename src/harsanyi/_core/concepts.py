@@ -61,6 +61,18 @@ class Concepts:
         return self._evidence.r2
 
     @property
+    def r2_interval(self) -> tuple[float, float] | None:
+        """Where `r2` is estimated, its 95% interval."""
+        measured = self._evidence.measured
+        return None if measured is None else (measured.r2_low, measured.r2_high)
+
+    @property
+    def nearly_full_r2(self) -> float | None:
+        """For an estimate, R² on masks that remove only one to three variables."""
+        measured = self._evidence.measured
+        return None if measured is None else measured.nearly_full_r2
+
+    @property
     def calls(self) -> int:
         """The number of masks on which the model was evaluated."""
         return self._evidence.calls

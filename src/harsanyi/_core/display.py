@@ -9,7 +9,7 @@ from harsanyi._core import wording
 if TYPE_CHECKING:
     from harsanyi._core.concepts import Concepts
 
-_IN_OUTPUT_UNITS = ("effect", "low", "high", "dividend")
+_IN_OUTPUT_UNITS = ("effect", "low", "high", "dividend", "se")
 
 
 def as_text(concepts: "Concepts") -> str:
@@ -54,7 +54,8 @@ def cells(concepts: "Concepts", rows: list[int]) -> dict[str, list[str]]:
         if isinstance(value, bool):
             return "yes" if value else "no"
         if isinstance(value, float):
-            return signed(value) if key in _IN_OUTPUT_UNITS else f"{value:.2g}"
+            text = signed(value) if key in _IN_OUTPUT_UNITS else f"{value:.2f}"
+            return text.removeprefix("+") if key == "se" else text
         return str(value)
 
     return {
