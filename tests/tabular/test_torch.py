@@ -84,3 +84,26 @@ def test_text_columns_and_wrong_widths_are_named():
         hs.tabular(nn.Linear(2, 1), {"job": "cook", "age": 3}, baseline={"job": "a", "age": 0})
     with pytest.raises(ValueError, match="4 columns, but the row has 3"):
         hs.tabular(network(), ROW[:3], baseline=0)
+
+
+def test_a_last_softmax_does_not_saturate():
+    module = nn.Sequential(nn.Linear(2, 2, bias=False), nn.Softmax(1))
+    module[0].weight.data = torch.tensor([[0.0, 0], [60, 60]])
+    concepts = hs.explain(hs.tabular(module, [1.0, 1.0], baseline=0))
+    assert [effect for _, effect in concepts] == [60, 60, 0]
+
+
+def test_a_modules_own_eval_is_called_and_undone():
+    class Doubling(nn.Identity):
+        factor = 1
+
+        def train(self, mode=True):
+            self.factor = 1 if mode else 2
+            return super().train(mode)
+
+        def forward(self, x):
+            return self.factor * x
+
+    module = nn.Sequential(Doubling())
+    assert hs.explain(hs.tabular(module, [3.0], baseline=0))["x0"] == 6
+    assert module[0].factor == 1

@@ -15,7 +15,7 @@ def adapt(model: Any, output: str | None = None) -> Model:
     elif is_instance(model, "torch.nn", "Module"):
         from harsanyi._inputs.torch_model import adapt_module
 
-        adapted = adapt_module(model)
+        return adapt_module(model, output)
     elif any(hasattr(model, name) for name in ("predict", "predict_proba", "decision_function")):
         from harsanyi._inputs.estimators import adapt_estimator
 

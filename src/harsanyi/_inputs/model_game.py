@@ -12,6 +12,7 @@ from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.subject import Subject, scalar
 from harsanyi._inputs import scores
 from harsanyi._inputs.maskers import ArrayMasker, Masker
+from harsanyi._inputs.media import batch_size
 from harsanyi._inputs.models import Model
 from harsanyi._inputs.scores import Score
 
@@ -35,7 +36,7 @@ class ModelGame(Game):
         self._outputs = model.bind(masker)
         size = masker.point.size if isinstance(masker, ArrayMasker) else 1
         room = _ELEMENTS * (1 if str(getattr(model, "device", "cpu")) == "cpu" else 16)
-        self._batch = min(model.batch, 1 << max((room // size).bit_length() - 1, 0))
+        self._batch = min(model.batch, batch_size(room, size))
 
     @property
     def baseline(self) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from harsanyi._core.checks import precision_of
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._inputs.ensemble import Ensemble, logits_of
-from harsanyi._inputs.folding import fold, parts_of
+from harsanyi._inputs.folding import fold, is_untouched, parts_of
 from harsanyi._inputs.maskers import ArrayMasker, Masker
 from harsanyi._inputs.models import Model
 from harsanyi._inputs.selection import Selection
@@ -61,11 +61,12 @@ class TorchModel(Model):
     @contextmanager
     def evaluating(self, *, gradients: bool = False) -> Iterator[None]:
         """Eval mode for a while; every part then gets its own mode back."""
-        training = [part for part in parts_of(self.module) if part.training]
+        modes = [(part, getattr(part, "training", False)) for part in parts_of(self.module)]
+        switched = any(training for _, training in modes)
         cudnn = torch.backends.cudnn.enabled
         try:
-            for part in training:
-                part.training = False
+            if switched:
+                self.module.eval()
             if gradients and any(isinstance(part, nn.RNNBase) for part in self.module.modules()):
                 torch.backends.cudnn.enabled = False  # it has no recurrent backward in eval mode
             with torch.set_grad_enabled(gradients):
@@ -75,8 +76,9 @@ class TorchModel(Model):
         finally:
             if torch.backends.cudnn.enabled != cudnn:
                 torch.backends.cudnn.enabled = cudnn
-            for part in training:
-                part.training = True
+            for part, training in modes if switched else ():  # parents first, since train recurses
+                if part.training != training:
+                    part.train(training)
 
     def convention(self, width: int) -> str:
         return "logits" if width > 1 else "value"
@@ -94,13 +96,17 @@ class TorchModel(Model):
         return replace(self, predict=ensemble, module=ensemble, draws=ensemble.rows)
 
 
-def adapt_module(module: nn.Module) -> TorchModel:
+def adapt_module(module: nn.Module, declared: str | None = None) -> TorchModel:
+    """`declared` is what the user says that it returns."""
     tensors = chain(module.parameters(), module.buffers())
     weight = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
+    output = declared or _output(module)
+    # Probabilities saturate, so a last softmax is left out.
+    before_softmax = output == _output(module) == "probabilities" and is_untouched(module)
     model = TorchModel(
-        module,
+        cast(nn.Sequential, module)[:-1] if before_softmax else module,
         type(module).__name__,
-        _output(module),
+        "logits" if before_softmax else output,
         width=_input_width(module),
         takes_frames=False,
         batch=4096 if weight.device.type == "cpu" else 65536,
@@ -118,7 +124,9 @@ def _output(module: nn.Module) -> str | None:
     if isinstance(module, Ensemble):
         return "value" if module.regression else "logits"
     last = module[-1] if type(module) is nn.Sequential and len(module) else None
-    return "probabilities" if isinstance(last, nn.Softmax) else None
+    if type(last) is nn.Softmax and last.dim in (1, -1):
+        return "probabilities"
+    return "value" if type(last) is nn.Sigmoid else None
 
 
 def _input_width(module: nn.Module) -> int | None:

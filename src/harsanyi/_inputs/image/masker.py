@@ -7,7 +7,7 @@ import numpy as np
 
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._inputs.image.canvas import Canvas
-from harsanyi._inputs.maskers import ALWAYS_PRESENT, ArrayMasker
+from harsanyi._inputs.maskers import ALWAYS_PRESENT, ArrayMasker, tensor_like
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -17,12 +17,7 @@ class ImageMasker(ArrayMasker):
 
     def __call__(self, masks: Masks) -> Any:
         batch = super().__call__(masks)
-        if self.like is None:
-            return batch
-        import torch
-
-        dtype = self.like.dtype if self.like.is_floating_point() else None
-        return torch.from_numpy(batch).to(self.like.device, dtype)
+        return batch if self.like is None else tensor_like(batch, self.like)
 
     def masked_input(self) -> Array:
         masked = np.where(self.owner == ALWAYS_PRESENT, self.point, self.baseline)
