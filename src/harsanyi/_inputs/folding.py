@@ -26,7 +26,7 @@ _RELU = nn.ReLU(inplace=True)
 
 
 def parts_of(module: nn.Module) -> list[nn.Module]:
-    """`list(module.modules())`, parents before children, and quick enough to call for every batch."""
+    """`list(module.modules())`, parents first, and quick enough for every batch."""
     parts, seen = [module], {id(module), id(None)}
     for part in parts:
         for child in part._modules.values():
