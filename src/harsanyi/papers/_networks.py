@@ -27,7 +27,7 @@ def build(name: str, shape: tuple[int, ...], outputs: int, seed: int) -> nn.Modu
     }
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return makers[name]()  # type: ignore[no-any-return]
+        return makers[name]()
 
 
 def _mlp(shape: tuple[int, ...], outputs: int, *, layers: int, dropout: float = 0) -> nn.Module:

@@ -1,7 +1,6 @@
 """Small figures of tidy tables. No pyplot state is touched."""
 
 import io
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,14 +53,14 @@ def bars(axes: Axes, frame: pd.DataFrame, group: str, value: str, hue: str) -> N
     axes.set(xlabel=value, ylim=(len(means) - 0.5, -0.5))
 
 
-def legend(figure: Figure, axes: Sequence[Axes] | None = None) -> Figure:
+def legend(figure: Figure) -> Figure:
     """One legend below the figure, with each label once."""
-    handles = {}
-    for one in axes or figure.axes:
+    handles: dict[str, Any] = {}
+    for one in figure.axes:
         handles |= dict(zip(*one.get_legend_handles_labels()[::-1], strict=True))
     columns = min(len(handles), max(2, int(figure.get_figwidth() / 1.9)))
     figure.legend(
-        handles.values(), handles, loc="outside lower center", ncols=columns, frameon=False
+        handles.values(), list(handles), loc="outside lower center", ncols=columns, frameon=False
     )
     return figure
 

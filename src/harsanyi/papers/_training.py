@@ -22,9 +22,9 @@ TREES = ("LightGBM", "XGBoost")
 _EPOCHS = {
     "ICML table": (200, 200, 30, 2),
     "ICML mnist": (50, 50, 5, 1),
-    "ICML cifar10": (300, 60, 4, 1),
+    "ICML cifar10": (300, 40, 4, 1),
     "normal table": (500, 500, 20, 2),
-    "adversarial table": (500, 50, 1, 1),
+    "adversarial table": (500, 25, 1, 1),
     "planted table": (500, 500, 300, 2),
     "normal mnist": (20, 1, 1, 1),
     "normal sst2": (10, 2, 1, 1),

@@ -34,7 +34,7 @@ class Vocabulary:
         lengths: dict[int, list[tuple[list[int], int]]] = {}
         for ids, label in zip(map(self, split.X), split.y.tolist(), strict=True):
             lengths.setdefault(len(ids), []).append((ids, label))
-        found = []
+        found: list[tuple[Tensor, Tensor]] = []
         for rows in lengths.values():
             tokens, labels = (torch.tensor(column) for column in zip(*rows, strict=True))
             found += zip(tokens.split(size), labels.split(size), strict=True)

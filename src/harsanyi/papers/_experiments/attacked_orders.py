@@ -17,7 +17,7 @@ _RADIUS = 0.1
 
 
 def run(lab: Lab) -> Outcome:
-    inputs = lab.setting("inputs", (100, 30, 10, 2))
+    inputs = lab.setting("inputs", (100, 100, 10, 2))
     changes = stack(
         lab.cached(_changes, lab.train(data, ICML_MODELS[data.name], "DNN", seed), inputs)
         for data in lab.datasets
@@ -30,7 +30,7 @@ def _changes(dnn: Trained, inputs: int) -> pd.DataFrame:
     """Beside PGD, a control that gives each of its changes a random sign."""
     rows = dnn.data.test.sample(inputs, dnn.plan.seed)
     step = bayes.pgd(dnn.model, rows.X, rows.y, radius=_RADIUS).inputs - rows.X
-    signs = np.random.default_rng(dnn.plan.seed).choice(np.float32([-1, 1]), step.shape)
+    signs = np.random.default_rng(dnn.plan.seed).choice(np.array([-1, 1], np.float32), step.shape)
     clean = [hs.explain(game) for game in shifted_games(dnn, rows)]
     parts = []
     for name, change in (("PGD", step), ("random signs", step * signs)):

@@ -21,7 +21,7 @@ _PUBLISHED = {
 
 
 def run(lab: Lab) -> Outcome:
-    rows = lab.setting("rows of each class", (1000, 400, 100, 3))
+    rows = lab.setting("rows of each class", (1000, 1000, 100, 3))
     found = stack(
         lab.cached(_similarity, lab.train(data, "MLP-8", "DNN", seed), rows)
         for data in lab.datasets

@@ -13,8 +13,8 @@ from .._tables import summary
 from .._training import Trained
 
 _SOURCES = {"DNN": "input noise", "BNN": "weight uncertainty"}
-_INPUTS = {"tables": (20, 20, 4, 1), "images": (20, 6, 2, 1)}
-_DRAWS = {"tables": (100, 100, 30, 3), "images": (100, 40, 12, 3)}
+_INPUTS = {"tables": (20, 20, 4, 1), "images": (20, 4, 2, 1)}
+_DRAWS = {"tables": (100, 100, 30, 3), "images": (100, 25, 12, 3)}
 
 
 def run(lab: Lab) -> Outcome:

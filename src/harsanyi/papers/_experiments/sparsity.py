@@ -26,7 +26,7 @@ _SHARES = np.geomspace(1 / 1024, 1, 25)  # of all concepts: where the sorted cur
 
 
 def run(lab: Lab) -> Outcome:
-    inputs = lab.setting("inputs", (100, 20, 3, 1))
+    inputs = lab.setting("inputs", (30, 30, 3, 1))
     size = lab.setting("words, and parts of a digit", (10, 10, 8, 4))
     parts = []
     for data in lab.datasets:

@@ -19,11 +19,11 @@ _PAIRS = {
     ("BNN", "matched DNN"): "3: matched DNN",
 }
 _SCORED_ROWS = 4000
-_INPUTS = {"tables": (20, 20, 4, 2), "MNIST": (20, 10, 3, 2), "CIFAR-10": (20, 6, 2, 2)}
+_INPUTS = {"tables": (20, 20, 4, 2), "MNIST": (20, 8, 3, 2), "CIFAR-10": (20, 4, 2, 2)}
 _MOST_DRAWS = {
-    "tables": (1000, 600, 64, 4),
-    "MNIST": (1000, 400, 32, 4),
-    "CIFAR-10": (1000, 100, 12, 4),
+    "tables": (400, 400, 64, 4),
+    "MNIST": (400, 200, 32, 4),
+    "CIFAR-10": (400, 60, 12, 4),
 }
 
 
@@ -101,7 +101,7 @@ def tables(numbers: Numbers) -> Numbers:
     pairs, by = numbers["pairs"], ["data", "comparison"]
     enough = pairs[pairs["setting"] == "enough draws"]
     few = pairs.drop(enough.index)
-    formats = {"ratio": number, "draws": "{:.0f}", "ratio at order 1": "{:.2f}"}
+    formats = {"ratio": number, "draws": number, "ratio at order 1": "{:.2f}".format}
     table = summary(enough, by, formats).rename(columns={"ratio": "enough draws"})
     table.insert(2, few["setting"].iloc[0], summary(few, by, {"ratio": number})["ratio"])
     groups = enough.groupby(by, sort=False)

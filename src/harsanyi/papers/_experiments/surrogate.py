@@ -22,7 +22,7 @@ _BINS = 24
 
 
 def run(lab: Lab) -> Outcome:
-    inputs = lab.setting("inputs", (10, 2, 1, 1))
+    inputs = lab.setting("inputs", (3, 3, 1, 1))
     effort = lab.setting("draws", (1000, 1000, 300, 10)), lab.setting("steps", (150, 150, 50, 2))
     found = stack(
         lab.cached(_fit, lab.train(data, ICML_MODELS[data.name], "BNN", seed), row, *effort)
