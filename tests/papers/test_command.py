@@ -106,7 +106,7 @@ def test_missing_data_is_reported_before_any_training(made_up, monkeypatch, tmp_
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pooch", None)
-    assert 'pip install "harsanyi[papers]"' in run("cvpr-table1").stderr
+    assert 'pip install ".[papers]"' in run("cvpr-table1").stderr
 
 
 @pytest.mark.parametrize(

@@ -131,12 +131,18 @@ def _tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
     return chain(module.named_parameters(), module.named_buffers())
 
 
+def is_foldable(module: nn.Module, masker: ArrayMasker) -> bool:
+    """Whether the module starts with a linear layer that is cheaper folded."""
+    if (size := masker.point.size) < _NARROWEST:
+        return False
+    rows = 2 * int(masker.owner.max()) + 3
+    return 2 * rows <= size <= _ELEMENTS // rows and split(module, masker.point.shape) is not None
+
+
 def fold(module: nn.Module, masker: ArrayMasker, tensor: Callable[[Array], Tensor]) -> Fold | None:
-    """The folded module, if it is the same function and cheaper."""
+    """A foldable module folded, if that is the same function."""
     size, n = masker.point.size, int(masker.owner.max()) + 1
     rows, shape = 2 * n + 1, masker.point.shape
-    if size < max(_NARROWEST, 2 * rows) or rows * size > _ELEMENTS or not split(module, shape):
-        return None
     point, baseline = tensor(masker.point), tensor(masker.baseline)
     # Half precision would round each vector, and 0 times NaN would reach masks that exclude it.
     finite = point.isfinite().all() and baseline.isfinite().all()

@@ -12,11 +12,9 @@ from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.subject import Subject, scalar
 from harsanyi._inputs import scores
 from harsanyi._inputs.maskers import ArrayMasker, Masker
-from harsanyi._inputs.media import batch_size
 from harsanyi._inputs.models import Model
 from harsanyi._inputs.scores import Score
 
-_ELEMENTS = 1 << 22  # in one batch of inputs on a CPU
 _NO_PREDICTION = ("value", "separate probabilities")
 
 
@@ -33,10 +31,7 @@ class ModelGame(Game):
         super().__init__(self._scores, names)
         self._model, self._masker, self._score = model, masker, score
         self._subject, self._costly, self._draws = subject, costly, model.draws
-        self._outputs = model.bind(masker)
-        size = masker.point.size if isinstance(masker, ArrayMasker) else 1
-        room = _ELEMENTS * (1 if str(getattr(model, "device", "cpu")) == "cpu" else 16)
-        self._batch = min(model.batch, batch_size(room, size))
+        self._outputs, self._batch = model.bind(masker), model.batch_for(masker)
 
     @property
     def baseline(self) -> Any:

@@ -7,7 +7,10 @@ from typing import Any
 
 from harsanyi._core.lattice import Masks
 from harsanyi._core.subject import Scalar
-from harsanyi._inputs.maskers import Masker
+from harsanyi._inputs.maskers import ArrayMasker, Masker
+from harsanyi._inputs.media import batch_size
+
+ELEMENTS = 1 << 22  # in one batch of inputs on a CPU
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,10 @@ class Model:
         """The function from masks to outputs."""
         return lambda masks: self.predict(masker(masks))
 
+    def batch_for(self, masker: Masker) -> int:
+        """The most masks a call."""
+        return min(self.batch, fitting(masker, ELEMENTS))
+
     def convention(self, width: int) -> str:
         """What `width` outputs are when neither the model nor the user says."""
         if width > 1:
@@ -48,6 +55,11 @@ class Model:
     def replicated(self) -> "Model | None":
         """See `Game._replicated`."""
         return None
+
+
+def fitting(masker: Masker, elements: int) -> int:
+    """How many of the masker's inputs fit in so many elements."""
+    return batch_size(elements, masker.point.size if isinstance(masker, ArrayMasker) else 1)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 import torch
@@ -13,10 +13,12 @@ from torch import Tensor, nn
 from harsanyi._core.checks import precision_of
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._inputs.ensemble import Ensemble, logits_of
-from harsanyi._inputs.folding import fold, is_untouched, parts_of
+from harsanyi._inputs.folding import fold, is_foldable, is_untouched, parts_of
 from harsanyi._inputs.maskers import ArrayMasker, Masker
-from harsanyi._inputs.models import Model
+from harsanyi._inputs.models import ELEMENTS, Model, fitting
 from harsanyi._inputs.selection import Selection
+
+_FOLDED = 16384  # masks a call on a CPU, over which the cost of folding is spread
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,11 +40,21 @@ class TorchModel(Model):
 
         return outputs
 
+    def batch_for(self, masker: Masker) -> int:
+        if self.device.type != "cpu":
+            return min(self.batch, fitting(masker, 16 * ELEMENTS))
+        if self._may_fold(masker) and is_untouched(self.module):
+            # No input is built, unless a hook comes later.
+            return min(_FOLDED // (4 if self.draws else 1), fitting(masker, 4 * ELEMENTS))
+        return super().batch_for(masker)
+
+    def _may_fold(self, masker: Masker) -> TypeGuard[ArrayMasker]:
+        plain = self.predict is self.module
+        return plain and isinstance(masker, ArrayMasker) and is_foldable(self.module, masker)
+
     def shortcut(self, masker: Masker) -> Callable[[Masks], Tensor | None] | None:
         """A way to the same outputs that shares work between masks. It may decline any batch."""
-        if self.predict is not self.module or not isinstance(masker, ArrayMasker):
-            return None
-        return fold(self.module, masker, self.tensor)
+        return fold(self.module, masker, self.tensor) if self._may_fold(masker) else None
 
     def inputs(self, masker: Masker, baseline: Tensor | None = None) -> Callable[[Masks], Any]:
         """The function from masks to a batch, which is built on the model's device."""

@@ -47,7 +47,8 @@ def reproduce(
         raise ValueError(f"scale must be one of {', '.join(SCALES)}; got {scale!r}.")
     if missing := [module for module in _NEEDED if find_spec(module) is None]:
         raise ImportError(
-            f'The experiments need {", ".join(missing)}. Run: pip install "harsanyi[papers]"'
+            f"The experiments need {', '.join(missing)}. In the harsanyi checkout, "
+            'run: pip install ".[papers]"'
         )
     import pooch
 

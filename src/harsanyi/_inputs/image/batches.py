@@ -17,10 +17,6 @@ def batch_for(model: Model, shape: tuple[int, ...], size: tuple[int, int]) -> in
         return min(batch, model.batch)
     from torch import nn
 
-    from harsanyi._inputs.folding import is_untouched, split
-
-    if split(model.module, shape) and is_untouched(model.module):  # no input is ever built
-        return model.batch
     first = next((part for part in model.module.modules() if isinstance(part, nn.Conv2d)), None)
     if first is not None:
         features = first.out_channels * math.prod(size) // math.prod(first.stride)
