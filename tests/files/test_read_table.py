@@ -172,3 +172,16 @@ def test_census_as_published(data_dir):
     path = data_dir / "adult" / "adult.test"
     truth = pd.read_csv(path, header=None, skiprows=1, skipinitialspace=True, na_values="?")
     pd.testing.assert_frame_equal(read_table(path), truth.add_prefix("x"))
+
+
+@pytest.mark.parametrize("day", ["2024-03-01", "01.03.2024", "3/1/24", "1 March 2024 09:30"])
+def test_dates_stay_as_spelled_with_a_notice(read, caplog, day):
+    with caplog.at_level(logging.WARNING, "harsanyi"):
+        assert list(read(f"day,n\n{day},1\n{day},2\n")["day"]) == [day, day]
+    assert f"line 2 has {day!r} in the column 'day', whose dates stay text" in caplog.text
+
+
+def test_values_that_differ_in_letter_case_get_a_notice(read, caplog):
+    with caplog.at_level(logging.WARNING, "harsanyi"):
+        assert list(read("n,paid\n1,yes\n2,no\n3,Yes\n")["paid"]) == ["yes", "no", "Yes"]
+    assert "line 4 has 'Yes' in the column 'paid', which counts as another value" in caplog.text

@@ -82,6 +82,22 @@ def test_one_row_in_every_form():
     assert hs.load("r.npz").exact
 
 
+def test_column_names_in_another_letter_case_give_the_same_json():
+    joblib.dump(LogisticRegression().fit(X[["age", "pay rate"]], DATA["label"]), "m.joblib")
+    DATA.rename(columns=str.upper).to_csv("upper.csv", index=False)
+    options = "--trust --label label --drop city --categorical age --row 2"
+    clean = answer(f"m.joblib d.csv {options}")
+    assert answer(f"m.joblib upper.csv {options}") == clean
+    assert answer(f"m.joblib d.csv {options} --background upper.csv") == clean
+    assert "'AGE' is 'age'" in explain(f"m.joblib upper.csv {options}").stderr
+
+
+def test_a_name_that_fits_two_columns_is_refused():
+    DATA.assign(Label=0).to_csv("two.csv", index=False)
+    message = explain("m.py:score two.csv --label LABEL --row 0", status=1).stderr
+    assert "'label', 'Label'" in message
+
+
 def test_a_german_spreadsheet_gives_the_same_json():
     DATA.to_csv("de.csv", index=False, sep=";", decimal=",", encoding="cp1252")
     assert answer("m.py:score de.csv --drop label --row 0") == answer(

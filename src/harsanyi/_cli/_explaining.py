@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import harsanyi as hs
-from harsanyi._cli._table_options import TableReader, require_columns
+from harsanyi._cli._table_options import TableReader, column_named, columns_named, spelled_as
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from harsanyi._cli._rows import RowGames
 
 # The library's messages name Python arguments; these have an option that does the same.
-_ARGUMENT = re.compile(r'\b(output|budget|size|target|n_jobs|groups|grid)=(?:"(\w+)"|(\d+)|\B)')
+_ARGUMENT = re.compile(
+    r'\b(output|budget|size|target|n_jobs|groups|grid|categorical)=(?:"(\w+)"|(\d+)|\B)'
+)
 _OPTION = {"n_jobs": "jobs", "groups": "group"}
 
 
@@ -97,6 +99,8 @@ def plain_errors() -> Iterator[None]:
         plain = isinstance(error, ValueError | TypeError | OSError | ImportError | MemoryError)
         hint = "`harsanyi --traceback explain ...` shows where it arose."
         text = str(error) if plain else f"{type(error).__name__}: {error}\n{hint}"
+        hints = [note for note in getattr(error, "__notes__", ()) if _ARGUMENT.search(note)]
+        text = "\n".join([text, *hints])
         raise ValueError(_ARGUMENT.sub(_as_option, text)) from error
 
 
@@ -123,12 +127,12 @@ def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
         if not hasattr(model, "per_draw"):
             raise ValueError(f"--draws needs a Bayesian network, and {request.model} is none.")
         model = model.per_draw(request.draws, request.seed)
-    label = request.label
-    require_columns(frame, [label] if label else [], "--label")
-    frame = _rows.with_categories(model, frame)
+    frame = _rows.for_model(model, frame)
+    label = column_named(frame, request.label, "--label") if request.label else None
     background = inputs = frame.drop(columns=label or [])
     if request.background:
-        background = _rows.with_categories(model, request.read(request.background, strict=False))
+        background = spelled_as(request.read(request.background, strict=False), inputs)
+        background = _rows.for_model(model, background)
         read = [*getattr(model, "feature_names_in_", inputs)]
         if lacking := [name for name in inputs if name in read and name not in background]:
             raise ValueError(
@@ -142,7 +146,7 @@ def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
         )
     options = {
         "groups": _rows.parse_groups(request.group, inputs),
-        "categorical": _rows.parse_columns(request.categorical, inputs, "--categorical"),
+        "categorical": columns_named(inputs, request.categorical, "--categorical"),
         "output": request.output,
     }
     baseline = _rows.baseline_row(background, options)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import harsanyi as hs
-from harsanyi._cli._table_options import require_columns
+from harsanyi._cli._table_options import columns_named, spelled_as
 
 _TRIES = 20  # rows that must all fail before a whole run is given up
 
@@ -70,19 +70,23 @@ def parse_groups(texts: Sequence[str], frame: pd.DataFrame) -> dict[str, list[st
         name, equals, members = text.partition("=")
         if not equals or name.strip() in groups:
             raise ValueError(f"--group takes a new name and columns, as in size=a,b, not {text!r}.")
-        groups[name.strip()] = parse_columns([members], frame, "--group")
+        groups[name.strip()] = columns_named(frame, [members], "--group")
     return groups
 
 
-def parse_columns(texts: Sequence[str], frame: pd.DataFrame, option: str) -> list[str]:
-    parts = ([text] if text in frame else text.split(",") for text in texts)
-    names = [name.strip() for part in parts for name in part]
-    require_columns(frame, names, option)
-    return names
+def model_columns(model: Any) -> list[str]:
+    """The names of the columns that a model reads, where it stores them."""
+    if hasattr(model, "feature_name"):  # a LightGBM booster
+        return list(model.feature_name())
+    return list(getattr(model, "feature_names_in_", getattr(model, "feature_names", None) or ()))
 
 
-def with_categories(model: Any, frame: pd.DataFrame) -> pd.DataFrame:
-    """LightGBM and XGBoost need the category dtype where they had it, which files do not keep."""
+def for_model(model: Any, frame: pd.DataFrame) -> pd.DataFrame:
+    """A table with the model's spelling of its columns.
+
+    LightGBM and XGBoost also need the category dtype where they had it, which files do not keep.
+    """
+    frame = spelled_as(frame, model_columns(model))
     booster = model.get_booster() if hasattr(model, "get_booster") else model
     booster = getattr(booster, "booster_", booster)
     if getattr(booster, "pandas_categorical", None):

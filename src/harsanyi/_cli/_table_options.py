@@ -51,19 +51,46 @@ class TableReader:
         from harsanyi.files import read_table
 
         frame = read_table(path, **self.overrides)
-        # A name may hold a comma, so commas split only what is no name.
-        parts = ([text] if text in frame else text.split(",") for text in self.drop)
-        names = [name.strip() for part in parts for name in part]
         if strict:
-            require_columns(frame, names, "--drop")
-        return frame.drop(columns=names, errors="ignore")
+            return frame.drop(columns=columns_named(frame, self.drop, "--drop"))
+        return frame.drop(columns=[c for n in _split(frame, self.drop) for c in _alike(frame, n)])
 
 
-def require_columns(frame: "pd.DataFrame", names: Iterable[str], option: str) -> None:
-    for name in names:
-        if name not in frame:
-            known = ", ".join(map(repr, frame.columns[:40])) + ", ..." * (frame.shape[1] > 40)
-            raise ValueError(f"{option} names {name!r}, but the table's columns are {known}.")
+def column_named(frame: "pd.DataFrame", name: str, option: str) -> str:
+    """The table's own spelling of a column that an option names."""
+    found = _alike(frame, name)
+    if len(found) != 1:
+        shown = found or list(frame)
+        known = ", ".join(map(repr, shown[:40])) + ", ..." * (len(shown) > 40)
+        raise ValueError(f"{option} names {name!r}, but the table's columns are {known}.")
+    return found[0]
+
+
+def columns_named(frame: "pd.DataFrame", texts: Iterable[str], option: str) -> list[str]:
+    return [column_named(frame, name, option) for name in _split(frame, texts)]
+
+
+def spelled_as(frame: "pd.DataFrame", names: Iterable[str]) -> "pd.DataFrame":
+    """The table with these names for the columns that differ from one in letter case alone."""
+    wanted = list(names)
+    found = {name: _alike(frame, name) for name in wanted if name not in frame}
+    changes = {own[0]: name for name, own in found.items() if len(own) == 1}
+    changes = {own: name for own, name in changes.items() if own not in wanted}
+    if changes:
+        own, name = next(iter(changes.items()))
+        click.echo(f"Matched columns regardless of letter case: {own!r} is {name!r}.", err=True)
+    return frame.rename(columns=changes)
+
+
+def _alike(frame: "pd.DataFrame", name: str) -> list[str]:
+    """The column of that name, or else those that differ from it in letter case alone."""
+    return [name] if name in frame else [own for own in frame if own.casefold() == name.casefold()]
+
+
+def _split(frame: "pd.DataFrame", texts: Iterable[str]) -> list[str]:
+    """A name may hold a comma, so commas split only what is no name."""
+    parts = ([text] if _alike(frame, text) else text.split(",") for text in texts)
+    return [name.strip() for part in parts for name in part]
 
 
 def table_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from harsanyi._cli._table_options import TableReader, require_columns, table_options
+from harsanyi._cli._table_options import TableReader, column_named, table_options
 
 if TYPE_CHECKING:
     from harsanyi.bayes import Comparison
@@ -82,7 +82,7 @@ def compare(
     from harsanyi import bayes
 
     frame = read(data)
-    require_columns(frame, [label], "--label")
+    label = column_named(frame, label, "--label")
     out = Path(f"{Path(data).stem}-comparison") if out is None else out
     _check_writable(out)
     if comparisons:

@@ -20,6 +20,7 @@ _SPREADSHEET_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!
 _NO_NUMBER = frozenset({"-", "--", "–", "—", ".", "None", "none", "na", "n.a.", "NAN", "\\N"})
 _SPACES = " \u00a0\u202f\u2009'’"  # between groups of three digits
 _OTHER = {".": ",", ",": "."}
+_DATE = re.compile(r"\d{1,4}([-./ ])(?:\d\d?|[^\W\d]{3,9})\1\d{2,4}(?:[ T]\d\d?:.*)?")
 
 
 def _pattern(mark: str) -> re.Pattern[str]:
@@ -85,7 +86,7 @@ def typed_frame(
             seen |= _NO_NUMBER.intersection(column.levels)
             data[column.name] = _numbers(column, mark)[column.codes]
         else:
-            inferred += _nearly_numeric(column)
+            inferred += _nearly_numeric(column) + _spellings(column)
             data[column.name] = _others(column).take(column.codes).reset_index(drop=True)
     if decimal is None and "," in used:
         inferred.insert(0, "decimal commas (--decimal)")
@@ -156,6 +157,18 @@ def _others(column: _Column) -> pd.Series:
         return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
     return pd.Series([np.nan if cell is None else value(cell) for cell in column.levels])
+
+
+def _spellings(column: _Column) -> list[str]:
+    """A remark on text that means the same to a reader, but not to a model."""
+    if column.words and all(map(_DATE.fullmatch, column.words)):
+        return [f"{column.where(column.words[0])}, whose dates stay text, as they are spelled"]
+    first: dict[str, str] = {}
+    for word in column.words:
+        other = first.setdefault(word.casefold(), word)
+        if other != word and word.lower() not in ("true", "false"):
+            return [f"{column.where(word)}, which counts as another value than {other!r}"]
+    return []
 
 
 def _nearly_numeric(column: _Column) -> list[str]:

@@ -79,8 +79,9 @@ def tabular(
         if "categor" in str(error).lower() or "indices" in str(error):
             error.add_note(
                 "If a column of numbers holds codes, list it in categorical=, or its baseline is "
-                "a mean. A Series forgets the category dtype: pass X.iloc[[i]] as the row."
+                "a mean."
             )
+            error.add_note("A Series forgets the category dtype: pass X.iloc[[i]] as the row.")
         raise
 
 
