@@ -105,3 +105,12 @@ def test_graphs_and_pages_work_far_past_2_to_the_n(games, tmp_path):
     assert hs.shapley_values(concepts).sum() == pytest.approx(concepts.prediction - concepts[()])
     hs.report(summary, tmp_path / "page.html")
     assert "95% interval" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_the_remainder_is_named_as_one_and_does_not_head_the_page(tmp_path):
+    game = hs.Game(lambda m: 2.0 * m[:, 0] + 9.0 * m.all(axis=1), [f"x{i}" for i in range(30)])
+    summary = hs.summarize(hs.explain(game, budget=200), size=2)
+    assert summary[game.names] == pytest.approx(9)
+    assert "all 30 variables together is the remainder" in " ".join(str(summary).split())
+    page = hs.report(summary, tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "The strongest here is <b>x0</b>" in page

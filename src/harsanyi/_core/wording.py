@@ -145,4 +145,19 @@ def facts(concepts: "Concepts") -> list[tuple[str, str]]:
 def cautions(concepts: "Concepts") -> list[str]:
     """What a reader should know before relying on the concepts."""
     measured = concepts._evidence.measured
-    return [printable(line) for line in (*(measured.lines() if measured else ()), *concepts.notes)]
+    lines = [*(measured.lines() if measured else ()), *concepts.notes]
+    if (
+        measured
+        and measured.summary
+        and any(is_remainder(concepts, s) for s in concepts._sets or ())
+    ):
+        lines.append(
+            f"The effect of all {len(concepts.names)} variables together is the remainder that "
+            "makes the effects add up to the prediction. It stands for the concepts left out."
+        )
+    return [printable(line) for line in lines]
+
+
+def is_remainder(concepts: "Concepts", members: Positions) -> bool:
+    """Whether a concept is there only to take an estimate through the prediction."""
+    return concepts._evidence.measured is not None and len(members) == len(concepts.names)

@@ -59,6 +59,7 @@ def _rows(graph: AndOrGraph, labels: list[str]) -> list[dict[str, Any]]:
             "members": graph._leaves(node),
             "path": sorted(graph._below(node)),
             "parts": wording.concept_label(summary._members(row), labels, wrap=0).split("\n"),
+            "remainder": wording.is_remainder(summary, summary._members(row)),
             "sign": "up" if effects[i] >= 0 else "down",
             "cells": {key: column[i] for key, column in texts.items()},
             "zero": zero[i],
