@@ -26,11 +26,16 @@ CENSUS_COLUMNS = [
 ]
 
 
-def race(jobs, rounds):
-    """The median seconds of each job. They take turns, so that a slow spell hits all alike."""
+def race(jobs, rounds, rest=0.0):
+    """The median seconds of each job. They take turns, so that a slow spell hits all alike.
+
+    A `rest` before each lets the threads of another job's BLAS stop spinning.
+    """
     times = {name: [] for name in jobs}
     for _ in range(rounds + 1):
         for name, job in jobs.items():
+            if rest:
+                time.sleep(rest)
             start = time.perf_counter()
             job()
             times[name].append(time.perf_counter() - start)

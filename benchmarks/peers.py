@@ -70,7 +70,7 @@ def compare(n):
         ),
         "captum, KernelShap on 2,048 masks": partial(case.captum, KernelShap, 2048),
     }
-    seconds, values = race(quick, 7), {name: job() for name, job in quick.items()}
+    seconds, values = race(quick, 7, rest=0.4), {name: job() for name, job in quick.items()}
     start, name = time.perf_counter(), "shapiq, exact: all dividends"
     values[name], seconds[name] = case.shapiq(), time.perf_counter() - start
     truth, own = case.ours(), next(iter(seconds.values()))

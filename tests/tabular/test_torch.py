@@ -107,3 +107,16 @@ def test_a_modules_own_eval_is_called_and_undone():
     module = nn.Sequential(Doubling())
     assert hs.explain(hs.tabular(module, [3.0], baseline=0))["x0"] == 6
     assert module[0].factor == 1
+
+
+def test_many_masks_reach_a_module_in_batches_and_come_back_in_order():
+    weights, sizes, buffer = torch.arange(1.0, 16), [], torch.empty(4096)
+
+    class Reusing(nn.Module):
+        def forward(self, rows):
+            sizes.append(len(rows))
+            return torch.mv(rows, weights, out=buffer[: len(rows)]).squeeze()
+
+    masks = all_masks(15)[: 16384 + 4097]
+    assert hs.tabular(Reusing(), np.ones(15), baseline=0)(masks) == approx(masks @ weights.numpy())
+    assert max(sizes) == 4096

@@ -35,6 +35,7 @@ def baseline_gradient(game: ModelGame, masker: ArrayMasker, weights: Floats) -> 
     batches = Game(accumulate, game.names)
     # A backward pass keeps every activation, of every draw.
     draws = len(getattr(model.module, "members", [0]))
-    batches._batch = max(1, game._batch // (8 if game._costly else 2) // -(-draws // 8))
+    forward = min(game._batch, model.batch)
+    batches._batch = max(1, forward // (8 if game._costly else 2) // -(-draws // 8))
     batches._table()
     return None if baseline.grad is None else baseline.grad.double().cpu().numpy()

@@ -19,6 +19,8 @@ from harsanyi._inputs.models import ELEMENTS, Model, fitting
 from harsanyi._inputs.selection import Selection
 
 _FOLDED = 16384  # masks a call on a CPU, over which the cost of folding is spread
+_NARROW = 32  # elements of a row, up to which
+_GATHERED = 4  # batches of the module are built and scored as one, since each has a fixed cost
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,11 +34,12 @@ class TorchModel(Model):
 
     def bind(self, masker: Masker) -> Callable[[Masks], Any]:
         inputs, shortcut = self.inputs(masker), self.shortcut(masker)
+        run = self._in_parts if self._gathers(masker) else self.predict
 
         def outputs(masks: Masks) -> Tensor:
             with self.evaluating():
                 shared = None if shortcut is None else shortcut(masks)
-                return logits_of(self.predict(inputs(masks))) if shared is None else shared
+                return logits_of(run(inputs(masks))) if shared is None else shared
 
         return outputs
 
@@ -46,7 +49,19 @@ class TorchModel(Model):
         if self._may_fold(masker) and is_untouched(self.module):
             # No input is built, unless a hook comes later.
             return min(_FOLDED // (4 if self.draws else 1), fitting(masker, 4 * ELEMENTS))
-        return super().batch_for(masker)
+        return super().batch_for(masker) * (_GATHERED if self._gathers(masker) else 1)
+
+    def _gathers(self, masker: Masker) -> bool:
+        if not isinstance(masker, ArrayMasker) or self.draws or self.codes:
+            return False
+        return self.device.type == "cpu" and masker.point.ndim == 1 and masker.point.size <= _NARROW
+
+    def _in_parts(self, rows: Tensor) -> Any:
+        if len(rows) <= self.batch:
+            return self.predict(rows)
+        parts = rows.tensor_split(-(-len(rows) // self.batch))
+        # Copies, since a module may return a buffer that its next call overwrites.
+        return torch.cat([logits_of(self.predict(part)).clone() for part in parts])
 
     def _may_fold(self, masker: Masker) -> TypeGuard[ArrayMasker]:
         plain = self.predict is self.module
