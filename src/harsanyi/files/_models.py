@@ -1,5 +1,6 @@
 """`load_model`: a model from a file, or from the user's own code."""
 
+import tempfile
 import zipfile
 from collections.abc import Callable, Mapping
 from os import PathLike, fspath
@@ -100,7 +101,10 @@ def _lightgbm(path: Path) -> Any:
         raise ValueError("the LightGBM model is cut short.")
     # Without the sizes it reads tree by tree, and reports damage as an error instead.
     lines = (line for line in text.split("\n") if not line.startswith("tree_sizes="))
-    return require("lightgbm", "papers").Booster(model_str="\n".join(lines))
+    with tempfile.TemporaryDirectory() as folder:  # before 4.7, a string loses its objective
+        copy = Path(folder, "model.txt")
+        copy.write_bytes("\n".join(lines).encode())
+        return require("lightgbm", "papers").Booster(model_file=copy)
 
 
 def _xgboost(path: Path) -> Any:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -27,7 +27,7 @@ from harsanyi._inputs.text.next_token import NextToken
 from harsanyi._inputs.torch_model import TorchModel
 
 # Tokens meet only in attention that obeys a given mask, positions come only from position_ids,
-# and the logits are lm_head of the last state.
+# and the logits are the output embeddings of the last state.
 ARCHITECTURES = (
     "GPT2LMHeadModel",
     "GPTNeoXForCausalLM",
@@ -107,7 +107,8 @@ class LanguageModel(TorchModel):
 
     def _head(self, states: list[Tensor]) -> Tensor:
         """One product for all packs, since the vocabulary's matrix is slow to read."""
-        return self.choice(self.module.get_submodule("lm_head")(torch.cat(states)))
+        head = cast(Any, self.module).get_output_embeddings()
+        return self.choice(head(torch.cat(states)))
 
     def agrees(self, masker: ArrayMasker, n: int) -> bool:
         """Tries a branch and a kept path, since a later transformers may read them otherwise."""
