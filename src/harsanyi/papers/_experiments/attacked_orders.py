@@ -54,5 +54,6 @@ def _draw(changes: pd.DataFrame) -> Figure:
         _pictures.lines(top, part, "order", "change", "perturbation")
         _pictures.lines(bottom, part, "order", "change / strength", "perturbation")
         top.set(title=title, yscale="log")
+        top.tick_params(which="minor", labelleft=False)
         bottom.set_ylim(0, None)
     return _pictures.legend(figure)
