@@ -29,10 +29,11 @@ bench: $(PEERS)/.bench
 	$(PEERS)/bin/python benchmarks/exact.py
 	$(PEERS)/bin/python benchmarks/summaries.py
 
-# One stamp for each extra that is installed.
+# One stamp for each extra that is installed. The tests import a small part of what they install.
+$(VENV)/.dev: COMPILE := --no-compile
 $(VENV)/.%: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet $(COMPILE) --constraint constraints.txt --editable ".[$*]"
 	touch $@
 
 $(PEERS)/.bench: pyproject.toml benchmarks/peers-requirements.txt
