@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import harsanyi as hs
-from harsanyi._methods.estimate import _kernel
+from harsanyi._methods.estimate import kernel
 
 
 def found(concepts):
@@ -82,8 +82,8 @@ def test_shapley_values_are_close_to_the_exact_ones(games):
 
 
 def test_masks_beyond_the_kernels_centres_still_teach_it(games, monkeypatch):
-    monkeypatch.setattr(_kernel, "_CENTRES", 150)
-    monkeypatch.setattr(_kernel, "_EXACT", 150)
+    monkeypatch.setattr(kernel, "_CENTRES", 150)
+    monkeypatch.setattr(kernel, "_EXACT", 150)
     game = games.network(20)
     few, many = (1 - game.r2(hs.explain(game, budget=budget)) for budget in (150, 1300))
     assert many < 0.5 * few

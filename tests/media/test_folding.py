@@ -9,8 +9,8 @@ from harsanyi._core.lattice import mask_range
 torch = pytest.importorskip("torch")
 nn = torch.nn
 from harsanyi import bayes  # noqa: E402
-from harsanyi._inputs import selection  # noqa: E402
 from harsanyi._inputs.maskers import ArrayMasker  # noqa: E402
+from harsanyi._inputs.networks import selection  # noqa: E402
 
 MASKS = mask_range(0, 512, 9)
 

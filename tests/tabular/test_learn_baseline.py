@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import harsanyi as hs
-from harsanyi._inputs.gradients import baseline_gradient
+from harsanyi._inputs.networks.gradients import baseline_gradient
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

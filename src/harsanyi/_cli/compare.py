@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from harsanyi._cli._table_options import TableReader, column_named, table_options
+from harsanyi._cli.table_options import TableReader, column_named, table_options
 
 if TYPE_CHECKING:
     from harsanyi.bayes import Comparison

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from harsanyi._cli._explaining import Request, explain_all, explain_one, plain_errors
-from harsanyi._cli._table_options import table_options
+from harsanyi._cli.explaining import Request, explain_all, explain_one, plain_errors
+from harsanyi._cli.table_options import table_options
 
 _COUNT = click.IntRange(min=1)
 _FILE = click.Path(dir_okay=False, path_type=Path)

@@ -4,6 +4,7 @@ import importlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
 from types import ModuleType
@@ -14,6 +15,25 @@ import numpy as np
 from harsanyi._core.lattice import Array, Masks, Positions
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Option:
+    """An argument that a message names, which a command line can spell as its own flag."""
+
+    name: str
+    value: str | int | None = None
+
+    def __str__(self) -> str:
+        value = f'"{self.value}"' if isinstance(self.value, str) else self.value
+        return f"{self.name}={'' if value is None else value}"
+
+
+class OptionError(ValueError):
+    """An error that an option would mend. Its `args` are pieces of text and `Option`s."""
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:

@@ -13,6 +13,10 @@ _PATIENCE = 2.0  # seconds of work that need no progress bar
 _reporting: ContextVar[bool] = ContextVar("reporting", default=False)
 
 
+class HarsanyiWarning(UserWarning):
+    """The category of every warning that this library gives."""
+
+
 def notify(message: str) -> None:
     """Tell the user of a choice made for them. Raising the logger's level silences it."""
     if not _reporting.get():
@@ -24,7 +28,7 @@ def warn(message: str) -> None:
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("harsanyi."):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, HarsanyiWarning, stacklevel=level)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ def adapt(model: Any, output: str | None = None) -> Model:
     if isinstance(model, Model):
         adapted = model
     elif is_instance(model, "torch.nn", "Module"):
-        from harsanyi._inputs.torch_model import adapt_module
+        from harsanyi._inputs.libraries.torch import adapt_module
 
         return adapt_module(model, output)
     elif any(hasattr(model, name) for name in ("predict", "predict_proba", "decision_function")):

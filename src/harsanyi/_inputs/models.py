@@ -7,6 +7,7 @@ from typing import Any
 
 from harsanyi._core.lattice import Masks
 from harsanyi._core.subject import Scalar
+from harsanyi._inputs.forest import Forest
 from harsanyi._inputs.maskers import ArrayMasker, Masker
 from harsanyi._inputs.media import batch_size
 
@@ -30,6 +31,8 @@ class Model:
     floor: float | None = None  # where probabilities are clipped, if not at their precision
     precision: float | None = None  # of its arithmetic, if coarser than that of its outputs
     draws: int | None = None  # the length of the outputs' draw axis
+    missing: float | None = None  # a number that it reads as missing, as it does NaN
+    forest: Callable[[], Forest | None] | None = None  # reads its trees, if it is a sum of them
 
     def bind(self, masker: Masker) -> Callable[[Masks], Any]:
         """The function from masks to outputs."""

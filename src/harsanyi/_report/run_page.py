@@ -8,7 +8,7 @@ from harsanyi import plot
 from harsanyi._core import wording
 from harsanyi._core.subject import Scalar
 from harsanyi._report.page import figure, render
-from harsanyi._workflows.runs import Run, _display, _pairs, _views
+from harsanyi._workflows.runs import Run, display, pairs, views
 from harsanyi.plot import _runs
 
 _TARGETS = 4
@@ -23,19 +23,19 @@ def run_page(run: Run, other: Run | None = None) -> str:
     failures = run.failures
     values: dict[str, Any] = {
         "run": run,
-        "status": _display.status(run),
+        "status": display.status(run),
         "failures": [(row, wording.printable(failures[row])) for row in [*failures][:_FAILURES]],
         "failed": len(failures),
     }
     if not run.finished:
         return render("run.html", **values)
-    tally, targets = run._tally, _display.targets(run)
+    tally, targets = run._tally, display.targets(run)
     return render(
         "run.html",
         **values,
         rows=tally.rows,
-        facts=dict(_display.facts(run)),
-        cautions=_display.cautions(run),
+        facts=dict(display.facts(run)),
+        cautions=display.cautions(run),
         sections=[_section(run, *target) for target in targets[:_TARGETS]],
         rarer=targets[_TARGETS:],
         covered=_COVERED,
@@ -49,7 +49,7 @@ def run_page(run: Run, other: Run | None = None) -> str:
 
 
 def _section(run: Run, target: Scalar, count: int) -> dict[str, Any]:
-    concepts, output = _views.of_target(run._tally.concepts, target), _display.output(run, target)
+    concepts, output = views.of_target(run._tally.concepts, target), display.output(run, target)
     top = concepts.head(_CONCEPTS)
     up = (top["strength"] + top["effect"] * top["share"]) / 2
     widths = pd.concat([up, top["strength"] - up], axis=1).clip(lower=0) / top["strength"].max()
@@ -57,8 +57,8 @@ def _section(run: Run, target: Scalar, count: int) -> dict[str, Any]:
         "output": output,
         "count": count,
         "concepts": len(concepts),
-        "enough": int((_views.coverage(concepts)["covered"] < _COVERED).sum()) + 1,
-        "table": list(zip(_display.cells(top)[1:], widths.to_numpy().tolist(), strict=True)),
+        "enough": int((views.coverage(concepts)["covered"] < _COVERED).sum()) + 1,
+        "table": list(zip(display.cells(top)[1:], widths.to_numpy().tolist(), strict=True)),
         "scatters": _scatters(run, target, concepts, output),
     }
 
@@ -68,7 +68,7 @@ def _scatters(run: Run, target: Scalar, concepts: pd.DataFrame, output: str) -> 
     if not run._tally.subject.values:
         return []
     parts = [concepts[concepts["order"] == order].head(_SCATTERS // 2) for order in (1, 2)]
-    frames = _views.effects(_runs.sample(run, target), list(pd.concat(parts)["concept"]))
+    frames = views.effects(_runs.sample(run, target), list(pd.concat(parts)["concept"]))
     return [figure(lambda ax, f=frame: _runs.scatter(f, output, ax)) for frame in frames]  # type: ignore[misc]
 
 
@@ -76,12 +76,12 @@ def _row(run: Run, row: int) -> dict[str, Any]:
     summary = run._explained(row).summary
     labels = wording.variable_labels(summary)
     strongest = [wording.concept_label(summary._members(i), labels) for i in summary._strongest(1)]
-    output = _display.output(run, summary.target)
+    output = display.output(run, summary.target)
     return {"row": row, "summary": summary, "output": output, "strongest": "".join(strongest)}
 
 
 def _versus(run: Run, other: Run) -> dict[str, Any]:
-    concepts, rows = _pairs.compare(run, other)
+    concepts, rows = pairs.compare(run, other)
     plots = [
         figure(lambda ax, t=target: _runs.paired(run, other, concepts, t, 12, ax), (5.2, 4.2))  # type: ignore[misc]
         for target in list(dict.fromkeys(concepts["target"]))[:_TARGETS]

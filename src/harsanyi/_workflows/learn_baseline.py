@@ -117,7 +117,7 @@ def _scale(masker: ArrayMasker, scale: ArrayLike | None) -> Floats:
 
 
 def _differentiable(game: ModelGame) -> bool:
-    return is_instance(game._model, "harsanyi._inputs.torch_model", "TorchModel")
+    return is_instance(game._model, "harsanyi._inputs.libraries.torch", "TorchModel")
 
 
 def _strength(dividends: Floats) -> float:
@@ -129,7 +129,7 @@ def _descend(box: _Box, steps: int, rng: np.random.Generator) -> Iterator[_Trial
 
     The gradient of Σ|I(S)| is Σ_T c(T) ∇v(T), where c is the transposed transform of sign I.
     """
-    from harsanyi._inputs.gradients import baseline_gradient
+    from harsanyi._inputs.networks.gradients import baseline_gradient
 
     place, direction = np.zeros(box.reach.shape), np.zeros(box.reach.shape)
     for step in range(steps + 1):

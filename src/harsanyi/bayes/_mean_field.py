@@ -16,7 +16,7 @@ from torch.func import functional_call
 from torch.nn.functional import softplus
 
 from harsanyi._core.checks import positive_number, whole_number
-from harsanyi._inputs.ensemble import Ensemble
+from harsanyi._inputs.networks.ensemble import Ensemble
 
 from . import _store
 from ._data import as_inputs

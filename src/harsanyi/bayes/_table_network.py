@@ -14,8 +14,8 @@ from torch import nn
 
 from harsanyi._core.checks import instance, whole_number
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._inputs.ensemble import Ensemble
 from harsanyi._inputs.models import Model
+from harsanyi._inputs.networks.ensemble import Ensemble
 
 from . import _store
 from ._columns import Column, encode

@@ -10,7 +10,7 @@ from matplotlib.ticker import LogFormatter, PercentFormatter
 
 from harsanyi._core import checks, wording
 from harsanyi._core.subject import Scalar
-from harsanyi._workflows.runs import Run, _display, _views
+from harsanyi._workflows.runs import Run, display, views
 from harsanyi.plot import _style
 from harsanyi.plot._effects import _rows
 
@@ -36,14 +36,14 @@ def recurring(
     target = _target(run, target)
     if other is not None:
         return paired(run, other, run.compare(other), target, top, ax)
-    frame = _views.of_target(run.concepts(top=top), target)
+    frame = views.of_target(run.concepts(top=top), target)
     ax, heights = _rows(ax, [_label(concept) for concept in frame["concept"]])
     up = (frame["strength"] + frame["effect"] * frame["share"]) / 2
     ax.barh(heights, up, 0.7, color=wording.RAISES)
     ax.barh(heights, frame["strength"] - up, 0.7, left=up, color=wording.LOWERS)
     for height, end, share in zip(heights, frame["strength"], frame["share"], strict=True):
         place: dict[str, Any] = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
-        text = f"in {_display.share(share)}"
+        text = f"in {display.share(share)}"
         ax.annotate(text, (end, height), fontsize=8, color=_style.GREY, **place)
     signs = [Patch(color=wording.RAISES), Patch(color=wording.LOWERS)]
     _style.legend(ax, signs, ["raises it", "lowers it"], loc="lower right")
@@ -54,7 +54,7 @@ def recurring(
 def paired(
     run: Run, other: Run, compared: pd.DataFrame, target: Scalar, top: int, ax: Axes | None
 ) -> Axes:
-    frame = _views.of_target(_views.strongest(compared, None, top), target)
+    frame = views.of_target(views.strongest(compared, None, top), target)
     ax, heights = _rows(ax, [_label(concept) for concept in frame["concept"]])
     for i, column in enumerate(("strength", "strength_other")):
         ax.barh(heights + 0.38 * (i - 0.5), frame[column], 0.36, color=_color(i))
@@ -66,10 +66,10 @@ def paired(
 
 def coverage(run: Run, *, ax: Axes | None = None) -> Axes:
     """How much of all strength the strongest concepts cover, for the commonest targets."""
-    targets, frame = _display.targets(_as_run(run))[:_TARGETS], run.coverage()
+    targets, frame = display.targets(_as_run(run))[:_TARGETS], run.coverage()
     ax, lines = _style.axes(ax), []
     for i, (target, _) in enumerate(targets):
-        curve = _views.of_target(frame, target)
+        curve = views.of_target(frame, target)
         picks = np.unique(np.geomspace(1, max(len(curve), 1), 200).round().astype(int)) - 1
         curve = curve.iloc[picks[: len(curve)]]
         style = {"markevery": [-1] if len(curve) else None, "markersize": 4, **_style.series(i)}
@@ -83,7 +83,7 @@ def coverage(run: Run, *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(axis="y", color=_style.FAINT, linewidth=0.6)
     if len(targets) > 1:
-        _style.legend(ax, lines, [_display.output(run, t) for t, _ in targets], loc="lower right")
+        _style.legend(ax, lines, [display.output(run, t) for t, _ in targets], loc="lower right")
     return ax
 
 
@@ -94,12 +94,12 @@ def dependence(run: Run, concept: Any, *, target: Scalar = None, ax: Axes | None
     the concept are grey ticks at zero.
     """
     target = _target(run, target)
-    frame = _views.effects(sample(run, target), [concept])[0]
-    return scatter(frame, _display.output(run, target), ax)
+    frame = views.effects(sample(run, target), [concept])[0]
+    return scatter(frame, display.output(run, target), ax)
 
 
-def sample(run: Run, target: Scalar) -> _views.Summaries:
-    rows = _views.of_target(run._tally.rows, target).index
+def sample(run: Run, target: Scalar) -> views.Summaries:
+    rows = views.of_target(run._tally.rows, target).index
     picks = np.unique(np.linspace(0, len(rows) - 1, SAMPLE).round().astype(int))
     return ((row, run._explained(row).summary) for row in rows[picks])
 
@@ -150,7 +150,7 @@ def _as_run(run: object) -> Run:
 
 
 def _target(run: Run, target: Scalar) -> Scalar:
-    known = [own for own, _ in _display.targets(_as_run(run))]
+    known = [own for own, _ in display.targets(_as_run(run))]
     return known[0] if target is None else checks.one_of("target", target, known)
 
 
@@ -159,13 +159,13 @@ def _color(index: int) -> str:
 
 
 def _label(concept: tuple[str, ...]) -> str:
-    line = _display.label(concept)
+    line = display.label(concept)
     return line if len(line) <= _LINE else "\n& ".join(map(wording.printable, concept))
 
 
 def _strength_axis(ax: Axes, run: Run, target: Scalar, strength: pd.Series) -> None:
     ax.set_xlim(0, 1.18 * max(strength, default=0) or 1)
-    ax.set_xlabel(f"mean |effect| on {_display.output(run, target)}", **_style.literal())
+    ax.set_xlabel(f"mean |effect| on {display.output(run, target)}", **_style.literal())
 
 
 def _is_numeric(values: pd.Series) -> bool:

@@ -10,7 +10,6 @@ from harsanyi._core import checks
 from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import Subject
-from harsanyi._inputs import pretrained
 from harsanyi._inputs.adapt import adapt
 from harsanyi._inputs.image import baselines
 from harsanyi._inputs.image.batches import batch_for
@@ -19,6 +18,7 @@ from harsanyi._inputs.image.masker import image_masker
 from harsanyi._inputs.image.preparing import preparation
 from harsanyi._inputs.image.reading import is_picture, read
 from harsanyi._inputs.image.regions import regions
+from harsanyi._inputs.libraries import transformers as pretrained
 from harsanyi._inputs.maskers import shifted
 from harsanyi._inputs.media import first_call
 from harsanyi._inputs.model_game import connect

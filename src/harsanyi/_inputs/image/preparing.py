@@ -10,7 +10,7 @@ from PIL import Image
 
 from harsanyi._core import checks
 from harsanyi._core.lattice import Array
-from harsanyi._inputs import pretrained
+from harsanyi._inputs.libraries import transformers as pretrained
 from harsanyi._inputs.models import is_instance
 
 

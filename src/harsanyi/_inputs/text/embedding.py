@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from harsanyi._core.checks import as_array
 from harsanyi._core.lattice import Array
-from harsanyi._inputs.ensemble import Ensemble
+from harsanyi._inputs.libraries.torch import TorchModel
 from harsanyi._inputs.maskers import ArrayMasker
+from harsanyi._inputs.networks.ensemble import Ensemble
 from harsanyi._inputs.text.tokens import Tokens
-from harsanyi._inputs.torch_model import TorchModel
 
 _SCALE = 0.5  # so that learn_baseline's default radius of 0.1 gives the CVPR paper's box of ±0.05
 

@@ -6,8 +6,8 @@ from typing import Any, cast
 
 from harsanyi._core.game import Game
 from harsanyi._core.subject import Subject
-from harsanyi._inputs import pretrained
 from harsanyi._inputs.adapt import adapt
+from harsanyi._inputs.libraries import transformers as pretrained
 from harsanyi._inputs.media import batch_size
 from harsanyi._inputs.model_game import connect
 from harsanyi._inputs.models import Model, is_instance

@@ -13,16 +13,16 @@ from harsanyi._core import checks
 from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array
 from harsanyi._core.subject import Subject
-from harsanyi._inputs import pretrained
-from harsanyi._inputs.ensemble import logits_of
+from harsanyi._inputs.libraries import transformers as pretrained
+from harsanyi._inputs.libraries.torch import TorchModel
 from harsanyi._inputs.maskers import ArrayMasker
 from harsanyi._inputs.media import batch_size, first_call
 from harsanyi._inputs.model_game import ModelGame, connect
+from harsanyi._inputs.networks.ensemble import logits_of
 from harsanyi._inputs.text import next_token, prefixes, spans
 from harsanyi._inputs.text.embedding import embedded
 from harsanyi._inputs.text.request import Request
 from harsanyi._inputs.text.tokens import ROLES, Tokens, assign, tokenize
-from harsanyi._inputs.torch_model import TorchModel
 
 _ACTIVATIONS = 1 << 19  # tokens times embedding width in one batch, on a CPU
 

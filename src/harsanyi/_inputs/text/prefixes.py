@@ -20,11 +20,11 @@ from torch import Tensor
 
 from harsanyi._core import checks, lattice
 from harsanyi._core.lattice import Array, Floats, Masks
-from harsanyi._inputs.folding import is_untouched
+from harsanyi._inputs.libraries.torch import TorchModel
 from harsanyi._inputs.maskers import ArrayMasker, Masker
 from harsanyi._inputs.model_game import ModelGame
+from harsanyi._inputs.networks.folding import is_untouched
 from harsanyi._inputs.text.next_token import NextToken
-from harsanyi._inputs.torch_model import TorchModel
 
 # Tokens meet only in attention that obeys a given mask, positions come only from position_ids,
 # and the logits are the output embeddings of the last state.

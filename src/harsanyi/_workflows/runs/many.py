@@ -15,12 +15,12 @@ from harsanyi._core import checks
 from harsanyi._core.feedback import notify, progress, warn
 from harsanyi._core.game import Game
 from harsanyi._core.wording import counted, printable
-from harsanyi._workflows.runs import _folder
-from harsanyi._workflows.runs._data import Data
-from harsanyi._workflows.runs._dispatch import outcomes
-from harsanyi._workflows.runs._run import Run
-from harsanyi._workflows.runs._shards import Manifest, Settings
-from harsanyi._workflows.runs._worker import MakeGame, Outcome, game_of, single_threaded
+from harsanyi._workflows.runs import folders
+from harsanyi._workflows.runs.data import Data
+from harsanyi._workflows.runs.dispatch import outcomes
+from harsanyi._workflows.runs.run import Run
+from harsanyi._workflows.runs.shards import Manifest, Settings
+from harsanyi._workflows.runs.worker import MakeGame, Outcome, game_of, single_threaded
 
 _PROBES = 5  # rows evaluated again before a run is resumed
 _SETTLED = 3.0  # seconds
@@ -79,7 +79,7 @@ def explain_many(
         checks.whole_number("n_jobs", n_jobs)
     data, folder = Data(inputs), Path(out).expanduser().resolve()
     manifest = Manifest(data.count, data.digest(), settings)
-    with _folder.writing(folder):
+    with folders.writing(folder):
         rows = _rows_to_do(folder, manifest, make_game, data)
         if len(rows):
             with closing(outcomes(make_game, data, manifest, rows, n_jobs)) as finished:
@@ -93,8 +93,8 @@ def explain_many(
 
 def _rows_to_do(folder: Path, manifest: Manifest, make_game: MakeGame, data: Data) -> Any:
     """Check that the folder holds this very run, and make it ready for the rest."""
-    stored = _folder.read_manifest(folder) or manifest
-    index = _folder.scan(folder, stored)
+    stored = folders.read_manifest(folder) or manifest
+    index = folders.scan(folder, stored)
     if index.done.any():
         _check_manifest(folder, stored, manifest)
         _check_model(folder, index.probed, make_game, data)
@@ -105,7 +105,7 @@ def _rows_to_do(folder: Path, manifest: Manifest, make_game: MakeGame, data: Dat
         path.replace(path.with_suffix(".damaged"))
     for position in set(range(len(index.shards))) - set(np.unique(index.place[index.done])):
         index.shards[position].unlink()  # it holds only failures, which are tried again
-    _folder.write_manifest(folder, manifest)
+    folders.write_manifest(folder, manifest)
     return np.flatnonzero(~index.done) if index.done.any() else np.arange(data.count)
 
 
@@ -125,7 +125,7 @@ def _check_manifest(folder: Path, stored: Manifest, wanted: Manifest) -> None:
 def _check_model(folder: Path, probed: list[Path], make_game: MakeGame, data: Data) -> None:
     spread = np.unique(np.linspace(0, len(probed) - 1, min(_PROBES, len(probed))).astype(int))
     with single_threaded():
-        for header in (_folder.checked_header(probed[position]) for position in spread):
+        for header in (folders.checked_header(probed[position]) for position in spread):
             probe = header.probe if header else None
             if probe and (difference := probe.difference(game_of(make_game, data[probe.row]))):
                 raise ValueError(
@@ -152,7 +152,7 @@ def _store(folder: Path, finished: Iterator[Outcome], total: int) -> None:
 def _write(folder: Path, outcome: Outcome, warned: dict[str, str]) -> int:
     """Store a shard, note one of each kind of its warnings, and return its number of rows."""
     try:
-        _folder.write_shard(folder, outcome.rows[0], outcome.shard)
+        folders.write_shard(folder, outcome.rows[0], outcome.shard)
     except OSError as error:
         raise OSError(
             error.errno,

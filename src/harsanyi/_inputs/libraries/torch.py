@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from harsanyi._core.checks import precision_of
 from harsanyi._core.lattice import Array, Masks
-from harsanyi._inputs.ensemble import Ensemble, logits_of
-from harsanyi._inputs.folding import fold, is_foldable, is_untouched, parts_of
 from harsanyi._inputs.maskers import ArrayMasker, Masker
 from harsanyi._inputs.models import ELEMENTS, Model, fitting
-from harsanyi._inputs.selection import Selection
+from harsanyi._inputs.networks.ensemble import Ensemble, logits_of
+from harsanyi._inputs.networks.folding import fold, is_foldable, is_untouched, parts_of
+from harsanyi._inputs.networks.selection import Selection
 
 _FOLDED = 16384  # masks a call on a CPU, over which the cost of folding is spread
 _NARROW = 32  # elements of a row, up to which

@@ -18,7 +18,7 @@ import numpy as np
 from harsanyi._core import records
 from harsanyi._core.concepts import Concepts
 from harsanyi._core.lattice import Array
-from harsanyi._workflows.runs._probe import Probe
+from harsanyi._workflows.runs.probe import Probe
 
 FORMAT = 1
 

@@ -16,8 +16,8 @@ from torch.func import functional_call
 from torch.nn.functional import linear
 
 from harsanyi._core.lattice import Array, Masks
-from harsanyi._inputs.ensemble import Ensemble, logits_of
 from harsanyi._inputs.maskers import ALWAYS_MASKED, ArrayMasker
+from harsanyi._inputs.networks.ensemble import Ensemble, logits_of
 
 _NARROWEST = 96  # inputs; a layer with fewer costs less than folding it
 _ELEMENTS = 1 << 24  # in the 2n + 1 vectors

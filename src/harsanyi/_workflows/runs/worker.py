@@ -22,9 +22,9 @@ from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array
 from harsanyi._methods.summarize import summarize
 from harsanyi._workflows.explain import explain
-from harsanyi._workflows.runs._data import Data
-from harsanyi._workflows.runs._probe import take_probe
-from harsanyi._workflows.runs._shards import Explained, Failure, Manifest, Settings, encode
+from harsanyi._workflows.runs.data import Data
+from harsanyi._workflows.runs.probe import take_probe
+from harsanyi._workflows.runs.shards import Explained, Failure, Manifest, Settings, encode
 
 MakeGame = Callable[[Any], Game]
 

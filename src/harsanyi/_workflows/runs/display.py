@@ -12,10 +12,10 @@ from harsanyi._core import wording
 from harsanyi._core.export import strict
 from harsanyi._core.subject import Scalar
 from harsanyi._core.wording import counted, printable
-from harsanyi._workflows.runs._views import of_target
+from harsanyi._workflows.runs.views import of_target
 
 if TYPE_CHECKING:
-    from harsanyi._workflows.runs._run import Run
+    from harsanyi._workflows.runs.run import Run
 
 _TARGETS, _CONCEPTS = 3, 8  # printed
 
@@ -45,13 +45,13 @@ def label(concept: tuple[str, ...]) -> str:
 def facts(run: "Run") -> list[tuple[str, str]]:
     tally = run._tally
     sizes, r2 = tally.rows["concepts"], tally.rows["r2"]
-    pairs = [
+    entries = [
         ("baseline", tally.subject.baseline),
         ("summaries", f"median {sizes.median():g} concepts ({sizes.min()} to {sizes.max()})"),
         ("R²", f"median {wording.r2_text(r2.median())}, lowest {wording.r2_text(r2.min())}"),
         ("estimated", f"{counted(tally.estimated, 'row')}, from samples of masks"),
     ]
-    return [(name, printable(text)) for name, text in pairs[: 3 + bool(tally.estimated)] if text]
+    return [(name, printable(text)) for name, text in entries[: 3 + bool(tally.estimated)] if text]
 
 
 def cautions(run: "Run") -> list[str]:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import harsanyi as hs
-from harsanyi._cli._table_options import TableReader, column_named, columns_named, spelled_as
+from harsanyi._cli.table_options import TableReader, column_named, columns_named, spelled_as
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from harsanyi._cli._rows import RowGames
+    from harsanyi._cli.row_games import RowGames
 
 # The library's messages name Python arguments; these have an option that does the same.
 _ARGUMENT = re.compile(
@@ -118,7 +118,7 @@ def _row_game(request: Request) -> "hs.Game":
 
 
 def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
-    from harsanyi._cli import _rows
+    from harsanyi._cli import row_games
     from harsanyi.files import load_model
 
     assert request.data is not None
@@ -127,12 +127,12 @@ def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
         if not hasattr(model, "per_draw"):
             raise ValueError(f"--draws needs a Bayesian network, and {request.model} is none.")
         model = model.per_draw(request.draws, request.seed)
-    frame = _rows.for_model(model, frame)
+    frame = row_games.for_model(model, frame)
     label = column_named(frame, request.label, "--label") if request.label else None
     background = inputs = frame.drop(columns=label or [])
     if request.background:
         background = spelled_as(request.read(request.background, strict=False), inputs)
-        background = _rows.for_model(model, background)
+        background = row_games.for_model(model, background)
         read = [*getattr(model, "feature_names_in_", inputs)]
         if lacking := [name for name in inputs if name in read and name not in background]:
             raise ValueError(
@@ -145,13 +145,13 @@ def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
             "data, or the row that masked columns should take, with --background FILE."
         )
     options = {
-        "groups": _rows.parse_groups(request.group, inputs),
+        "groups": row_games.parse_groups(request.group, inputs),
         "categorical": columns_named(inputs, request.categorical, "--categorical"),
         "output": request.output,
     }
-    baseline = _rows.baseline_row(background, options)
+    baseline = row_games.baseline_row(background, options)
     target_column = label if request.true_class else None
-    return _rows.RowGames(model, baseline, request.target, target_column, options), frame
+    return row_games.RowGames(model, baseline, request.target, target_column, options), frame
 
 
 def _media_game(request: Request) -> "hs.Game":
@@ -162,7 +162,7 @@ def _media_game(request: Request) -> "hs.Game":
         model = load_model(model, trust=request.trust)
     target: Any = request.target
     if not isinstance(model, str) and target is not None:
-        from harsanyi._cli._rows import model_class
+        from harsanyi._cli.row_games import model_class
 
         target = model_class(model, target)
     if request.text is not None:

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.optimize import nnls
 
 from harsanyi._core.lattice import Array, Floats, Masks, Positions
-from harsanyi._methods.estimate import _kernel, _sparse
-from harsanyi._methods.estimate._terms import Sample
+from harsanyi._methods.estimate import kernel, sparse
+from harsanyi._methods.estimate.terms import Sample
 
 _EXACT = 1e-6  # unexplained share of the variance that no other predictor needs to improve on
 _SIMPLICITY = 1.05  # a few concepts may err this much more than the blend, and still be preferred
@@ -35,7 +35,7 @@ class Blend:
 
     level: Floats  # (draws, 1)
     few: list[Few]
-    kernels: list[_kernel.Kernel]
+    kernels: list[kernel.Kernel]
 
     def __call__(self, masks: Masks) -> Array:
         signs = 2 * masks.astype(np.float32) - 1
@@ -49,8 +49,8 @@ def fold_count(calls: int) -> int:
 
 def fit_few(masks: Masks, gains: Floats) -> Few:
     sample, mean = Sample(masks), gains.mean(axis=0)
-    sets = _sparse.significant(sample, mean, mean[1])
-    return Few(sets, *_sparse.solve(sample.ands(sets), gains, gains[:, 1]))
+    sets = sparse.significant(sample, mean, mean[1])
+    return Few(sets, *sparse.solve(sample.ands(sets), gains, gains[:, 1]))
 
 
 def cross_validate(
@@ -84,10 +84,10 @@ def _blend(
     """Weigh the predictors by their held-out predictions. All weights 0 leaves a constant."""
     level = gains[:, uniform].mean(axis=1, keepdims=True)
     signs, values = 2 * masks.astype(np.float32) - 1, (gains - level).T.astype(np.float32)
-    held_out, fits = np.zeros((len(masks), len(_kernel.RIDGES) + 1)), []
+    held_out, fits = np.zeros((len(masks), len(kernel.RIDGES) + 1)), []
     held_out[:, -1] = by_few - level.mean()
     for test in tests:
-        fits.append(_kernel.fit(signs[~test], values[~test]))
+        fits.append(kernel.fit(signs[~test], values[~test]))
         means = np.column_stack([fit.weights.mean(axis=1) for fit in fits[-1]])
         held_out[test, :-1] = replace(fits[-1][0], weights=means)(signs[test])
         advance(1)

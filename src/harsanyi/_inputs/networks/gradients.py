@@ -5,10 +5,10 @@ import torch
 from harsanyi._core import lattice
 from harsanyi._core.game import Game
 from harsanyi._core.lattice import Floats, Masks
-from harsanyi._inputs.ensemble import logits_of
+from harsanyi._inputs.libraries.torch import TorchModel
 from harsanyi._inputs.maskers import ArrayMasker
 from harsanyi._inputs.model_game import ModelGame
-from harsanyi._inputs.torch_model import TorchModel
+from harsanyi._inputs.networks.ensemble import logits_of
 
 
 def baseline_gradient(game: ModelGame, masker: ArrayMasker, weights: Floats) -> Floats | None:

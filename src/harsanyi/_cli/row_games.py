@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import harsanyi as hs
-from harsanyi._cli._table_options import columns_named, spelled_as
+from harsanyi._cli.table_options import columns_named, spelled_as
 
 _TRIES = 20  # rows that must all fail before a whole run is given up
 

@@ -10,8 +10,8 @@ from harsanyi._core.feedback import progress
 from harsanyi._core.game import Game
 from harsanyi._core.lattice import Floats, Masks, Positions
 from harsanyi._core.measured import Measured
-from harsanyi._methods.estimate import _design, _readout, _teacher, _trust
-from harsanyi._methods.estimate._terms import Sample
+from harsanyi._methods.estimate import design, readout, teachers, trust
+from harsanyi._methods.estimate.terms import Sample
 
 _MAX_CONCEPTS = 4000  # besides one for each variable
 _PROBES = 1024  # masks on which concepts are compared with their teacher
@@ -33,26 +33,26 @@ def estimate(game: Game, budget: int, seed: int, earlier: Measured | None = None
     table = np.atleast_2d(values)
     unit = float(np.abs(table - table[:, :1]).max()) or 1.0
     gains = (table - table[:, :1]) / unit  # of size 1, whatever the output's scale and offset
-    mean, folds = gains.mean(axis=0), _teacher.fold_count(budget)
+    mean, folds = gains.mean(axis=0), teachers.fold_count(budget)
 
     with progress(folds + 1, "Fitting concepts", "steps") as advance:
-        teacher, errors = _teacher.cross_validate(masks, gains, uniform, advance)
-        if isinstance(teacher, _teacher.Few):
+        teacher, errors = teachers.cross_validate(masks, gains, uniform, advance)
+        if isinstance(teacher, teachers.Few):
             noise = float(max(np.mean(errors[uniform] ** 2), np.mean(errors**2)))
-            se = np.sqrt(_trust.beyond_rounding(noise) * teacher.spread)
+            se = np.sqrt(trust.beyond_rounding(noise) * teacher.spread)
             fit = _Fit(teacher.sets, teacher.effects, se, errors[uniform])
         else:
             fit = _read_out(teacher, gains[:, :2], masks[uniform], errors[uniform], seed)
 
-    r2, low, high = _trust.r2_interval(fit.errors, mean[uniform], fit.loss, folds)
-    near = _design.is_nearly_full(masks)
+    r2, low, high = trust.r2_interval(fit.errors, mean[uniform], fit.loss, folds)
+    near = design.is_nearly_full(masks)
     measured = Measured(masks, values, uniform, low, high)
-    measured = _trust.with_nearly_full(
+    measured = trust.with_nearly_full(
         measured, errors[near], mean[near], fit.nearly_full_loss, unit
     )
     kept = np.flatnonzero(fit.effects.any(axis=0))
     effects = unit * fit.effects[:, kept]
-    measured = _trust.with_confidence(
+    measured = trust.with_confidence(
         measured, effects.mean(axis=0), unit * fit.se[kept], measured.reliable
     )
     effects = np.hstack([table[:, :1], effects])
@@ -72,10 +72,10 @@ def _measure(
 ) -> tuple[Masks, Floats, Masks]:
     """Masks, their values, and which were drawn uniformly. The empty and full mask come first."""
     if earlier is None:
-        masks, uniform = _design.new_masks(np.zeros((0, len(game.names)), bool), budget, seed)
+        masks, uniform = design.new_masks(np.zeros((0, len(game.names)), bool), budget, seed)
         return masks, game(masks), uniform
     assert earlier.masks is not None and earlier.values is not None and earlier.uniform is not None
-    masks, uniform = _design.new_masks(earlier.masks, budget - len(earlier.masks), seed)
+    masks, uniform = design.new_masks(earlier.masks, budget - len(earlier.masks), seed)
     values = game(masks) if len(masks) else earlier.values[..., :0]
     if values.shape[:-1] != earlier.values.shape[:-1]:
         raise ValueError(
@@ -90,7 +90,7 @@ def _measure(
 
 
 def _read_out(
-    teacher: _teacher.Blend, ends: Floats, masks: Masks, errors: Floats, seed: int
+    teacher: teachers.Blend, ends: Floats, masks: Masks, errors: Floats, seed: int
 ) -> _Fit:
     """The teacher as concepts, given its held-out `errors` on the uniform `masks`.
 
@@ -100,7 +100,7 @@ def _read_out(
     """
     (calls, n), rng = masks.shape, np.random.default_rng([seed, 3])
     error, size = float(np.mean(errors**2)), n + min(2 * calls, _MAX_CONCEPTS)
-    read = _readout.read_out(teacher, ends, n, size, 0.01 * error, rng)
+    read = readout.read_out(teacher, ends, n, size, 0.01 * error, rng)
     mean = read.effects.mean(axis=0)
 
     def loss(probes: Masks, effects: Floats) -> float:
@@ -112,6 +112,6 @@ def _read_out(
         read.effects[:, 1:],
         np.sqrt(read.spread[1:] * error / max(calls, len(read.sets))),
         errors - Sample(masks).rebuild(read.sets, mean - read.free),
-        2 * loss(_design.uniform(rng, _PROBES, n), read.free),
-        loss(_design.nearly_full(rng, _PROBES, n), mean),
+        2 * loss(design.uniform(rng, _PROBES, n), read.free),
+        loss(design.nearly_full(rng, _PROBES, n), mean),
     )

@@ -14,8 +14,8 @@ from harsanyi._core.concepts import Concepts
 from harsanyi._core.feedback import warn
 from harsanyi._core.subject import Scalar
 from harsanyi._core.wording import counted
-from harsanyi._workflows.runs import _display, _folder, _pairs, _views
-from harsanyi._workflows.runs._shards import Explained, Failure, Manifest, Shard
+from harsanyi._workflows.runs import display, folders, pairs, views
+from harsanyi._workflows.runs.shards import Explained, Failure, Manifest, Shard
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,7 +69,7 @@ class Run(Sequence[Concepts]):
         return (self[row] for row in range(len(self)))
 
     def __repr__(self) -> str:
-        return _display.as_text(self)
+        return display.as_text(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Run, (self._folder, self._manifest)
@@ -84,7 +84,7 @@ class Run(Sequence[Concepts]):
 
     def to_json(self, *, top: int = 50) -> str:
         """The counts, the failures and the main views, with the `top` concepts of each target."""
-        return _display.as_json(self, top)
+        return display.as_json(self, top)
 
     def concepts(self, *, target: Scalar = None, top: int | None = None) -> "pd.DataFrame":
         """The concepts of the summaries, the `top` strongest first for each target.
@@ -94,11 +94,11 @@ class Run(Sequence[Concepts]):
         - `effect`: its mean effect where it is present.
         - `consistency`: the share of those rows in which it has its more common sign.
         """
-        return _views.strongest(self._tally.concepts, target, top)
+        return views.strongest(self._tally.concepts, target, top)
 
     def coverage(self, *, target: Scalar = None) -> "pd.DataFrame":
         """For each target, the share of all strength `covered` by its strongest `concepts`."""
-        return _views.coverage(self.concepts(target=target))
+        return views.coverage(self.concepts(target=target))
 
     def by_order(self) -> "pd.DataFrame":
         """`harsanyi.by_order` over the rows that were explained exactly, counted in `rows`."""
@@ -114,7 +114,7 @@ class Run(Sequence[Concepts]):
 
         `kept` says whether the row's summary has the concept; where not, the effect is 0.
         """
-        return _views.effects(self._summaries(), [concept])[0]
+        return views.effects(self._summaries(), [concept])[0]
 
     def worst(self, top: int = 10) -> "pd.DataFrame":
         """The rows of `to_frame` that fall furthest short of the wanted R², then the longest."""
@@ -130,15 +130,15 @@ class Run(Sequence[Concepts]):
         give both the true label as target. `agreement` is the share of rows with the concept in
         both summaries that give it the same sign.
         """
-        return _pairs.compare(self, other)[0]
+        return pairs.compare(self, other)[0]
 
     def similarity(self, other: "Run") -> "pd.DataFrame":
         """By row, both models' targets and predictions, and the `jaccard` of their summaries."""
-        return _pairs.compare(self, other)[1]
+        return pairs.compare(self, other)[1]
 
     @cached_property
-    def _index(self) -> _folder.Index:
-        index = _folder.scan(self._folder, self._manifest)
+    def _index(self) -> folders.Index:
+        index = folders.scan(self._folder, self._manifest)
         if index.damaged:
             warn(
                 f"{self._folder} has {counted(len(index.damaged), 'damaged shard')}, whose rows "
@@ -147,14 +147,14 @@ class Run(Sequence[Concepts]):
         return index
 
     @cached_property
-    def _tally(self) -> _views.Tally:
-        return _views.tally(self._summaries())
+    def _tally(self) -> views.Tally:
+        return views.tally(self._summaries())
 
     def _summaries(self, most: int | None = None) -> Iterator[tuple[int, Concepts]]:
         """Of all finished rows, or of `most` that are spread evenly among them."""
         rows = np.flatnonzero(self._index.done)
         if not len(rows):
-            raise ValueError(f"No row of this run has a result. {_display.status(self)}")
+            raise ValueError(f"No row of this run has a result. {display.status(self)}")
         if most is not None and len(rows) > most:
             rows = rows[np.linspace(0, len(rows) - 1, most).astype(int)]
         return ((int(row), self._explained(int(row)).summary) for row in rows)
@@ -171,14 +171,14 @@ class Run(Sequence[Concepts]):
 
 
 def _open_shard(path: Path) -> Shard:
-    if (data := _folder.read_shard(path)) is None:
+    if (data := folders.read_shard(path)) is None:
         raise ValueError(f"{path} has changed since the run was opened. Load the run again.")
     return Shard(data)
 
 
 def open_run(path: str | PathLike[str]) -> Run:
     folder = Path(path).expanduser().resolve()
-    if (manifest := _folder.read_manifest(folder)) is None:
+    if (manifest := folders.read_manifest(folder)) is None:
         raise ValueError(
             f"{path} holds no run: it has no readable run.json and no shards. Give the folder "
             "that explain_many wrote, or a file from save."

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from harsanyi._core.lattice import Array, Floats, Positions, largest
-from harsanyi._methods.estimate._terms import Sample, best_children, in_order, parents_of
+from harsanyi._methods.estimate.terms import Sample, best_children, in_order, parents_of
 
 _PIN = 1e3  # weight of the full mask during the search, against 1 for all others together
 _ROUNDING = 1e-12  # share of the squared gains below which an error counts as none

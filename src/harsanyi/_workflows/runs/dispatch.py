@@ -14,9 +14,9 @@ from joblib import Parallel, delayed
 from joblib.parallel import LokyBackend, get_active_backend
 
 from harsanyi._core.lattice import Array
-from harsanyi._workflows.runs._data import Data
-from harsanyi._workflows.runs._shards import Failure, Manifest, encode
-from harsanyi._workflows.runs._worker import MakeGame, Outcome, Task, work, work_remotely
+from harsanyi._workflows.runs.data import Data
+from harsanyi._workflows.runs.shards import Failure, Manifest, encode
+from harsanyi._workflows.runs.worker import MakeGame, Outcome, Task, work, work_remotely
 
 _SECONDS = 2.0  # of work in one task, which becomes one shard
 _MOST_ROWS = 1000

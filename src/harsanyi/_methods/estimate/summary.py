@@ -15,8 +15,8 @@ from harsanyi._core.evidence import r_squared
 from harsanyi._core.feedback import warn
 from harsanyi._core.lattice import Floats, Positions
 from harsanyi._core.measured import Measured
-from harsanyi._methods.estimate import _design, _sparse, _trust
-from harsanyi._methods.estimate._terms import Sample
+from harsanyi._methods.estimate import design, sparse, trust
+from harsanyi._methods.estimate.terms import Sample
 
 _MASKS = 8192
 _READABLE = 50  # the most concepts that a wanted R² may bring
@@ -68,8 +68,8 @@ def _shortened(concepts: Concepts, size: int, allowance: float) -> Concepts:
     n, rng, effects = len(concepts.names), np.random.default_rng(0), np.atleast_2d(table)[:, 1:]
     unit = float(np.abs(effects).max()) or 1.0
     whole = _Terms(list(concepts._sets[1:]), effects / unit, measured.se[1:] / unit)
-    sample = Sample(_design.uniform(rng, max(_MASKS, 40 * min(size, 500)), n))
-    check = Sample(_design.uniform(rng, _MASKS, n))
+    sample = Sample(design.uniform(rng, max(_MASKS, 40 * min(size, 500)), n))
+    check = Sample(design.uniform(rng, _MASKS, n))
     variance = evidence.variance / unit / unit
     if concepts.r2 > 0.5:  # the concepts know most of the variance better than a few calls do
         variance = whole.mean_on(check).var() + (1 - concepts.r2) * variance
@@ -81,10 +81,10 @@ def _shortened(concepts: Concepts, size: int, allowance: float) -> Concepts:
     few = few.take(np.argsort(-np.abs(few.effects.mean(axis=0)), kind="stable").tolist())
 
     curve = np.array([concepts.r2 - 1 + r_squared(loss, variance) for loss in losses])
-    nearly_full = Sample(_design.nearly_full(rng, 1024, n))
+    nearly_full = Sample(design.nearly_full(rng, 1024, n))
     near = unit * math.sqrt(_distance(whole.mean_on(nearly_full), few.mean_on(nearly_full)))
     measured = _less_faithful(measured, concepts, concepts.r2 - float(curve[-1]), near)
-    measured = _trust.with_confidence(
+    measured = trust.with_confidence(
         measured, unit * few.effects.mean(axis=0), unit * few.se, measured.reliable
     )
     shorter = np.hstack([np.atleast_2d(table)[:, :1], unit * few.effects])
@@ -105,8 +105,8 @@ def _fitted(
     chosen: list[Positions] = []
     while len(chosen) < min(size, len(whole.sets)):
         room = min(size, len(chosen) + (1 if len(chosen) < _READABLE else 25))
-        found = _sparse.improve(sample, mean, total.mean(), chosen, room)[0]
-        effects = _sparse.solve(sample.ands(found), mean, total.mean())[0]
+        found = sparse.improve(sample, mean, total.mean(), chosen, room)[0]
+        effects = sparse.solve(sample.ands(found), mean, total.mean())[0]
         loss = _distance(wanted, check.rebuild(found, effects))
         grown, chosen = len(found) - len(chosen), found
         losses = _ending(losses, len(chosen), loss)
@@ -114,7 +114,7 @@ def _fitted(
             break
     if len(whole.sets) <= size and losses[-1] > allowance:
         return whole, _ending(losses, len(whole.sets), 0.0)
-    effects, spread = _sparse.solve(sample.ands(chosen), gains, total)
+    effects, spread = sparse.solve(sample.ands(chosen), gains, total)
     return _Terms(chosen, effects, np.sqrt((noise + losses[-1]) * spread)), losses
 
 
@@ -146,7 +146,7 @@ def _ending(losses: list[float], size: int, loss: float) -> list[float]:
 
 
 def _distance(first: Floats, second: Floats) -> float:
-    return _trust.beyond_rounding(float(np.mean((first - second) ** 2)))
+    return trust.beyond_rounding(float(np.mean((first - second) ** 2)))
 
 
 def _less_faithful(measured: Measured, source: Concepts, lost: float, near: float) -> Measured:

@@ -9,10 +9,10 @@ import pandas as pd
 from harsanyi._core import checks
 from harsanyi._core.concepts import Concepts
 from harsanyi._core.feedback import notify
-from harsanyi._workflows.runs._views import Key, Recurrence
+from harsanyi._workflows.runs.views import Key, Recurrence
 
 if TYPE_CHECKING:
-    from harsanyi._workflows.runs._run import Run
+    from harsanyi._workflows.runs.run import Run
 
 _MEASURES = ("share", "strength", "effect")
 _ROW_COLUMNS = ("row", "target", "target_other", "prediction", "prediction_other", "jaccard")

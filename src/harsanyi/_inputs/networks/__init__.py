@@ -1,0 +1,1 @@
+"""Draws of weights, shared computation and gradients, for any torch network."""
