@@ -1,5 +1,8 @@
 import datetime
+import gzip
 import logging
+import re
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -52,6 +55,12 @@ FORMS = {
     "index": (EXPECTED.to_csv(), "left out column 1"),
     "units": (f"{HEADER}\nyears,,EUR,\n{BODY}", "line 2, which seems to hold units"),
     "footer": (PLAIN + "Source: a survey\n", "the note on line 5"),
+    "comment with commas": ("# survey, wave 3, cleaned, final\n" + PLAIN, "1 title line above"),
+    "long comments": ("# a, b, c, d, e, f\n# 1, 2, 3, 4\n" + PLAIN, "2 title lines above line 3"),
+    "total": (PLAIN + "Total,,1234.25,\n", "left out line 5, which says 'Total'"),
+    "total and note": (PLAIN + ",SUM:,1234.25,\nSource: a survey\n", "line 5, which says 'SUM:'"),
+    "gzip": (gzip.compress(PLAIN.encode()), ""),
+    "separated by spaces": (EXPECTED.to_csv(sep=" ", index=False, na_rep="NA"), "by spaces"),
     "no last newline": (PLAIN.rstrip(), ""),
 }
 
@@ -132,6 +141,9 @@ def test_a_cell_that_spoils_a_numeric_column_is_named(read, cell, caplog):
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells"),
         ('a,b\n1,2\n3,"open\n4,5\n', "line 3 .* never closes"),
         ("a,b,,d\n1,2,3,4\n5,6,7,8\n", "--header 1"),
+        ("Made by Ann Lee, 2024\nage,town\n1,x\n2,y\n", "line 1 is followed by words on line 2"),
+        (b"PK\x03\x04" + bytes(40), "it is compressed"),
+        (gzip.compress(PLAIN.encode())[:-12], "Compressed file ended"),
         (bytes(range(256)) * 4, "--encoding"),
     ],
 )
@@ -185,3 +197,68 @@ def test_values_that_differ_in_letter_case_get_a_notice(read, caplog):
     with caplog.at_level(logging.WARNING, "harsanyi"):
         assert list(read("n,paid\n1,yes\n2,no\n3,Yes\n")["paid"]) == ["yes", "no", "Yes"]
     assert "line 4 has 'Yes' in the column 'paid', which counts as another value" in caplog.text
+
+
+@pytest.mark.parametrize("gap", ["-", "None", "NONE", " - ", "n.a.", "?", "Null"])
+def test_a_first_row_of_missing_numbers_is_kept(read, gap):
+    rows = f"{gap},{gap},red\n1,2,blue\n3,4,green\n5,6,blue\n"
+    for frame in (read("a,b,c\n" + rows), read(rows)):
+        assert frame.iloc[:, 2].tolist() == ["red", "blue", "green", "blue"]
+        np.testing.assert_array_equal(frame.iloc[:, 0], [np.nan, 1, 3, 5])
+
+
+def test_a_first_row_is_no_row_of_units_if_it_has_values_of_the_data(read):
+    assert len(read("a,b,c\nlost,lost,red\n1,2,red\n3,4,blue\n")) == 3
+    assert len(read("a,b\nlost,lost\n1,2\n3,4\n", missing="lost")) == 3
+    assert len(read("wind speed,heat\nm/s,K\n1,2\n3,4\n")) == 2
+
+
+def test_a_table_of_text_says_what_its_first_line_was_taken_for(read, caplog):
+    assert read("red,small\nblue,large\nred,large\nblue,small\n").shape == (4, 2)
+    assert "no header, so line 1 is data" in caplog.text
+    assert list(read("Ann,Bonn\nBob,Rome\n")) == ["Ann", "Bonn"]
+    assert "line 1 is the header (--header" in caplog.text
+
+
+def test_a_value_named_total_stays(read):
+    assert len(read("firm,n\nTotal,1\nShell,2\nTotal,3\n")) == 3
+    assert len(read("film,n\nAlien,1\nTotal Recall,3\n")) == 2
+
+
+def test_a_column_type_decides_between_two_readings(read, caplog):
+    content = "zip\tsalary\n01234\t1.250\n99999\t980\n"
+    assert read(content).to_dict("list") == {"zip": [1234, 99999], "salary": [1.25, 980]}
+    assert "line 2 has '01234' in the column 'zip', which loses its leading zeros" in caplog.text
+    assert "line 2 has '1.250' in the column 'salary', whose mark may be" in caplog.text
+    typed = read(content, types={"ZIP": str, "salary": int})
+    assert typed.to_dict("list") == {"zip": ["01234", "99999"], "salary": [1250, 980]}
+    assert read("a\tb\n1.000\t2\n", types={"a": int})["a"][0] == 1
+
+
+def test_spaces_separate_only_where_nothing_else_does(read):
+    aligned = "   a     b\n 1,5    20\n12,5     3\n"
+    assert read(aligned).to_dict("list") == {"a": [1.5, 12.5], "b": [20, 3]}
+    assert read("full name\nAnn Lee\nBob Ray\n").shape == (2, 1)
+    assert list(read("My table\na, b\n1, 2\n3, 4\n")) == ["a", "b"]
+
+
+def test_hidden_sheets_and_formulas_without_values(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
+        pd.DataFrame({"a": [1, 2], "b": [3, "=A3+1"]}).to_excel(book, sheet_name="old", index=False)
+        EXPECTED.to_excel(book, sheet_name="data", index=False)
+        book.sheets["old"].sheet_state = "hidden"
+    pd.testing.assert_frame_equal(read_table(path), EXPECTED)
+    with pytest.raises(ValueError, match="cell B3 of the sheet 'old' has a formula without"):
+        read_table(path, sheet="old")
+
+    def storing(value):
+        with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "new.xlsx", "w") as new:
+            for name in old.namelist():
+                content = re.sub(rb"<v ?/>|<v></v>", b"<v>%d</v>" % value, old.read(name))
+                new.writestr(name, content)
+        return read_table(tmp_path / "new.xlsx", sheet="old")
+
+    assert storing(7)["b"].tolist() == [3, 7]
+    with pytest.raises(ValueError, match="cell B3"):
+        storing(0)  # what XlsxWriter stores

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from harsanyi import __version__
+from harsanyi._cli.errors import message
 
 _COMMANDS = ("demo", "explain", "compare", "report", "reproduce")
 _BAD_INPUT = (ValueError, TypeError, LookupError, OSError, ImportError, MemoryError)
@@ -32,8 +33,7 @@ class _Commands(click.Group):
             except _BAD_INPUT as error:
                 if ctx.params["traceback"]:
                     raise
-                quoted = isinstance(error, KeyError) and error.args
-                raise click.ClickException(str(error.args[0] if quoted else error)) from error
+                raise click.ClickException(message(error)) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

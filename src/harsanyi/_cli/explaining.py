@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import harsanyi as hs
+from harsanyi._cli.errors import message
 from harsanyi._cli.table_options import TableReader, column_named, columns_named, spelled_as
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def plain_errors() -> Iterator[None]:
     except Exception as error:
         plain = isinstance(error, ValueError | TypeError | OSError | ImportError | MemoryError)
         hint = "`harsanyi --traceback explain ...` shows where it arose."
-        text = str(error) if plain else f"{type(error).__name__}: {error}\n{hint}"
+        text = message(error) if plain else f"{type(error).__name__}: {error}\n{hint}"
         hints = [note for note in getattr(error, "__notes__", ()) if _ARGUMENT.search(note)]
         text = "\n".join([text, *hints])
         raise ValueError(_ARGUMENT.sub(_as_option, text)) from error

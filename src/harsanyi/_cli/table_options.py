@@ -1,7 +1,7 @@
 """The options of every command that reads a table."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +36,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "What marks a missing value, in place of ?, NA and the like. Repeatable.",
     },
     "sheet": {"metavar": "NAME", "help": "The worksheet to read."},
+    "as_text": {
+        "metavar": "COLUMN",
+        "multiple": True,
+        "help": "Keep its cells as they are spelled, as postcodes need. Repeatable.",
+    },
 }
 
 
@@ -44,14 +49,20 @@ class TableReader:
     """`read_table` with the command line's overrides, less the columns of `--drop`."""
 
     drop: tuple[str, ...]
+    as_text: tuple[str, ...]
     overrides: dict[str, Any]
 
-    def __call__(self, path: str, *, strict: bool = True) -> "pd.DataFrame":
-        """With `strict`, every column to drop must be there."""
+    def __call__(
+        self, path: str, *, strict: bool = True, types: Mapping[str, type] | None = None
+    ) -> "pd.DataFrame":
+        """With `strict`, every column that an option names must be there."""
         from harsanyi.files import read_table
 
-        frame = read_table(path, **self.overrides)
+        listed = [name.strip() for text in self.as_text for name in (text, *text.split(","))]
+        types = {**(types or {}), **dict.fromkeys(listed, str)}
+        frame = read_table(path, types=types, **self.overrides)
         if strict:
+            columns_named(frame, self.as_text, "--as-text")
             return frame.drop(columns=columns_named(frame, self.drop, "--drop"))
         return frame.drop(columns=[c for n in _split(frame, self.drop) for c in _alike(frame, n)])
 
@@ -99,9 +110,10 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
     def bundled(**arguments: Any) -> Any:
         given = {name: arguments.pop(name) for name in _OPTIONS}
-        drop, missing = given.pop("drop"), given.pop("missing") or None
-        return command(read=TableReader(drop, given | {"missing": missing}), **arguments)
+        given["missing"] = given["missing"] or None
+        read = TableReader(given.pop("drop"), given.pop("as_text"), given)
+        return command(read=read, **arguments)
 
     for name, settings in reversed(_OPTIONS.items()):
-        click.option(f"--{name}", **settings)(bundled)
+        click.option(f"--{name.replace('_', '-')}", **settings)(bundled)
     return bundled

@@ -3,24 +3,34 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from harsanyi._core.checks import listing
+from harsanyi._core.checks import Option, OptionError, listing
 from harsanyi._core.lattice import Array
 
-MISSING = frozenset({"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
-_SPREADSHEET_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
-_NO_NUMBER = frozenset({"-", "--", "–", "—", ".", "None", "none", "na", "n.a.", "NAN", "\\N"})
+MISSING = frozenset(
+    {"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}
+    | {"#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
+)
+_NO_NUMBER = {"-", "--", "–", "—", ".", "none", "na", "n/a", "n.a.", "nan", "null", "\\n"}
 _SPACES = " \u00a0\u202f\u2009'’"  # between groups of three digits
 _OTHER = {".": ",", ",": "."}
 _DATE = re.compile(r"\d{1,4}([-./ ])(?:\d\d?|[^\W\d]{3,9})\1\d{2,4}(?:[ T]\d\d?:.*)?")
+
+
+class Flag(Option):
+    """An option of the reader, in both spellings, since its notices name the flags."""
+
+    def __str__(self) -> str:
+        flag = f"--{self.name} {self.value or ''}".strip()
+        return f"{super().__str__()} ({flag})"
 
 
 def _pattern(mark: str) -> re.Pattern[str]:
@@ -30,29 +40,43 @@ def _pattern(mark: str) -> re.Pattern[str]:
 
 
 _NUMBER = {mark: _pattern(mark) for mark in _OTHER}
-_PLAIN = {
-    mark: str.maketrans({"−": "-", mark: "."} | dict.fromkeys(other + _SPACES))
-    for mark, other in _OTHER.items()
-}
+
+
+def as_word(cell: Any) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+
+
+def is_filled(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def is_gap(cell: Any, markers: Collection[str] = ()) -> bool:
+    """Whether the cell stands for a missing value in a column of numbers."""
+    return isinstance(cell, str) and (cell.strip() in markers or cell.strip().lower() in _NO_NUMBER)
 
 
 def looks_numeric(cell: Any) -> bool:
-    if not isinstance(cell, str):
-        return type(cell) in (int, float)
-    return any(pattern.fullmatch(cell.strip()) for pattern in _NUMBER.values())
+    return any(pattern.fullmatch(str(cell).strip()) for pattern in _NUMBER.values())
 
 
-@dataclass(frozen=True)
+def _number(cell: Any, plain: dict[int, Any]) -> float:
+    if cell is None or is_gap(cell):
+        return np.nan
+    word = cell.translate(plain) if isinstance(cell, str) else as_word(cell)
+    return int(word) if len(word) < 21 and word.lstrip("+-").isdigit() else float(word)
+
+
 class _Column:
-    name: str
-    codes: Array  # each row's position in `levels`
-    levels: list[Any]  # the distinct cells; None for a missing one
-    lines: Array
+    """Cells by line, held as the distinct ones (`levels`) and each row's position among those."""
 
-    @cached_property
-    def words(self) -> list[str]:
-        """The cells of text that must be numbers if the column is to be numeric."""
-        return [cell for cell in self.levels if isinstance(cell, str) and cell not in _NO_NUMBER]
+    def __init__(self, cells: pd.Series, markers: set[str]) -> None:
+        self.cells = cells
+        self.codes, distinct = pd.factorize(cells.to_numpy(), use_na_sentinel=False)
+        levels = [cell.strip() if isinstance(cell, str) else cell for cell in distinct]
+        self.markers = markers.intersection(levels)
+        self.levels = [None if cell in markers else cell for cell in levels]
+        # The cells of text that must be numbers if the column is to be numeric.
+        self.words = [c for c in self.levels if isinstance(c, str) and c.lower() not in _NO_NUMBER]
 
     @cached_property
     def marks(self) -> set[str]:
@@ -63,122 +87,93 @@ class _Column:
         return {mark for mark, number in _NUMBER.items() if all(map(number.fullmatch, self.words))}
 
     def where(self, cell: Any) -> str:
-        line = self.lines[np.argmax(self.codes == self.levels.index(cell))]
-        return f"line {line} has {cell!r} in the column {self.name!r}"
+        line = self.cells.index[np.argmax(self.codes == self.levels.index(cell))]
+        return f"line {line} has {cell!r} in the column {self.cells.name!r}"
+
+    def mark(self, settled: set[str], sep: str | None, whole: bool, remarks: list[str]) -> str:
+        """The decimal mark. Where 1.250 may be either, the column's type or other columns tell."""
+        marked = [word for word in self.words if "." in word or "," in word]
+        if len(self.marks) == 1 or not marked:
+            return max(self.marks)
+        if whole and not all(word.endswith("000") for word in marked):
+            return "," if "." in marked[0] else "."
+        if len(settled) == 1:
+            return max(settled)
+        doubt = f"{self.where(marked[0])}, whose mark may be for decimals or for thousands"
+        if settled or sep == ";" or "," in marked[0]:
+            raise OptionError(f"{doubt}. Give the decimal mark, . or , with ", Flag("decimal"), ".")
+        if sep != ",":
+            remarks.append(f"{doubt}, and is read as for decimals (--decimal)")
+        return "."
+
+    def numbers(self, mark: str, remarks: list[str]) -> Array:
+        if mark not in self.marks:
+            odd = self.where(next(word for word in self.words if not _NUMBER[mark].fullmatch(word)))
+            raise OptionError(f"{odd}, which is no number with ", Flag("decimal", mark), ".")
+        if padded := next((w for w in self.words if w[0] == "0" and w[1:].isdigit()), None):
+            remarks.append(f"{self.where(padded)}, which loses its leading zeros (--as-text)")
+        if mark == ".":
+            with suppress(ValueError):  # plain fractions, the bulk of large tables, convert at once
+                floats = np.array(self.levels, dtype=np.float64)
+                if (floats != np.floor(floats)).any():
+                    return floats[self.codes]
+        plain = str.maketrans({"−": "-", mark: "."} | dict.fromkeys(_OTHER[mark] + _SPACES))
+        values = [_number(cell, plain) for cell in self.levels]
+        whole = all(isinstance(value, int) and abs(value) < 1 << 63 for value in values)
+        return np.array(values, dtype=np.int64 if whole else np.float64)[self.codes]
+
+    def mapped(self, convert: Callable[[Any], Any]) -> pd.Series:
+        values = pd.Series([np.nan if cell is None else convert(cell) for cell in self.levels])
+        return values.take(self.codes).reset_index(drop=True)
+
+    def others(self, remarks: list[str]) -> pd.Series:
+        known = [cell for cell in self.levels if cell is not None]
+        if known and all(isinstance(cell, datetime.date) for cell in known):
+            return pd.Series(pd.to_datetime(self.levels)[self.codes])
+        if all(str(cell).lower() in ("true", "false") for cell in known):
+            return self.mapped(lambda cell: str(cell).lower() == "true")
+        remarks += islice(self._doubts(), 1)
+        return self.mapped(as_word)
+
+    def _doubts(self) -> Iterator[str]:
+        """Remarks on text that a reader takes for numbers, dates or one value, and a model not."""
+        plain = (unicodedata.normalize("NFKC", str(cell)).strip("()%$€£- ") for cell in self.levels)
+        numeric = np.array([looks_numeric(cell) for cell in plain])[self.codes]
+        if self.words and 2 * numeric.sum() > pd.notna(self.levels)[self.codes].sum():
+            odd = min(self.words, key=looks_numeric)
+            yield f"{self.where(odd)}, so all of it is read as text (--missing)"
+        if self.words and all(map(_DATE.fullmatch, self.words)):
+            yield f"{self.where(self.words[0])}, whose dates stay text, as they are spelled"
+        first: dict[str, str] = {}
+        for word in self.words:
+            if (other := first.setdefault(word.casefold(), word)) != word:
+                yield f"{self.where(word)}, which counts as another value than {other!r}"
 
 
 def typed_frame(
-    cells: dict[str, Array],
-    lines: Array,
+    cells: pd.DataFrame,
     sep: str | None,
     decimal: str | None,
-    missing: Collection[str] | None,
-) -> tuple[pd.DataFrame, list[str]]:
-    """The table with a dtype for each column, and what was inferred on the way."""
-    markers = {"", *(MISSING | _SPREADSHEET_ERRORS if missing is None else missing)}
-    seen: set[str] = set()
-    columns = [_column(name, column, lines, markers, seen) for name, column in cells.items()]
-    settled = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
-    data, inferred, used = {}, [], set()
-    for column in columns:
-        if column.marks:
-            used.add(mark := _mark(column, sep, decimal, settled))
-            seen |= _NO_NUMBER.intersection(column.levels)
-            data[column.name] = _numbers(column, mark)[column.codes]
+    markers: set[str],
+    types: Mapping[str, type],
+    remarks: list[str],
+) -> pd.DataFrame:
+    texts = {name for name in cells if types.get(name.casefold()) is str}
+    columns = {name: _Column(cells[name], markers) for name in cells}
+    seen = {marker for column in columns.values() for marker in column.markers}
+    numeric = {name: c for name, c in columns.items() if c.marks and name not in texts}
+    settled = {max(column.marks) for column in numeric.values() if len(column.marks) == 1}
+    data = {}
+    for name, column in columns.items():
+        if name in numeric:
+            whole = types.get(name.casefold()) is int
+            mark = decimal or column.mark(settled, sep, whole, remarks)
+            data[name] = column.numbers(mark, remarks)
+            seen.update(filter(is_gap, column.levels))
         else:
-            inferred += _nearly_numeric(column) + _spellings(column)
-            data[column.name] = _others(column).take(column.codes).reset_index(drop=True)
-    if decimal is None and "," in used:
-        inferred.insert(0, "decimal commas (--decimal)")
-    if shown := sorted(seen - {"", *(missing or ())}):
-        inferred.insert(0, f"{listing(shown)} for a missing value (--missing)")
-    return pd.DataFrame(data), inferred
-
-
-def _column(name: str, cells: Array, lines: Array, markers: set[str], seen: set[str]) -> _Column:
-    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    levels = [cell.strip() if isinstance(cell, str) else cell for cell in distinct]
-    seen |= markers.intersection(levels)
-    return _Column(name, codes, [None if cell in markers else cell for cell in levels], lines)
-
-
-def _mark(column: _Column, sep: str | None, decimal: str | None, settled: set[str]) -> str:
-    """The column's decimal mark. Where 1,234 may be either, the other columns decide."""
-    if decimal is not None:
-        if decimal not in column.marks:
-            odd = next(word for word in column.words if not _NUMBER[decimal].fullmatch(word))
-            raise ValueError(f"{column.where(odd)}, which is no number with --decimal {decimal}")
-        return decimal
-    if len(column.marks) == 1:
-        return next(iter(column.marks))
-    marked = [word for word in column.words if "." in word or "," in word]
-    if not marked:
-        return "."
-    if len(settled) == 1:
-        return next(iter(settled))
-    if not settled and sep != ";" and "," not in marked[0]:
-        return "."
-    raise ValueError(
-        f"{column.where(marked[0])}, whose mark may be for decimals or for thousands. Give the "
-        "decimal mark: --decimal . or --decimal ,"
-    )
-
-
-def _numbers(column: _Column, mark: str) -> Array:
-    def number(cell: Any) -> int | float:
-        if cell is None or cell in _NO_NUMBER:
-            return np.nan
-        if not isinstance(cell, str):
-            return int(cell) if float(cell).is_integer() else float(cell)  # worksheets hold floats
-        plain = cell.translate(_PLAIN[mark])
-        return int(plain) if len(plain) < 21 and plain.lstrip("+-").isdigit() else float(plain)
-
-    if mark == ".":
-        with suppress(ValueError):  # plain fractions, the bulk of large tables, convert at once
-            floats = np.array(column.levels, dtype=np.float64)
-            if (floats != np.floor(floats)).any():
-                return floats
-    values = [number(cell) for cell in column.levels]
-    whole = all(isinstance(value, int) and abs(value) < 1 << 63 for value in values)
-    return np.array(values, dtype=np.int64 if whole else np.float64)
-
-
-def _others(column: _Column) -> pd.Series:
-    known = [cell for cell in column.levels if cell is not None]
-    if not known:
-        return pd.Series([np.nan] * len(column.levels))
-    if all(isinstance(cell, datetime.date) for cell in known):
-        return pd.Series(pd.to_datetime(column.levels))
-    truth = all(str(cell).lower() in ("true", "false") for cell in known)
-
-    def value(cell: Any) -> Any:
-        if truth:
-            return str(cell).lower() == "true"
-        return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-    return pd.Series([np.nan if cell is None else value(cell) for cell in column.levels])
-
-
-def _spellings(column: _Column) -> list[str]:
-    """A remark on text that means the same to a reader, but not to a model."""
-    if column.words and all(map(_DATE.fullmatch, column.words)):
-        return [f"{column.where(column.words[0])}, whose dates stay text, as they are spelled"]
-    first: dict[str, str] = {}
-    for word in column.words:
-        other = first.setdefault(word.casefold(), word)
-        if other != word and word.lower() not in ("true", "false"):
-            return [f"{column.where(word)}, which counts as another value than {other!r}"]
-    return []
-
-
-def _nearly_numeric(column: _Column) -> list[str]:
-    """A remark on a column that a few cells, or signs such as %, keep from being numeric."""
-    known = np.array([cell is not None for cell in column.levels])[column.codes]
-    plain = (unicodedata.normalize("NFKC", str(cell)).strip("()%$€£- ") for cell in column.levels)
-    numeric = [looks_numeric(cell) for cell in plain]
-    if 2 * np.array(numeric)[column.codes].sum() <= known.sum():
-        return []
-    odd = [word for word in column.words if not looks_numeric(word)]
-    if odd:
-        return [f"{column.where(odd[0])}, so all of it is read as text (--missing)"]
-    return [f"the column {column.name!r} mixes ways of writing numbers, so it is read as text"]
+            data[name] = column.mapped(as_word) if name in texts else column.others(remarks)
+    if decimal is None and "," in settled:
+        remarks.append("decimal commas (--decimal)")
+    if shown := sorted(seen - {""} - (markers - MISSING)):
+        remarks.append(f"{listing(shown)} for a missing value (--missing)")
+    return pd.DataFrame(data)

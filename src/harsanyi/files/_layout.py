@@ -1,146 +1,131 @@
-"""Where the table is among a sheet's rows: its title lines, its header and its cells."""
+"""Where the table is among a sheet's rows. Each row that is left out is named in a remark."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from harsanyi._core.checks import listing
-from harsanyi._core.lattice import Array
+from harsanyi._core.checks import OptionError
 from harsanyi._core.wording import counted
-from harsanyi.files._cells import MISSING, looks_numeric
-from harsanyi.files._sheets import SAMPLE, Row, Sheet, is_filled
+from harsanyi.files._cells import Flag, as_word, is_filled, is_gap, looks_numeric
+from harsanyi.files._sheets import SAMPLE, Rows
+
+_TOTAL = re.compile(r"((grand )?total[se]?|sum(me)?|gesamt)\W*", re.IGNORECASE)
+_PROSE = re.compile(r"\S \S+ \S|\b\d+\b")  # three words or a number, as titles have
 
 
-@dataclass(frozen=True)
-class Grid:
-    columns: dict[str, Array]  # of cells as the file has them
-    lines: Array  # each row's line number
-    inferred: list[str]
+def find_table(
+    rows: Rows, header: int | None, markers: set[str], remarks: list[str]
+) -> pd.DataFrame:
+    """The cells by line and name. `header` is the line of the names, or 0 for none."""
+    if header and header not in rows:
+        raise OptionError(f"line {header} is blank or absent. Give another ", Flag("header"), ".")
+    if not rows:
+        raise ValueError("it is empty.")
+    top = header or _first_line(rows, markers)
+    if not header and (titles := sum(line < top for line in rows)):
+        remarks.append(f"skipped {counted(titles, 'title line')} above line {top} (--header)")
+    rows = {line: cells for line, cells in rows.items() if line >= top}
+    if not (_has_header(rows, markers, remarks) if header is None else header):
+        cells = _body(rows, len(rows[top]), len(rows[top]), remarks)
+        cells = cells.loc[:, [any(map(is_filled, cells[j])) for j in cells]]
+        return cells.set_axis([f"x{j}" for j in range(cells.shape[1])], axis=1)
+    names = [as_word(cell) for cell in rows.pop(top)]
+    _skip_units(rows, markers, remarks)
+    named = [j for j, name in enumerate(names) if name]
+    cells = _body(rows, named[-1] + 1, len(names), remarks)
+    nameless = (j + 1 for j in cells if not names[j] and any(map(is_filled, cells[j])))
+    remarks += [f"left out column {place}, which has no name" for place in nameless]
+    return cells[named].set_axis([names[j] for j in named], axis=1)
 
 
-def find_table(sheet: Sheet, header: int | None, given: Sequence[str] | None) -> Grid:
-    """`header` is the line that holds the names, or 0 for none. `given` names replace them."""
-    rows: Iterator[Row] = (row for row in sheet.rows if row[0] >= (header or 0))
-    sample, inferred = list(islice(rows, SAMPLE)), []
-    if not sample:
-        raise ValueError(f"it has no line {header} (--header)." if header else "it is empty.")
-    if header and sample[0][0] != header:
-        raise ValueError(f"line {header} is blank, so it cannot be the header (--header).")
-    start = 0 if header else _first_row(sample)
-    if start:
-        inferred.append(f"skipped {counted(start, 'title line')} (--header)")
-    has_names = _is_header(sample[start:]) if header is None else header > 0
-    first = sample[start][1]
-    start += has_names
-    if has_names and _holds_units(sample[start:]):
-        inferred.append(f"skipped line {sample[start][0]}, which seems to hold units")
-        start += 1
-    body = chain(sample[start:], rows)
-    needed = 1 + max(j for j, cell in enumerate(first) if is_filled(cell))
-    cells, lines, notes = _collect(body, needed if has_names else len(first), len(first))
-    if has_names:
-        names = [_name(cell) for cell in first]
-    else:
-        inferred += ["no header (--header, --columns)"] * (header is None)
-        used = [any(map(is_filled, column)) for column in cells]
-        names = [f"x{sum(used[:j])}" if use else "" for j, use in enumerate(used)]
-    for j, name in enumerate(names):
-        if not name and any(map(is_filled, cells[j])):
-            notes.append(f"left out column {j + 1}, which has no name")
-    kept = [j for j, name in enumerate(names) if name]
-    names = checked_names([names[j] for j in kept], given)
-    return Grid(dict(zip(names, (cells[j] for j in kept), strict=True)), lines, inferred + notes)
+def _first_line(rows: Rows, markers: set[str]) -> int:
+    """The first line that spans the table. Those above it are titles or comments."""
+    lines = list(islice(rows, SAMPLE))
+    plain = list(dropwhile(lambda line: str(rows[line][0]).startswith(("#", "//")), lines))
+    if _may_be_names([rows[line] for line in plain], markers):
+        lines = plain
+    filled = {line: {j for j, cell in enumerate(rows[line]) if is_filled(cell)} for line in lines}
+    widest = max(map(len, filled.values()))
+    full = [row for row in filled.values() if 2 * len(row) > widest]
+    used = {j for j, count in Counter(chain(*full)).items() if 2 * count > len(full)}
+    wanted = used - {min(used)} if len(used) > 2 else used  # an index column has no name
+    top = next((line for line in filled if wanted <= filled[line]), min(filled))
+    if len(filled.get(top - 1, ())) > max(2, len(used) / 2):
+        raise _which_header(top - 1, f"has fewer cells than line {top}")
+    return top
 
 
-def checked_names(names: Sequence[str], given: Sequence[str] | None) -> list[str]:
-    if given is not None and len(given) != len(names):
-        raise ValueError(f"it has {len(names)} columns, but --columns names {len(given)}.")
-    names = names if given is None else given
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(
-            f"several columns are named {listing(repeated)}. Rename them, or name all columns "
-            "with --columns."
-        )
-    return list(names)
+def _which_header(line: int, doubt: str) -> OptionError:
+    problem = f"line {line} {doubt}, so it may be a title, the header or data. Give the header's "
+    return OptionError(problem, "line, as in ", Flag("header", line), ", or 0 for none.")
 
 
-def _first_row(sample: list[Row]) -> int:
-    """The first row that spans the table. Those above it are titles."""
-    filled = [{j for j, cell in enumerate(cells) if is_filled(cell)} for _, cells in sample]
-    widest = max(map(len, filled))
-    full = [row for row in filled if 2 * len(row) > widest]
-    counts = Counter(chain.from_iterable(full))
-    used = {j for j, count in counts.items() if 2 * count > len(full)}
-    # An index column has no name.
-    wanted = used - {min(used)} if len(used) > 2 else used
-    start = next((i for i, row in enumerate(filled) if wanted <= row), 0)
-    if start and len(filled[start - 1]) > max(2, len(used) / 2):
-        above, below = sample[start - 1][0], sample[start][0]
-        if below == above + 1:
-            raise ValueError(
-                f"line {above} has fewer cells than line {below}, so it may be a title, or a "
-                f"header that lacks a name. Give the header's line, as in --header {above}, or "
-                "--header 0 for none."
-            )
-    return start
-
-
-def _is_header(rows: list[Row]) -> bool:
-    """False where the first row has a number in each column of numbers."""
-    first, *rest = (cells for _, cells in rows)
-    names = [_name(cell) for cell in first if is_filled(cell)]
+def _has_header(rows: Rows, markers: set[str], remarks: list[str]) -> bool:
+    """Whether the first row is unlike those below it. A remark says where that is in doubt."""
+    (line, first), *below = islice(rows.items(), SAMPLE)
+    names = [as_word(cell) for cell in first if is_filled(cell)]
     if len(names) > 1 and names == [str(j) for j in range(len(names))]:
         return True  # as pandas writes a frame without names
-    numeric = [
-        cell
-        for j, cell in enumerate(first)
-        if is_filled(cell) and 2 * sum(looks_numeric(r[j]) for r in rest if j < len(r)) >= len(rest)
-    ]
-    return not numeric or 2 * sum(map(looks_numeric, numeric)) <= len(numeric)
-
-
-def _holds_units(rows: list[Row]) -> bool:
-    """Whether the first row has no number, but words in several columns of numbers."""
-    if len(rows) < 3 or any(map(looks_numeric, rows[0][1])):
+    numeric, recurring = _likeness([first, *(cells for _, cells in below)], markers)
+    if any(map(_PROSE.search, names)) and _may_be_names([cells for _, cells in below], markers):
+        raise _which_header(line, f"is followed by words on line {below[0][0]}")
+    alike = numeric or recurring
+    if 2 * sum(alike) > len(alike):
+        remarks.append(f"no header, so line {line} is data (--header, --columns)")
         return False
-    first, *rest = (cells for _, cells in rows)
-    words = [j for j, cell in enumerate(first) if is_filled(cell) and cell not in MISSING]
-    numeric = [
-        j for j in words if 2 * sum(looks_numeric(r[j]) for r in rest if j < len(r)) > len(rest)
-    ]
-    return len(numeric) > 1
+    if any(numeric) or not numeric or names[0].startswith("# "):
+        remarks.append(f"line {line} is the header (--header, 0 for none)")
+    return True
 
 
-def _collect(rows: Iterator[Row], needed: int, width: int) -> tuple[list[Array], Array, list[str]]:
-    """The cells by column, the line numbers, and remarks."""
-    blocks, lines, footer = [], [], []
-    shared: dict[str, str] = {}  # equal cells become one object, which saves most of the memory
-    while chunk := list(islice(rows, 10_000)):
-        block = []
-        for line, cells in chunk:
-            if len(cells) < needed and not any(map(is_filled, cells[1:])):
-                footer.append((line, cells))
-                continue
-            if footer or len(cells) < needed or any(map(is_filled, cells[width:])):
-                line, cells = footer[0] if footer else (line, cells)
-                raise ValueError(
-                    f"line {line} has {counted(len(cells), 'cell')}, but the table has {needed} "
-                    "columns. Correct that line, or give --sep or --header."
-                )
-            cells = (cells + [""] * (width - len(cells)))[:width]
-            block.append([shared.setdefault(c, c) if type(c) is str else c for c in cells])
-            lines.append(line)
-        blocks.append(np.array(block, dtype=object).reshape(len(block), width))
-        shared.clear()
-    if not lines:
+def _likeness(rows: list[list[Any]], markers: set[str]) -> tuple[list[bool], list[bool]]:
+    """Whether the first row's cells fit their columns: those of numbers, and the others."""
+    numeric, recurring = [], []
+    for j, cell in enumerate(rows[0] if rows else ()):
+        below = [row[j] for row in rows[1:] if j < len(row) and not is_gap(row[j], markers)]
+        if is_filled(cell) and 2 * sum(map(looks_numeric, below or [cell])) >= max(len(below), 1):
+            numeric.append(looks_numeric(cell) or is_gap(cell, markers))
+        elif is_filled(cell):
+            recurring.append(cell in below)
+    return numeric, recurring
+
+
+def _may_be_names(rows: list[list[Any]], markers: set[str]) -> bool:
+    numeric, recurring = _likeness(rows, markers)
+    return bool(numeric) and all(map(is_filled, rows[0][1:])) and not any(numeric + recurring)
+
+
+def _skip_units(rows: Rows, markers: set[str], remarks: list[str]) -> None:
+    """Leave out a first row that has nothing of the data, and words in several numeric columns."""
+    sample = list(islice(rows.values(), SAMPLE))
+    numeric, recurring = _likeness(sample, markers)
+    wordy = len(sample) > 2 and numeric.count(False) > 1
+    if wordy and not any(recurring) and not any(map(looks_numeric, sample[0])):
+        line = min(rows)
+        words = ", ".join(repr(cell) for cell in rows.pop(line) if is_filled(cell))
+        remarks.append(f"skipped line {line}, which seems to hold units: {words[:60]} (--missing)")
+
+
+def _body(rows: Rows, needed: int, width: int, remarks: list[str]) -> pd.DataFrame:
+    """The rows as a frame of cells, without the notes and the total at their end."""
+    for line in reversed(list(rows)):
+        label = as_word(next(filter(is_filled, rows[line])))
+        if len(rows[line]) < needed and not any(map(is_filled, rows[line][1:])):
+            remarks.append(f"skipped the note on line {line}")
+        elif _TOTAL.fullmatch(label) and sum(label in cells for cells in rows.values()) <= 1:
+            remarks.append(f"left out line {line}, which says {label!r}")
+        else:
+            break
+        del rows[line]
+    if not rows:
         raise ValueError("it has a header but no rows.")
-    notes = [f"skipped the note on line {line}" for line, _ in footer]
-    return list(np.concatenate(blocks).T), np.array(lines), notes
-
-
-def _name(cell: Any) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+    for line, cells in rows.items():
+        if len(cells) < needed or any(map(is_filled, cells[width:])):
+            problem = f"line {line} has {counted(len(cells), 'cell')}, but the table has {needed} "
+            remedy = ("columns. Correct that line, or give ", Flag("sep"), " or ", Flag("header"))
+            raise OptionError(problem, *remedy, ".")
+        cells[:] = cells[:width] + [""] * (width - len(cells))
+    return pd.DataFrame(list(rows.values()), index=list(rows), dtype=object)
