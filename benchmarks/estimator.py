@@ -25,6 +25,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from threadpoolctl import threadpool_limits
 
 import harsanyi as hs
+from harsanyi._core.concepts import result_of
 from harsanyi._core.feedback import quiet
 from harsanyi._core.lattice import mask_range
 from harsanyi._methods.estimate.design import nearly_full
@@ -102,7 +103,7 @@ def one_input(options, n, fn, budget, count):
     values, truth = fn(masks), fn(fresh)
     peer = ask_peer(options, masks=masks, values=values, fresh=np.vstack([fresh, near]))
     concepts, seconds = explain(n, fn, budget)
-    measured = concepts._evidence.measured
+    measured = result_of(concepts).evidence.measured
 
     def r2(predicted):
         return 1 - np.mean((predicted[:count] - truth) ** 2) / truth.var()

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import harsanyi as hs
+from harsanyi._core.game import rules_of
 
 
 @torch.no_grad()
@@ -42,7 +43,7 @@ def frame_ratio(frame, y, rounds):
     model = make_pipeline(encode, HistGradientBoostingClassifier(random_state=0)).fit(frame, y)
     background = frame.iloc[:1000]
     game = hs.tabular(model, frame.iloc[7], background=background)
-    inputs = game._masker(all_masks(frame.shape[1]))
+    inputs = rules_of(game).masker(all_masks(frame.shape[1]))
     jobs = {
         "ours": lambda: hs.explain(hs.tabular(model, frame.iloc[7], background=background)),
         "table": lambda: hs.explain(game),

@@ -13,7 +13,7 @@ from harsanyi._cli import main
 
 PINNED = Path(__file__).with_name("public_interface.txt")
 PROTOCOLS = ("__call__", "__contains__", "__getitem__", "__iter__", "__len__")
-CONSTRUCTED = ("Game", "MeanField")  # users get all other classes from functions
+CONSTRUCTED = ("AnyOf", "Game", "MeanField")  # users get all other classes from functions
 
 
 def signature(function):

@@ -16,11 +16,14 @@ __version__ = "1.0.0"
 # Each name loads on first use, so that importing the package costs next to nothing.
 _HOMES = {
     "AndOrGraph": "_methods.graph",
+    "AnyOf": "_core.keys",
     "Concepts": "_core.concepts",
     "Game": "_core.game",
+    "HarsanyiWarning": "_core.feedback",
     "Run": "_workflows.runs",
     "and_or_graph": "_methods.graph",
     "by_order": "_methods.orders",
+    "connect": "_inputs.custom",
     "explain": "_workflows.explain",
     "explain_many": "_workflows.runs",
     "image": "_inputs.image",
@@ -39,11 +42,14 @@ _MODULES = ("bayes", "files", "metrics", "plot")
 
 __all__ = [
     "AndOrGraph",
+    "AnyOf",
     "Concepts",
     "Game",
+    "HarsanyiWarning",
     "Run",
     "and_or_graph",
     "by_order",
+    "connect",
     "explain",
     "explain_many",
     "image",
@@ -64,7 +70,10 @@ __all__ = [
 if TYPE_CHECKING:
     from harsanyi import metrics, plot
     from harsanyi._core.concepts import Concepts
+    from harsanyi._core.feedback import HarsanyiWarning
     from harsanyi._core.game import Game
+    from harsanyi._core.keys import AnyOf
+    from harsanyi._inputs.custom import connect
     from harsanyi._inputs.image import image
     from harsanyi._inputs.perturb import perturb
     from harsanyi._inputs.tabular import tabular

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harsanyi._core import checks, lattice
-from harsanyi._core.concepts import Concepts, as_concepts
+from harsanyi._core import checks
+from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core.keys import positions_of
+from harsanyi._core.terms import Dense
 from harsanyi._methods import rounding
 
 if TYPE_CHECKING:
@@ -21,31 +23,36 @@ def explained_ratio(concepts: Concepts) -> float:
     It is Σ|I| / (Σ|I| + |v(N) - v(∅) - ΣI|) over the non-empty concepts. It can be 1 while R² is
     negative, and is 1 for any fit, so only true dividends have one.
     """
-    if as_concepts(concepts).kind not in ("complete", "pruned"):
+    if result_of(concepts).kind not in ("complete", "pruned"):
         raise ValueError(
             f"The explained ratio of {concepts.kind} concepts is always 1. Read their .r2, or "
             'summarize with method="prune".'
         )
-    kept = float(np.abs(concepts._mean[1:]).sum())
-    missed = abs(concepts.prediction - float(concepts._mean.sum()))
+    effects = result_of(concepts).terms.mean
+    kept = float(np.abs(effects[1:]).sum())
+    missed = abs(concepts.prediction - float(effects.sum()))
     return kept / (kept + missed) if kept + missed else 1.0
 
 
 def unfaithfulness(concepts: Concepts) -> float:
     """The mean squared error between the concepts and the model, over uniform masks."""
-    return (1 - as_concepts(concepts).r2) * concepts._evidence.variance
+    evidence = result_of(concepts).evidence
+    return (1 - evidence.r2) * evidence.variance
 
 
 def jaccard(first: Concepts, second: Concepts) -> float:
     """Σ min(|I|, |I'|) / Σ max(|I|, |I'|) over the non-empty concepts of two results."""
-    if as_concepts(first).names != as_concepts(second).names:
+    if result_of(first).names != result_of(second).names:
         raise ValueError(
             f"Both results need the same variables, but one has {checks.listing(first.names)} "
             f"and the other {checks.listing(second.names)}."
         )
-    few, many = sorted((first, second), key=lambda concepts: concepts.exact)
-    a, b = np.abs(few._mean[1:]), np.abs(many._mean[1:])
-    matched = b if few._sets is None else np.abs([many[members] for members in few._sets[1:]])
+    few, many = sorted((result_of(first).terms, result_of(second).terms), key=len)
+    a, b = np.abs(few.mean[1:]), np.abs(many.mean[1:])
+    if isinstance(few, Dense) and isinstance(many, Dense):
+        matched = b
+    else:
+        matched = np.abs([many.effect(few.term(row)) for row in range(1, len(few) + 1)])
     shared = float(np.minimum(a, matched).sum())
     either = float(a.sum() + b.sum()) - shared
     return shared / either if either else 1.0
@@ -55,20 +62,14 @@ def marginal_benefit(
     concepts: Concepts, variables: Iterable[str | int], *, context: Iterable[str | int] = ()
 ) -> float:
     """What `variables` T add together while `context` S is present: Σ over S' ⊆ S of I(T ∪ S')."""
-    names = as_concepts(concepts).names
-    inner, outer = (set(checks.positions_of(part, names)) for part in (variables, context))
+    names = result_of(concepts).names
+    inner, outer = (set(positions_of(part, names)) for part in (variables, context))
     if inner & outer:
         raise ValueError(
             f"{checks.listing(names[i] for i in sorted(inner & outer))} is in both the variables "
             "and the context. Keep it in one."
         )
-    if concepts._sets is not None:
-        active = [inner <= set(members) <= inner | outer for members in concepts._sets]
-        return float(concepts._mean[active].sum())
-    codes = np.array([lattice.to_code(inner)])
-    for position in outer:
-        codes = np.concatenate([codes, codes | 1 << position])
-    return float(concepts._mean[codes].sum())
+    return result_of(concepts).terms.benefit(tuple(inner), tuple(outer))
 
 
 def rounding_floor(concepts: Concepts) -> "pd.Series":
@@ -78,5 +79,5 @@ def rounding_floor(concepts: Concepts) -> "pd.Series":
     """
     import pandas as pd
 
-    floor = rounding.floor(as_concepts(concepts))
+    floor = rounding.floor(result_of(concepts))
     return pd.Series(floor, index=pd.RangeIndex(1, len(floor) + 1, name="order"), name="floor")

@@ -1,6 +1,7 @@
 """What `explain` spends, chooses and refuses."""
 
 import dataclasses
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import harsanyi as hs
+from harsanyi._core.game import as_game, rules_of
 
 SPARSE = {(0,): 1.0, (1, 2): -2.0}
 
@@ -34,7 +36,7 @@ def test_the_default_is_exact_where_affordable_and_else_announced(games, caplog)
     assert hs.explain(games.planted(SPARSE, 13)).exact
     assert "estimated" not in caplog.text
     costly = games.planted(SPARSE, 13)
-    costly._costly = True
+    costly = as_game(replace(rules_of(costly), costly=True))
     assert hs.explain(costly).calls == 2000
     assert "estimated from 2,000 model calls" in caplog.text
     assert hs.explain(games.planted(SPARSE, 110)).calls == 2200

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harsanyi as hs
+from harsanyi._core.game import rules_of
 from harsanyi._core.lattice import mask_range
 
 torch = pytest.importorskip("torch")
@@ -22,7 +23,7 @@ def mlp(first=nn.Linear, **options):
 
 def by_hand(model, game, masks=MASKS):
     with torch.no_grad():
-        logits = model(torch.as_tensor(game._masker(masks)))
+        logits = model(torch.as_tensor(rules_of(game).masker(masks)))
     return (logits[..., 1] - logits[..., 0]).numpy()
 
 

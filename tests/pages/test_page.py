@@ -8,6 +8,7 @@ import pytest
 from planted import planted_game, smooth_table, table_game
 
 import harsanyi as hs
+from harsanyi._core.concepts import result_of
 
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x onerror=alert(1)>', "{{ 1 }} $a$ &amp;"]
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -76,9 +77,9 @@ def test_hovering_lights_the_path(show):
 
 def test_html_in_names_and_labels_stays_text(show):
     game = hs.tabular(lambda x: x.prod(axis=1), [1, 2, 3], baseline=0, names=HOSTILE)
-    concepts = hs.explain(game)
-    subject = replace(concepts._subject, target=HOSTILE[0], predicted=HOSTILE[0])
-    page = show(replace(concepts, _subject=subject))
+    result = result_of(hs.explain(game))
+    subject = replace(result.subject, target=HOSTILE[0], predicted=HOSTILE[0])
+    page = show(hs.Concepts(replace(result, subject=subject)))
     for place in (".chips", "tbody", ".graph"):
         assert all(name in page.text_content(place) for name in HOSTILE)
     assert HOSTILE[0] in page.inner_text("h1")

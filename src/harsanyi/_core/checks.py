@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from harsanyi._core.lattice import Array, Masks, Positions
+from harsanyi._core.lattice import Array, Masks
 
 T = TypeVar("T")
 
@@ -82,24 +82,6 @@ def unique_names(names: Iterable[str]) -> tuple[str, ...]:
     if repeated := [name for name, count in Counter(given).items() if count > 1]:
         raise ValueError(f"Names must be unique, but {listing(repeated)} repeats. Rename it.")
     return tuple(str(name) for name in given)
-
-
-def positions_of(key: object, names: tuple[str, ...]) -> Positions:
-    """The sorted positions of a name, a position, or a collection of them."""
-    many = isinstance(key, Iterable) and not isinstance(key, str)
-    return tuple(sorted({_position(item, names) for item in (key if many else [key])}))  # type: ignore[attr-defined]
-
-
-def _position(item: object, names: tuple[str, ...]) -> int:
-    if isinstance(item, str):
-        if item not in names:
-            raise KeyError(f"There is no variable {item!r}. The variables are {listing(names)}.")
-        return names.index(item)
-    if isinstance(item, bool) or not isinstance(item, Integral):
-        raise TypeError(f"A variable is a name or a position, but got {item!r}.")
-    if not 0 <= int(item) < len(names):
-        raise IndexError(f"There is no position {item}: they run from 0 to {len(names) - 1}.")
-    return int(item)
 
 
 def as_masks(masks: object, n: int) -> Masks:

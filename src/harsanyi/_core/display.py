@@ -2,22 +2,19 @@
 
 import textwrap
 from html import escape
-from typing import TYPE_CHECKING
 
 from harsanyi._core import wording
-
-if TYPE_CHECKING:
-    from harsanyi._core.concepts import Concepts
+from harsanyi._core.result import Result
 
 _IN_OUTPUT_UNITS = ("effect", "low", "high", "dividend", "se")
 
 
-def as_text(concepts: "Concepts") -> str:
-    table, remarks = _table(concepts)
+def as_text(result: Result) -> str:
+    table, remarks = _table(result)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = [wording.headline(concepts)]
-    lines += [f"  {heading + ':':<12}{text}" for heading, text in wording.facts(concepts)]
-    if len(concepts):
+    lines = [wording.headline(result)]
+    lines += [f"  {heading + ':':<12}{text}" for heading, text in wording.facts(result)]
+    if len(result.terms):
         lines.append("")
         for *numbers, label in table:
             cells = [cell.rjust(width) for cell, width in zip(numbers, widths, strict=False)]
@@ -27,27 +24,27 @@ def as_text(concepts: "Concepts") -> str:
     return "\n".join(lines)
 
 
-def as_html(concepts: "Concepts") -> str:
-    table, remarks = _table(concepts)
+def as_html(result: Result) -> str:
+    table, remarks = _table(result)
 
     def row(cells: list[str], tag: str) -> str:
         numbers = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells[:-1])
         return f'<tr>{numbers}<{tag} style="text-align:left">{escape(cells[-1])}</{tag}></tr>'
 
-    facts = "".join(f"<br>{name}: {escape(text)}" for name, text in wording.facts(concepts))
+    facts = "".join(f"<br>{name}: {escape(text)}" for name, text in wording.facts(result))
     body = "".join(row(cells, "td") for cells in table[1:])
     return (
         # The classes stop notebooks from reading $...$ in a name as mathematics.
         '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><b>{wording.headline(concepts)}</b>{facts}</p>"
+        f"<p><b>{wording.headline(result)}</b>{facts}</p>"
         f"<table><thead>{row(table[0], 'th')}</thead><tbody>{body}</tbody></table>"
         f"{''.join(f'<p>{escape(remark)}</p>' for remark in remarks)}</div>"
     )
 
 
-def cells(concepts: "Concepts", rows: list[int]) -> dict[str, list[str]]:
+def cells(result: Result, rows: list[int]) -> dict[str, list[str]]:
     """The numbers shown beside each of `rows`, as text by column."""
-    columns = concepts._columns(rows)
+    columns = result.columns(rows)
     signed = wording.signed_format(columns["effect"])
 
     def cell(key: str, value: object) -> str:
@@ -65,18 +62,20 @@ def cells(concepts: "Concepts", rows: list[int]) -> dict[str, list[str]]:
     }
 
 
-def _table(concepts: "Concepts") -> tuple[list[list[str]], list[str]]:
+def _table(result: Result) -> tuple[list[list[str]], list[str]]:
     """A header and rows of cells, the concept last, and the remarks that go below them."""
-    rows = concepts._strongest(10 if concepts.exact or len(concepts) > 50 else 50)
-    labels = wording.variable_labels(concepts)
-    columns = cells(concepts, rows)
-    columns["concept"] = [wording.concept_label(concepts._members(row), labels) for row in rows]
-    remarks = wording.cautions(concepts)
-    if len(rows) < len(concepts):
+    rows = result.terms.strongest(10 if result.exact or len(result.terms) > 50 else 50)
+    labels = wording.variable_labels(result)
+    columns = cells(result, rows)
+    columns["concept"] = [
+        wording.concept_label(result.terms.term(row).members, labels) for row in rows
+    ]
+    remarks = wording.cautions(result)
+    if len(rows) < len(result.terms):
         remarks.insert(
             0,
-            f"These {len(rows)} are the largest of {len(concepts):,}, and alone they can mislead. "
-            "summarize() gives a few that stand for all.",
+            f"These {len(rows)} are the largest of {len(result.terms):,}, and alone they can "
+            "mislead. summarize() gives a few that stand for all.",
         )
     elif "dividend" in columns and rows:
         remarks.insert(0, "Effects are fitted to stand for all concepts; dividends are exact.")

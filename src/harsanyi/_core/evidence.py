@@ -31,6 +31,7 @@ class Evidence:
     curve: Floats | None = None  # R² with 1, 2, ... concepts, on the way to a summary
     table: Floats | None = None  # a summary's copy of v on all masks, where that is small
     measured: Measured | None = None
+    shapley: Floats | None = None  # a summary's copy of the Shapley values of all concepts
 
 
 def r_squared(error: float, variance: float) -> float:

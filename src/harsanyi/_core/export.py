@@ -5,16 +5,14 @@ import io
 import json
 import math
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from harsanyi._core.result import Result
 from harsanyi._core.writing import write_text
 
-if TYPE_CHECKING:
-    from harsanyi._core.concepts import Concepts
 
-
-def as_csv(concepts: "Concepts", path: str | PathLike[str] | None, top: int | None) -> str:
-    rows = _rows(concepts, [0, *concepts._strongest(top)])
+def as_csv(result: Result, path: str | PathLike[str] | None, top: int | None) -> str:
+    rows = _rows(result, [0, *result.terms.strongest(top)])
     stream = io.StringIO()
     writer = csv.DictWriter(stream, list(rows[0]), lineterminator="\n")
     writer.writeheader()
@@ -26,25 +24,25 @@ def as_csv(concepts: "Concepts", path: str | PathLike[str] | None, top: int | No
     return text
 
 
-def as_json(concepts: "Concepts", path: str | PathLike[str] | None, top: int | None) -> str:
-    subject, measured = concepts._subject, concepts._evidence.measured
+def as_json(result: Result, path: str | PathLike[str] | None, top: int | None) -> str:
+    subject, measured = result.subject, result.evidence.measured
     document = {
-        "kind": concepts.kind,
-        "target": concepts.target,
+        "kind": result.kind,
+        "target": result.subject.target,
         "predicted": subject.predicted,
-        "unit": concepts.unit,
+        "unit": result.subject.unit,
         "baseline": subject.baseline,
-        "names": concepts.names,
+        "names": result.names,
         "values": subject.values,
         "baseline_values": subject.baselines,
-        "prediction": concepts.prediction,
-        "masked_output": concepts[()],
-        "r2": concepts.r2,
+        "prediction": result.evidence.prediction,
+        "masked_output": result.masked_output,
+        "r2": result.evidence.r2,
         **(measured.figures() if measured else {}),
-        "calls": concepts.calls,
-        "draws": concepts.draws,
-        "notes": concepts.notes,
-        "concepts": _rows(concepts, concepts._strongest(top)),
+        "calls": result.evidence.calls,
+        "draws": result.terms.draws,
+        "notes": result.notes,
+        "concepts": _rows(result, result.terms.strongest(top)),
     }
     text = json.dumps(strict(document), indent=2, ensure_ascii=False) + "\n"
     if path is not None:
@@ -61,7 +59,8 @@ def strict(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _rows(concepts: "Concepts", rows: list[int]) -> list[dict[str, Any]]:
-    columns = concepts._columns(rows)
+def _rows(result: Result, rows: list[int]) -> list[dict[str, Any]]:
+    columns = result.columns(rows)
+    columns["concept"] = [tuple(key) for key in columns["concept"]]
     cells = [part if isinstance(part, list) else part.tolist() for part in columns.values()]
     return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]

@@ -1,5 +1,6 @@
 """Notices, warnings and progress. All go to standard error, and none changes a result."""
 
+import inspect
 import logging
 import sys
 import time
@@ -25,8 +26,8 @@ def notify(message: str) -> None:
 
 def warn(message: str) -> None:
     """Warn that a result may mislead, pointing at the first frame outside this package."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("harsanyi."):
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("harsanyi."):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, HarsanyiWarning, stacklevel=level)
 

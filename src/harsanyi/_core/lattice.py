@@ -78,7 +78,11 @@ def to_code(positions: Iterable[int]) -> int:
 
 def to_positions(code: int) -> Positions:
     """The set at a table index."""
-    return tuple(bit for bit in range(int(code).bit_length()) if code >> bit & 1)
+    rest, positions = int(code), []
+    while rest:
+        positions.append((rest & -rest).bit_length() - 1)
+        rest &= rest - 1
+    return tuple(positions)
 
 
 def to_codes(masks: Masks) -> NDArray[np.int64]:

@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar, get_args, get_type_hints
+from functools import cache
+from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 import numpy as np
 
@@ -16,11 +17,12 @@ def flatten(record: Any, prefix: str = "") -> tuple[dict[str, Any], dict[str, Ar
     tree: dict[str, Any] = {}
     arrays: dict[str, Array] = {}
     for field in fields(record):
-        key, value = field.name.lstrip("_"), getattr(record, field.name)
+        key, value = field.name, getattr(record, field.name)
         if isinstance(value, np.ndarray):
             tree[key], arrays[prefix + key] = {"array": prefix + key}, value
         elif is_dataclass(value):
-            tree[key], inner = flatten(value, f"{prefix}{key}.")
+            own = field.metadata.get("prefix", f"{key}.")
+            tree[key], inner = flatten(value, prefix + own)
             arrays |= inner
         else:
             tree[key] = value
@@ -30,14 +32,15 @@ def flatten(record: Any, prefix: str = "") -> tuple[dict[str, Any], dict[str, Ar
 def restore(kind: type[T], tree: dict[str, Any], arrays: Any) -> T:
     """Undo `flatten`. Classes come from the annotations of `kind`, never from the data."""
     values = {}
-    for name, hint in _hints(kind).items():
-        if (key := name.lstrip("_")) not in tree:
+    for name, hint in _hints(cast(Any, kind)).items():
+        if name not in tree:
             continue
-        value = tree[key]
+        value = tree[name]
         if not isinstance(value, dict):
             values[name] = _tuples(value)
-        elif inner := [option for option in (hint, *get_args(hint)) if is_dataclass(option)]:
-            values[name] = restore(inner[0], value, arrays)  # type: ignore[arg-type]
+        elif inner := _records_in(hint):
+            closest = min(inner, key=lambda option: len(value.keys() ^ _hints(option).keys()))
+            values[name] = restore(closest, value, arrays)
         else:
             values[name] = arrays[value["array"]]
     return kind(**values)
@@ -56,13 +59,13 @@ def equal(first: Any, second: Any) -> bool:
     return bool(first == second)
 
 
-_known_hints: dict[type, dict[str, Any]] = {}
+def _records_in(hint: Any) -> list[Any]:
+    return [option for option in (hint, *get_args(hint)) if is_dataclass(option)]
 
 
-def _hints(kind: type) -> dict[str, Any]:
-    if kind not in _known_hints:
-        _known_hints[kind] = get_type_hints(kind)
-    return _known_hints[kind]
+@cache
+def _hints(kind: Any) -> dict[str, Any]:
+    return get_type_hints(kind)
 
 
 def _tuples(value: Any) -> Any:

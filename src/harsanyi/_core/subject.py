@@ -1,13 +1,15 @@
 """What a game explains, in words and values that outlive the model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from harsanyi._core.feedback import warn
 from harsanyi._core.lattice import Array
 
 Scalar = str | int | float | bool | None
+_CLASS_UNITS = ("log-odds", "probability", "decision function", "margin")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +38,19 @@ class Subject:
     def output(self) -> str:
         """The explained number, as in "log-odds of class 'benign'"."""
         if self.target is None:
-            return "the game's value" if self.medium == "game" else "the model's output"
-        if self.unit == "value":
-            return f"output {self.target!r} of the model"
-        return f"{self.unit} of {self.noun} {self.target!r}"
+            whole = "the game's value" if self.medium == "game" else "the model's output"
+            return whole if self.unit == "value" else f"{whole} ({self.unit})"
+        if self.unit in _CLASS_UNITS:
+            return f"{self.unit} of {self.noun} {self.target!r}"
+        part = f"output {self.target!r} of the model"
+        return part if self.unit == "value" else f"{part} ({self.unit})"
+
+    def noted(self, *notes: str) -> "Subject":
+        """The same subject with these reasons for care. Warns of those that are new."""
+        new = tuple(note for note in dict.fromkeys(notes) if note not in self.notes)
+        for note in new:
+            warn(note)
+        return replace(self, notes=self.notes + new) if new else self
 
 
 def scalar(cell: Any) -> Scalar:

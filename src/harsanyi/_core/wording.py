@@ -3,13 +3,10 @@
 import math
 import unicodedata
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 from harsanyi._core.lattice import Positions
+from harsanyi._core.result import Result
 from harsanyi._core.subject import Scalar, Subject
-
-if TYPE_CHECKING:
-    from harsanyi._core.concepts import Concepts
 
 RAISES, LOWERS = "#c4510a", "#0072b2"  # vermilion and blue differ to every kind of colour vision
 
@@ -72,14 +69,12 @@ def r2_text(r2: float) -> str:
     return f"{r2 if r2 > 1 - 1e-9 else min(r2, 0.999):z.3f}"
 
 
-def variable_labels(concepts: "Concepts") -> list[str]:
+def variable_labels(result: Result) -> list[str]:
     """Each variable with its value in the input, as in "age = 52"."""
-    values = concepts._subject.values
+    values = result.subject.values
     if not values:
-        return [printable(name) for name in concepts.names]
-    return [
-        printable(f"{n} = {value_text(v)}") for n, v in zip(concepts.names, values, strict=True)
-    ]
+        return [printable(name) for name in result.names]
+    return [printable(f"{n} = {value_text(v)}") for n, v in zip(result.names, values, strict=True)]
 
 
 def concept_label(members: Positions, labels: list[str], wrap: float = math.inf) -> str:
@@ -106,10 +101,12 @@ def probability(log_odds: float) -> float:
     return 0.5 * (1 + math.tanh(log_odds / 2))
 
 
-def output_text(concepts: "Concepts", value: float) -> str:
+def output_text(result: Result, value: float) -> str:
     """An output of the game, with its probability where it is a log-odds."""
-    number = signed_format([concepts.prediction, concepts[()]])(value).removeprefix("+")
-    if concepts.unit != "log-odds":
+    number = signed_format([result.evidence.prediction, result.masked_output])(value).removeprefix(
+        "+"
+    )
+    if result.subject.unit != "log-odds":
         return number
     return f"{number} (probability {percent(probability(value))})"
 
@@ -118,46 +115,42 @@ def percent(share: float) -> str:
     return "> 99.9%" if share > 0.999 else "< 0.1%" if share < 0.001 else f"{share:.1%}"
 
 
-def count_and_r2(concepts: "Concepts") -> str:
-    count = counted(len(concepts), f"{'exact' if concepts.exact else concepts.kind} concept")
-    return f"{count}, R² = {r2_text(concepts.r2)}"
+def count_and_r2(result: Result) -> str:
+    count = counted(len(result.terms), f"{'exact' if result.exact else result.kind} concept")
+    return f"{count}, R² = {r2_text(result.evidence.r2)}"
 
 
-def headline(concepts: "Concepts") -> str:
-    return f"{count_and_r2(concepts)}, from {counted(concepts.calls, 'model call')}"
+def headline(result: Result) -> str:
+    return f"{count_and_r2(result)}, from {counted(result.evidence.calls, 'model call')}"
 
 
-def facts(concepts: "Concepts") -> list[tuple[str, str]]:
+def facts(result: Result) -> list[tuple[str, str]]:
     """What was explained, as (heading, text) pairs."""
-    subject = concepts._subject
+    subject = result.subject
     other = subject.predicted is not None and subject.predicted != subject.target
     remark = f" (the model predicts {subject.predicted!r})" if other else ""
     pairs = [
         ("explains", subject.output + remark),
         ("baseline", subject.baseline),
-        ("all masked", output_text(concepts, concepts[()])),
-        ("this input", output_text(concepts, concepts.prediction)),
-        ("draws", f"{concepts.draws:,} {subject.draws}".strip() if concepts.draws else ""),
+        ("all masked", output_text(result, result.masked_output)),
+        ("this input", output_text(result, result.evidence.prediction)),
+        ("draws", f"{result.terms.draws:,} {subject.draws}".strip() if result.terms.draws else ""),
     ]
     return [(heading, printable(text)) for heading, text in pairs if text]
 
 
-def cautions(concepts: "Concepts") -> list[str]:
+def cautions(result: Result) -> list[str]:
     """What a reader should know before relying on the concepts."""
-    measured = concepts._evidence.measured
-    lines = [*(measured.lines() if measured else ()), *concepts.notes]
-    if (
-        measured
-        and measured.summary
-        and any(is_remainder(concepts, s) for s in concepts._sets or ())
-    ):
+    measured = result.evidence.measured
+    lines = [*(measured.lines() if measured else ()), *result.notes]
+    if measured and measured.summary and (result.terms.orders == len(result.names)).any():
         lines.append(
-            f"The effect of all {len(concepts.names)} variables together is the remainder that "
+            f"The effect of all {len(result.names)} variables together is the remainder that "
             "makes the effects add up to the prediction. It stands for the concepts left out."
         )
     return [printable(line) for line in lines]
 
 
-def is_remainder(concepts: "Concepts", members: Positions) -> bool:
+def is_remainder(result: Result, members: Positions) -> bool:
     """Whether a concept is there only to take an estimate through the prediction."""
-    return concepts._evidence.measured is not None and len(members) == len(concepts.names)
+    return result.evidence.measured is not None and len(members) == len(result.names)

@@ -1,14 +1,15 @@
 """The game of a model on one input: masker, then model, then score."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.game import Game
-from harsanyi._core.lattice import Array, Floats, Masks
+from harsanyi._core.game import Evaluation, Game, Rules, not_finite, rules_of
+from harsanyi._core.lattice import Array, Masks
 from harsanyi._core.subject import Subject, scalar
 from harsanyi._inputs import scores
 from harsanyi._inputs.maskers import ArrayMasker, Masker
@@ -18,47 +19,44 @@ from harsanyi._inputs.scores import Score
 _NO_PREDICTION = ("value", "separate probabilities")
 
 
-class ModelGame(Game):
-    def __init__(
-        self,
-        model: Model,
-        masker: Masker,
-        score: Score,
-        names: Iterable[str],
-        subject: Subject,
-        costly: bool,
-    ) -> None:
-        super().__init__(self._scores, names)
-        self._model, self._masker, self._score = model, masker, score
-        self._subject, self._costly, self._draws = subject, costly, model.draws
-        self._outputs, self._batch = model.bind(masker), model.batch_for(masker)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelGame(Rules):
+    model: Model
+    masker: Masker
+    scorer: Score
 
-    @property
-    def baseline(self) -> Any:
-        return self._masker.masked_input()
+    @cached_property
+    def outputs(self) -> Callable[[Masks], Any]:
+        return self.model.bind(self.masker)
 
-    def _with(self, *, model: Model | None = None, masker: Masker | None = None) -> "ModelGame":
-        """The same target and score, with another model or masker."""
-        model, masker = model or self._model, masker or self._masker
-        return ModelGame(model, masker, self._score, self.names, self._subject, self._costly)
-
-    def _draw_range(self, start: int, stop: int) -> Game:
-        return self._with(model=self._model.draw_range(start, stop))
-
-    def _replicated(self) -> Game | None:
-        model = self._model.replicated()
-        return None if model is None else self._with(model=model)
-
-    def _scores(self, masks: Masks) -> Floats:
-        outputs = _shaped(self._outputs(masks), len(masks), self._model.draws)
-        if self._score.clips(outputs):
-            self._note(
-                f"Probabilities within {self._score.floor:.0e} of 0 or 1 were clipped, to keep the "
-                'log-odds finite. Effects depend on that choice; output="value" explains the '
-                "probability itself."
-            )
+    def score(self, masks: Masks) -> Evaluation:
+        outputs = _shaped(self.outputs(masks), len(masks), self.model.draws)
         with np.errstate(invalid="ignore"):  # the game names the mask that gave NaN
-            return self._score(outputs)
+            values = self.scorer(outputs)
+        if not self.scorer.clips(outputs):
+            return Evaluation(values)
+        note = (
+            f"Probabilities within {self.scorer.floor:.0e} of 0 or 1 were clipped, to keep the "
+            'log-odds finite. Effects depend on that choice; output="value" explains the '
+            "probability itself."
+        )
+        return Evaluation(values, (note,))
+
+    def masked_input(self) -> Any:
+        return self.masker.masked_input()
+
+    def using(self, *, model: Model | None = None, masker: Masker | None = None) -> Self:
+        """The same target and score, with another model or masker."""
+        model, masker = model or self.model, masker or self.masker
+        batch = model.batch_for(masker)
+        return replace(self, model=model, masker=masker, batch=batch, draws=model.draws)
+
+    def draw_range(self, start: int, stop: int) -> Rules:
+        return self.using(model=self.model.draw_range(start, stop))
+
+    def replicated(self) -> Rules | None:
+        model = self.model.replicated()
+        return None if model is None else self.using(model=model)
 
 
 def connect(
@@ -98,16 +96,25 @@ def connect(
         magnitude=_magnitude(output, outputs),
     )
     score = Score(output, index, model.floor or precision / 2)
-    game = ModelGame(model, masker, score, names, subject, costly)
+    game = ModelGame(
+        names=names,
+        subject=subject,
+        batch=model.batch_for(masker),
+        costly=costly,
+        draws=model.draws,
+        model=model,
+        masker=masker,
+        scorer=score,
+    )
     with np.errstate(invalid="ignore"):
         values, gap = score(outputs), np.abs(outputs.astype(np.float64) - again)
     if not np.isfinite(values).all():
-        raise game._not_finite(values, probe)
+        raise not_finite(names, values, probe)
     if (gap > 16 * precision * np.abs(outputs).max() + 1e-12).any():
-        game._note(
+        return game.noted(
             f"The model gave different answers for the same input (by up to {np.nanmax(gap):.2g}), "
-            "so the concepts hold noise, whose variance doubles with each order. Fix its seed or "
-            "switch its sampling off."
+            "so the concepts hold noise, whose variance doubles with each order. Switch its "
+            "sampling off, or draw its random parts once for all inputs of every batch."
         )
     return game
 
@@ -124,11 +131,12 @@ def _kind(model: Model, outputs: Array, precision: float) -> str:
 
 
 def _probe(model: Model, run: Callable[[Masks], Any], masks: Masks) -> tuple[Array, Array, float]:
-    """The outputs of two equal calls, and their precision."""
+    """The outputs of two calls, the second in reverse order, and their precision."""
     returned = run(masks.copy())
     first = _shaped(returned, len(masks), model.draws).copy()
     precision = max(checks.precision_of(returned), model.precision or 0.0)
-    return first, _shaped(run(masks.copy()), len(masks), model.draws), precision
+    again = _shaped(run(masks[::-1].copy()), len(masks), model.draws)
+    return first, again[..., ::-1, :], precision
 
 
 def _shaped(returned: object, count: int, draws: int | None) -> Array:
@@ -159,11 +167,11 @@ def _magnitude(output: str, outputs: Array) -> float:
 
 def movable(game: Game, purpose: str) -> tuple[ModelGame, ArrayMasker]:
     """The game and its masker, if the input has numbers that can change a little."""
-    checks.instance(game, Game, "Make one with tabular, text or image.")
-    if isinstance(game, ModelGame):
-        masker = game._masker
+    rules = rules_of(game, "Make one with tabular, text or image.")
+    if isinstance(rules, ModelGame):
+        masker = rules.masker
         if isinstance(masker, ArrayMasker) and np.any(masker.movable):
-            return game, masker
+            return rules, masker
     raise ValueError(
         f"{purpose} needs an input with continuous numbers, and this game offers none. Give it a "
         "game from tabular (with a numeric column), from image, or from text with a baseline "

@@ -56,7 +56,7 @@ class Model:
         raise TypeError(f"{self.name} has no draws")
 
     def replicated(self) -> "Model | None":
-        """See `Game._replicated`."""
+        """See `Rules.replicated`."""
         return None
 
 

@@ -1,14 +1,14 @@
 """Noise on the input, as a draw axis."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.game import Game
-from harsanyi._core.lattice import Floats, Masks
+from harsanyi._core.game import Evaluation, Game, Rules, as_game
+from harsanyi._core.lattice import Masks
+from harsanyi._inputs.maskers import ArrayMasker
 from harsanyi._inputs.model_game import ModelGame, movable
 
 
@@ -22,40 +22,47 @@ def perturb(game: Game, *, sigma: float = 0.05, draws: int = 100, seed: int = 0)
     sigma = checks.positive_number("sigma", sigma)
     draws = checks.whole_number("draws", draws)
     seed = checks.whole_number("seed", seed, 0)
-    if clean._draws is not None:
+    if clean.draws is not None:
         raise ValueError(
-            f"The game already has {clean._draws} draws, and a result has one draw axis. "
+            f"The game already has {clean.draws} draws, and a result has one draw axis. "
             "Perturb the game of a predictive model or of the mean network."
         )
+    perturbed = Perturbed(
+        names=clean.names,
+        subject=replace(clean.subject, draws=f"draws of input noise with sd {sigma:g}"),
+        batch=clean.batch,
+        costly=clean.costly,
+        draws=draws,
+        clean=clean,
+        masker=masker,
+        sigma=sigma,
+        seed=seed,
+        members=range(draws),
+    )
+    return as_game(perturbed)
 
-    def noisy(draw: int) -> ModelGame:
-        noise = np.random.default_rng([seed, draw]).normal(0, sigma, masker.point.shape)
-        return clean._with(masker=masker.moved(point=masker.point + noise * masker.movable))
 
-    return _Perturbed(clean, noisy, range(draws), f"draws of input noise with sd {sigma:g}")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Perturbed(Rules):
+    clean: ModelGame
+    masker: ArrayMasker
+    sigma: float
+    seed: int
+    members: range  # the numbers of its draws
 
+    def score(self, masks: Masks) -> Evaluation:
+        parts = [self._noisy(draw).score(masks.copy()) for draw in self.members]
+        notes = tuple(note for part in parts for note in part.notes)
+        return Evaluation(np.array([part.values for part in parts]), notes)
 
-class _Perturbed(Game):
-    def __init__(
-        self, clean: ModelGame, noisy: Callable[[int], ModelGame], members: range, source: str
-    ) -> None:
-        super().__init__(self._stacked, clean.names)
-        self._clean, self._noisy, self._members = clean, noisy, members
-        self._subject = replace(clean._subject, draws=source)
-        self._batch, self._costly, self._draws = clean._batch, clean._costly, len(members)
+    def masked_input(self) -> Any:
+        return self.clean.masked_input()
 
-    @property
-    def baseline(self) -> Any:
-        return self._clean.baseline
+    def draw_range(self, start: int, stop: int) -> Rules:
+        members = self.members[start:stop]
+        return replace(self, members=members, draws=len(members))
 
-    def _draw_range(self, start: int, stop: int) -> Game:
-        return _Perturbed(self._clean, self._noisy, self._members[start:stop], self._subject.draws)
-
-    def _stacked(self, masks: Masks) -> Floats:
-        values = np.empty((len(self._members), len(masks)))
-        for row, draw in enumerate(self._members):
-            game = self._noisy(draw)
-            values[row] = game._scores(masks)
-            self._clean._subject = game._subject  # so that later draws do not warn again
-        self._subject = replace(self._subject, notes=self._clean._subject.notes)
-        return values
+    def _noisy(self, draw: int) -> ModelGame:
+        point = self.masker.point
+        noise = np.random.default_rng([self.seed, draw]).normal(0, self.sigma, point.shape)
+        return self.clean.using(masker=self.masker.moved(point=point + noise * self.masker.movable))

@@ -1,41 +1,44 @@
 """All 2^n dividends, from the value of every mask."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from harsanyi._core import lattice
-from harsanyi._core.concepts import Concepts
 from harsanyi._core.evidence import Evidence
 from harsanyi._core.feedback import warn
-from harsanyi._core.game import Game
+from harsanyi._core.game import Evaluation, Rules
 from harsanyi._core.lattice import Floats
+from harsanyi._core.result import Result
 from harsanyi._core.subject import Subject
+from harsanyi._core.terms import Dense
 from harsanyi._methods import rounding
 
 MAX_VARIABLES = 26  # the table then takes 512 MiB
 _COARSE = 1e-4  # float16 and bfloat16 are coarser than this
+_ASKED_AGAIN = 4  # masks
+_NEGLIGIBLE = 1e-4  # of the range of values; float32 arithmetic varies by less with the batch
 
 
-def affordable(game: Game) -> int:
+def affordable(game: Rules) -> int:
     """The most variables for which a complete table needs no budget."""
-    return 12 if game._costly else 20
+    return 12 if game.costly else 20
 
 
-def exact(game: Game) -> Concepts:
+def exact(game: Rules) -> Result:
     """The complete table of a game."""
-    replicated = game._replicated()
-    if replicated is None:
-        concepts = from_values(game._table(), game.names, game._subject)
+    replicated = game.replicated()
+    found = (replicated or game).table()
+    subject = found.describe(game.subject)
+    if replicated is not None:
+        result = from_values(found.values[0].copy(), game.names, subject)
+        result = result.with_evidence(noise=_monte_carlo_noise(found.values))
     else:
-        values = replicated._table()
-        concepts = from_values(values[0].copy(), game.names, game._subject)
-        evidence = replace(concepts._evidence, noise=_monte_carlo_noise(values))
-        concepts = replace(concepts, _evidence=evidence)
-    return _with_rounding_note(concepts) if game._subject.precision > _COARSE else concepts
+        if not game.probed:
+            subject = subject.noted(*_batch_notes(game, found))
+        result = from_values(found.values, game.names, subject)
+    return _with_rounding_note(result) if subject.precision > _COARSE else result
 
 
-def from_values(values: Floats, names: tuple[str, ...], subject: Subject) -> Concepts:
+def from_values(values: Floats, names: tuple[str, ...], subject: Subject) -> Result:
     """The concepts of a table of values, which becomes their table of effects."""
     mean = values if values.ndim == 1 else values.mean(axis=0)
     variance = _variance(mean)
@@ -45,7 +48,7 @@ def from_values(values: Floats, names: tuple[str, ...], subject: Subject) -> Con
         variance=variance,
         rounding=rounding.error(subject, float(np.hypot(mean.mean(), np.sqrt(variance)))),
     )
-    return Concepts(names, "complete", lattice.moebius(values), None, subject, evidence)
+    return Result(names, "complete", Dense(len(names), lattice.moebius(values)), subject, evidence)
 
 
 def _variance(values: Floats) -> float:
@@ -65,12 +68,36 @@ def _monte_carlo_noise(values: Floats) -> Floats:
     return lattice.mean_by_order(np.abs(errors).mean(axis=0))
 
 
-def _with_rounding_note(concepts: Concepts) -> Concepts:
-    order = rounding.dominates_from(concepts)
+def _batch_notes(game: Rules, table: Evaluation) -> list[str]:
+    """Ask for a few masks again, in another batch, and say if the answers differ.
+
+    Noise in any value reaches the dividend of all variables, so where that is zero none is asked.
+    """
+    n, values = len(game.names), np.atleast_2d(table.values)
+    rounding_gap = 16 * table.precision * max(values.max(), -values.min())
+    top = values
+    for _ in range(n):
+        top = np.subtract(*np.hsplit(top, 2))
+    if np.abs(top).max() <= rounding_gap * 2 ** (n / 2):
+        return []
+    codes = np.unique(np.linspace(0, values.shape[1] - 1, _ASKED_AGAIN).astype(int))[::-1]
+    masks = np.array([lattice.mask_range(code, code + 1, n)[0] for code in codes.tolist()])
+    gap = np.abs(game.evaluate(masks).values - values[:, codes]).max()
+    if gap <= rounding_gap + _NEGLIGIBLE * np.ptp(values):
+        return []
+    return [
+        f"A mask's value depends on its batch: asked again, it moved by up to {gap:.2g}. The "
+        "concepts hold that noise, whose variance doubles with each order. Draw the random parts "
+        "once, and use them for every mask."
+    ]
+
+
+def _with_rounding_note(result: Result) -> Result:
+    order = rounding.dominates_from(result)
     reach = f"dominates from order {order}" if order else "dominates no order here"
     note = (
         f"The model computes in half precision, and rounding {reach}. Convert it to float32 for "
         "reliable effects."
     )
     warn(note)
-    return replace(concepts, _evidence=replace(concepts._evidence, notes=(note,)))
+    return result.with_note(note)

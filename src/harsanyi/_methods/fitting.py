@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from harsanyi._core import lattice
-from harsanyi._core.concepts import Concepts
 from harsanyi._core.feedback import progress
 from harsanyi._core.lattice import Floats
+from harsanyi._core.result import Result
 from harsanyi._methods.selection import Codes, Selection, cosines, inverse_lengths, solve
 
 _POOL = 400  # candidates taken from each look at all 2^n
@@ -25,9 +25,9 @@ class Choice:
     errors: list[float]
 
 
-def fit(concepts: Concepts, size: int, enough: float) -> Choice:
+def fit(result: Result, size: int, enough: float) -> Choice:
     """The best `size` concepts of a complete table, or fewer once the error is `enough`."""
-    n, dividends = len(concepts.names), concepts._mean
+    n, dividends = len(result.names), result.terms.mean
     target = _target(dividends)
     total, energy = float(target[-1]), float(target @ target / len(target))
     products = _products(target)
@@ -45,31 +45,35 @@ def fit(concepts: Concepts, size: int, enough: float) -> Choice:
 
     selection, errors = _grow(look, size, max(enough, 1e-13 * energy))
     codes = selection.codes
-    if concepts.draws is None:
+    if result.terms.draws is None:
         return Choice(codes, solve(codes, products[None, codes], np.array([total]))[0], errors)
     # The fit is linear in the target, so the draws' effects average to the mean's.
-    draws = np.array([_products(_target(draw))[codes] for draw in concepts._effects])
-    return Choice(codes, solve(codes, draws, concepts._effects[:, 1:].sum(axis=1)), errors)
+    draws = np.array([_products(_target(draw))[codes] for draw in result.terms.effects])
+    return Choice(codes, solve(codes, draws, result.terms.effects[:, 1:].sum(axis=1)), errors)
 
 
-def refit(summary: Concepts, size: int, enough: float) -> Choice:
+def refit(summary: Result, size: int, enough: float) -> Choice:
     """The best of a fitted summary's own concepts.
 
     The summary's residual is orthogonal to any change of effects that keeps their sum, so the
     error of the smaller fit is the summary's error plus its distance from the summary.
     """
-    own = np.array([lattice.to_code(members) for members in (summary._sets or ())[1:]])
+    own = np.array(
+        [lattice.to_code(summary.terms.term(row + 1).members) for row in range(len(summary.terms))]
+    )
     order = np.argsort(own)
-    pool, effects = own[order], np.atleast_2d(summary._effects)[:, 1:][:, order]
+    pool, effects = own[order], np.atleast_2d(summary.terms.effects)[:, 1:][:, order]
     scale = inverse_lengths(pool)
     products = (effects / scale) @ cosines(pool, pool) / scale
     mean = products.mean(axis=0)
-    energy = float(mean @ effects.mean(axis=0)) + (1 - summary.r2) * summary._evidence.variance
-    total = summary.prediction - summary[()]
+    energy = (
+        float(mean @ effects.mean(axis=0)) + (1 - summary.evidence.r2) * summary.evidence.variance
+    )
+    total = summary.evidence.prediction - summary.masked_output
     selection, errors = _grow(lambda at, _: Selection(pool, mean, total, energy, at), size, enough)
     codes = selection.codes
     fitted = solve(codes, products[:, np.searchsorted(pool, codes)], effects.sum(axis=1))
-    return Choice(codes, fitted if summary.draws else fitted[0], errors)
+    return Choice(codes, fitted if summary.terms.draws else fitted[0], errors)
 
 
 def _grow(

@@ -4,7 +4,7 @@ The index of T is the sum over S ⊇ T of w(|S|, |T|) I(S), and the indices diff
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import cache
 from itertools import combinations
@@ -13,35 +13,51 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from harsanyi._core import checks, lattice
-from harsanyi._core.concepts import Concepts, as_concepts
-from harsanyi._core.lattice import Positions
+from harsanyi._core import checks, cubes, lattice
+from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core.cubes import Cubes
+from harsanyi._core.feedback import warn
+from harsanyi._core.keys import positions_of
+from harsanyi._core.lattice import Array, Floats, Positions
+from harsanyi._core.result import Result
+from harsanyi._core.terms import Dense
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MAX_TERMS = 5_000_000
-Weight = Callable[[int, int, int], float]  # of |S|, |T| and the index's order
+_MAX_TERMS = 5_000_000  # sets in an index
+_MAX_SHARES = 100_000_000  # that sparse terms hand to those sets
+Weight = Callable[[int, int, int], Fraction]  # of |S|, |T| and the index's order
 
 
 def shapley_values(concepts: Concepts) -> "pd.Series":
     """Each variable's equal share of every concept that it is in: the sum of I(S) / |S|.
 
-    Exact for a complete table. For other kinds they are the Shapley values of those concepts.
+    They are exact for an exact result, and a summary gives those of the result that it came from.
     """
     import pandas as pd
 
-    concepts = as_concepts(concepts)
-    values = np.zeros(len(concepts.names))
-    if concepts._sets is None:
-        shares = concepts._mean / np.maximum(lattice.orders(len(values)), 1)
-        for i in reversed(range(len(values))):  # sum out the highest bit, again and again
-            absent, present = shares.reshape(2, -1)
-            values[i], shares = present.sum(), absent + present
-    else:
-        for members, effect in zip(concepts._sets[1:], concepts._mean[1:], strict=True):
-            values[list(members)] += effect / len(members)
-    return pd.Series(values, index=list(concepts.names), name="shapley_value")
+    result = result_of(concepts)
+    return pd.Series(full_shapley_values(result), index=list(result.names), name="shapley_value")
+
+
+def full_shapley_values(result: Result) -> Floats:
+    """The Shapley values of all concepts or, with a warning, of the few that a summary holds."""
+    if result.evidence.shapley is not None:
+        return result.evidence.shapley.copy()
+    if result.evidence.table is not None:
+        dividends = lattice.moebius(result.evidence.table.copy())
+        return Dense(len(result.names), dividends).shapley_values()
+    _warn_if_partial(result, "Shapley values")
+    return result.terms.shapley_values()
+
+
+def _warn_if_partial(result: Result, what: str) -> None:
+    if result.is_summary and result.evidence.r2 < 1 - 1e-9:
+        warn(
+            f"These {what} are those of a summary's {len(result.terms)} concepts, not the model's: "
+            "weak variables can show 0. Take them from the result of explain."
+        )
 
 
 def interaction_index(
@@ -58,39 +74,76 @@ def interaction_index(
     Returns:
         A mapping from tuples of names, in any order. A set that it lacks gives 0.0.
     """
-    concepts = as_concepts(concepts)
+    result = result_of(concepts)
     weight = _WEIGHTS[checks.one_of("index", index, tuple(_WEIGHTS))]
-    if checks.whole_number("order", order) > len(concepts.names):
-        raise ValueError(f"order is {order}, but there are {len(concepts.names)} variables.")
-    sizes = [len(concepts.names)] if concepts._sets is None else map(len, concepts._sets)
-    if (terms := sum(comb(s, t) for s in sizes for t in range(1, order + 1))) > _MAX_TERMS:
+    if checks.whole_number("order", order) > len(result.names):
+        raise ValueError(f"order is {order}, but there are {len(result.names)} variables.")
+    _warn_if_partial(result, "indices")
+    if isinstance(result.terms, Dense):
+        return _Index(result.names, _share_table(result.terms, weight, order))
+    return _Index(result.names, _share_cubes(result.terms.cubes, weight, order))
+
+
+def _check_work(counts: Iterable[tuple[int, int]], order: int, limit: int) -> None:
+    """`counts` holds sizes of sets, each with how many sets have it."""
+    work = sum(count * comb(size, t) for size, count in counts for t in range(1, order + 1))
+    if work > limit:
         raise ValueError(
-            f"An index of order {order} has {terms:,} terms here, and the limit is "
-            f"{_MAX_TERMS:,}. Ask for a lower order."
+            f"An index of order {order} has {work:,} terms here, and the limit is {limit:,}. Ask "
+            "for a lower order."
         )
-    share = _share_table if concepts._sets is None else _share_sets
-    return _Index(concepts.names, share(concepts, weight, order))
 
 
-def _share_table(concepts: Concepts, weight: Weight, k: int) -> dict[Positions, float]:
-    n = len(concepts.names)
+def _share_table(terms: Dense, weight: Weight, k: int) -> dict[Positions, float]:
+    n, sizes = terms.n, terms.orders
+    _check_work([(n, 1)], k, _MAX_TERMS)
     values: dict[Positions, float] = {}
-    sizes = lattice.orders(n)
     for t in range(1, k + 1):
-        weights = np.array([weight(s, t, k) if s >= t else 0.0 for s in range(n + 1)])
-        sums = lattice.superset_sums(weights[sizes] * concepts._mean)
+        weights = np.array([float(weight(s, t, k)) if s >= t else 0.0 for s in range(n + 1)])
+        sums = lattice.superset_sums(weights[sizes] * terms.mean)
         values |= {part: float(sums[lattice.to_code(part)]) for part in combinations(range(n), t)}
     return values
 
 
-def _share_sets(concepts: Concepts, weight: Weight, k: int) -> dict[Positions, float]:
+def _share_cubes(game: Cubes, weight: Weight, k: int) -> dict[Positions, float]:
+    """Cubes with equal numbers of present and absent variables share alike, and go together."""
+    shapes = np.column_stack([cubes.sizes(game.present), cubes.sizes(game.absent)])
+    kinds, counts = np.unique(shapes, axis=0, return_counts=True)
+    _check_work(zip(kinds.sum(axis=1).tolist(), counts.tolist(), strict=True), k, _MAX_SHARES)
     values: dict[Positions, float] = defaultdict(float)
-    for members, effect in zip(concepts._sets or (), concepts._mean.tolist(), strict=True):
-        for t in range(1, min(k, len(members)) + 1):
-            if share := weight(len(members), t, k) * effect:
-                for part in combinations(members, t):
-                    values[part] += share
+    for a, b in kinds.tolist():
+        rows = (shapes == (a, b)).all(axis=1)
+        sides = (cubes.unpack(side[rows], game.n) for side in (game.present, game.absent))
+        members = np.hstack([np.nonzero(side)[1].reshape(rows.sum(), -1) for side in sides])
+        for t in range(1, min(k, a + b) + 1):
+            places = np.array(list(combinations(range(a + b), t)))
+            by_absent = [_cube_share(weight, a, b, t, absent, k) for absent in range(t + 1)]
+            shares = np.array(by_absent)[(places >= a).sum(axis=1)]
+            _add_shares(values, members[:, places], np.outer(game.weights[rows], shares))
     return dict(sorted(values.items(), key=lambda item: (len(item[0]), item[0])))
+
+
+def _add_shares(values: dict[Positions, float], parts: Array, shares: Floats) -> None:
+    """`parts` has one more axis than `shares`, along which lie the variables of each set."""
+    sets, places = cubes.distinct(np.sort(parts[shares != 0], axis=1).astype(np.uint64))
+    sums = np.bincount(places, shares[shares != 0], len(sets))
+    for part, share in zip(sets.tolist(), sums.tolist(), strict=True):
+        values[tuple(part)] += share
+
+
+def _cube_share(weight: Weight, a: int, b: int, t: int, absent: int, k: int) -> float:
+    """The index of t variables, `absent` of them absent, in a cube of a present and b absent.
+
+    The cube's dividends are (-1)^j for its present variables with any j of its absent ones.
+    """
+    if t - absent > a:
+        return 0.0
+    return float(
+        sum(
+            (-1) ** j * comb(b - absent, j - absent) * weight(a + j, t, k)
+            for j in range(absent, b + 1)
+        )
+    )
 
 
 @cache
@@ -100,24 +153,25 @@ def _bernoulli(m: int) -> Fraction:
     return -earlier / (m + 1) if m else Fraction(1)
 
 
-def _n_shapley(s: int, t: int, k: int) -> float:
+def _n_shapley(s: int, t: int, k: int) -> Fraction:
     steps = range(min(k, s) - t + 1)
-    return float(sum(_bernoulli(j) * comb(s - t, j) / (s - t - j + 1) for j in steps))
+    return sum((_bernoulli(j) * comb(s - t, j) / (s - t - j + 1) for j in steps), Fraction(0))
 
 
-def _faithful(s: int, t: int, k: int) -> float:
+def _faithful(s: int, t: int, k: int) -> Fraction:
     if s <= k:
-        return float(s == t)
+        return Fraction(s == t)
     share = Fraction(t * comb(k, t) * comb(s - 1, k), (k + t) * comb(s + k - 1, k + t))
-    return float(-share if (k - t) % 2 else share)
+    return -share if (k - t) % 2 else share
 
 
+# Fractions, since the shares of a wide OR cancel to far below the rounding of floats.
 _WEIGHTS: dict[str, Weight] = {
-    "SII": lambda s, t, k: 1 / (s - t + 1),
+    "SII": lambda s, t, k: Fraction(1, s - t + 1),
     "k-SII": _n_shapley,
-    "STII": lambda s, t, k: 1 / comb(s, k) if t == k else float(s == t),
+    "STII": lambda s, t, k: Fraction(1, comb(s, k)) if t == k else Fraction(s == t),
     "FSII": _faithful,
-    "BII": lambda s, t, k: 0.5 ** (s - t),
+    "BII": lambda s, t, k: Fraction(1, 2 ** (s - t)),
 }
 
 
@@ -126,10 +180,10 @@ class _Index(Mapping[tuple[str, ...], float]):
         self._names, self._values = names, values
 
     def __getitem__(self, key: Any) -> float:
-        return self._values.get(checks.positions_of(key, self._names), 0.0)
+        return self._values.get(positions_of(key, self._names), 0.0)
 
     def __contains__(self, key: object) -> bool:
-        return checks.positions_of(key, self._names) in self._values
+        return positions_of(key, self._names) in self._values
 
     def __iter__(self) -> Iterator[tuple[str, ...]]:
         return (tuple(self._names[i] for i in members) for members in self._values)

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harsanyi._core import checks, lattice
-from harsanyi._core.concepts import Concepts, as_concepts
+from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.evidence import Profile
 from harsanyi._core.feedback import progress
-from harsanyi._core.game import Game
+from harsanyi._core.game import Game, Rules, rules_of
 from harsanyi._core.lattice import Floats
+from harsanyi._core.result import Result
 from harsanyi._methods import rounding
 from harsanyi._methods.exact import affordable, exact
 
@@ -52,30 +53,30 @@ def by_order(concepts_or_many: Concepts | Game | Iterable[Concepts | Game]) -> "
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="order"))
 
 
-def profile(concepts: Concepts) -> Profile:
+def profile(result: Result) -> Profile:
     """The profile of a complete table, or the one that a summary carries."""
-    if concepts.exact:
-        return _accumulate(np.atleast_2d(concepts._effects))
-    if concepts._evidence.profile is None:
+    if result.exact:
+        return _accumulate(np.atleast_2d(result.terms.effects))
+    if result.evidence.profile is None:
         raise ValueError(
-            f"Strength by order needs a complete table, and these concepts are {concepts.kind}: "
+            f"Strength by order needs a complete table, and these concepts are {result.kind}: "
             "a few concepts keep almost none of the strength of high orders. Explain fewer "
             "variables (use groups), or give a budget of 2**n."
         )
-    return concepts._evidence.profile
+    return result.evidence.profile
 
 
 def _columns(item: object) -> tuple[str, dict[str, Floats]]:
     if isinstance(item, Game):
-        concepts, found = _stream(item)
+        result, found = _stream(rules_of(item))
     else:
-        concepts = as_concepts(item)
-        found = profile(concepts)
-    columns = vars(found) | {"floor": rounding.floor(concepts), "noise": concepts._evidence.noise}
-    return concepts.unit, {key: value for key, value in columns.items() if value is not None}
+        result = result_of(item)
+        found = profile(result)
+    columns = vars(found) | {"floor": rounding.floor(result), "noise": result.evidence.noise}
+    return result.subject.unit, {key: value for key, value in columns.items() if value is not None}
 
 
-def _stream(game: Game) -> tuple[Concepts, Profile]:
+def _stream(game: Rules) -> tuple[Result, Profile]:
     """The concepts of the game's first draws, and the profile of all."""
     n = len(game.names)
     if n > affordable(game):
@@ -84,16 +85,17 @@ def _stream(game: Game) -> tuple[Concepts, Profile]:
             f"evaluates at most {affordable(game)} variables of this model. Use groups, or pass "
             "the result of explain(game, budget=2**n)."
         )
-    if game._draws is None and type(game) is Game:
-        game(np.ones(n, dtype=bool))  # shows whether there are draws
-    draws, step = game._draws or 1, max(1, _STREAMED >> n)
-    first = exact(game if draws <= step else game._draw_range(0, step))
+    draws = game.draws or 1
+    if not game.probed:
+        draws = len(np.atleast_2d(game.evaluate(np.ones((1, n), dtype=bool)).values))
+    step = max(1, _STREAMED >> n)
+    first = exact(game if draws <= step else game.draw_range(0, step))
 
     def tables() -> Iterator[Floats]:
-        yield from np.atleast_2d(first._effects)
+        yield from np.atleast_2d(first.terms.effects)
         with progress(draws - step, "Evaluating the model", "draws") as advance:
             for start in range(step, draws, step):
-                yield from exact(game._draw_range(start, start + step))._effects
+                yield from exact(game.draw_range(start, start + step)).terms.effects
                 advance(min(step, draws - start))
 
     return first, _accumulate(tables())

@@ -3,8 +3,8 @@
 import numpy as np
 
 from harsanyi._core import lattice
-from harsanyi._core.concepts import Concepts
 from harsanyi._core.lattice import Floats
+from harsanyi._core.result import Result
 from harsanyi._methods.fitting import Choice
 from harsanyi._methods.selection import Codes
 
@@ -13,14 +13,14 @@ _ONE_BY_ONE = 4096  # removals made singly; any weaker concepts go first, all at
 _HALVES = 0.5 ** np.arange(64)
 
 
-def prune(concepts: Concepts, size: int, enough: float) -> Choice:
+def prune(result: Result, size: int, enough: float) -> Choice:
     """The last `size` concepts left, or the fewest that are left with an error of `enough`."""
-    dividends = concepts._mean
+    dividends = result.terms.mean
     codes = lattice.largest(np.abs(dividends[1:]), size + _ONE_BY_ONE)[::-1].astype(np.int64) + 1
     kept, errors = _removal_order(dividends, codes)
     good = [count for count, error in enumerate(errors[:size], start=1) if error <= enough]
     count = good[0] if good else size
-    return Choice(kept[:count], concepts._effects[..., kept[:count]], errors[:count])
+    return Choice(kept[:count], result.terms.effects[..., kept[:count]], errors[:count])
 
 
 def _removal_order(dividends: Floats, codes: Codes) -> tuple[Codes, list[float]]:

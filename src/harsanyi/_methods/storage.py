@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import records
-from harsanyi._core.concepts import Concepts, as_concepts
+from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core.result import FORMAT, restore_result
 from harsanyi._core.writing import atomic
 
-FORMAT = 1
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError),
     *(ValueError, KeyError, TypeError, AttributeError, OSError),
@@ -22,7 +22,7 @@ _DAMAGE = (
 
 def save(result: Concepts, path: str | PathLike[str]) -> None:
     """Write a result to one file, by convention `.npz`, that `load` opens without the model."""
-    tree, arrays = records.flatten(as_concepts(result))
+    tree, arrays = records.flatten(result_of(result))
     if Path(path).suffix.lower() in (".csv", ".json", ".html"):
         raise ValueError(
             f"save writes an .npz file, but the path is {path}. For other forms, use "
@@ -40,7 +40,7 @@ def load_result(path: str | PathLike[str]) -> Concepts:
             with np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
                 header = json.loads(arrays["header"].tobytes())
                 if header["format"] <= FORMAT:
-                    return records.restore(Concepts, header["concepts"], arrays)
+                    return Concepts(restore_result(header["concepts"], arrays))
         except _DAMAGE as error:
             raise ValueError(
                 f"{path} is damaged, or is no result of harsanyi.save ({error}). Restore it from "

@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from harsanyi._core import checks, lattice, wording
-from harsanyi._core.concepts import Concepts, as_concepts
+from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.evidence import r_squared
 from harsanyi._core.feedback import warn
+from harsanyi._core.keys import Term
+from harsanyi._core.result import Result
+from harsanyi._core.terms import Sparse
 from harsanyi._methods import fitting, orders, pruning
 from harsanyi._methods.fitting import Choice
 from harsanyi._methods.selection import Codes
@@ -31,100 +34,106 @@ def summarize(
             masked output and the prediction. "prune" is the CVPR paper's greedy removal: it keeps
             true dividends, and is less faithful.
     """
-    concepts = as_concepts(concepts)
+    return Concepts(summary_of(result_of(concepts), size, r2, method))
+
+
+def summary_of(
+    result: Result, size: int | None = None, r2: float = 0.95, method: str = "fit"
+) -> Result:
     checks.one_of("method", method, tuple(_MAX_SIZE))
     if checks.positive_number("r2", r2) > 1:
         raise ValueError(f"r2 must be at most 1, but is {r2}. For 95%, pass 0.95.")
     if (
         size is not None
-        and min(checks.whole_number("size", size), len(concepts)) > _MAX_SIZE[method]
+        and min(checks.whole_number("size", size), len(result.terms)) > _MAX_SIZE[method]
     ):
         raise ValueError(f"size is {size:,}, but {method!r} keeps at most {_MAX_SIZE[method]:,}.")
-    if concepts._evidence.measured is not None:
+    if result.evidence.measured is not None:
         from harsanyi._methods.estimate import summarize_estimate
 
-        return summarize_estimate(concepts, size, r2, method)
-    if not concepts.exact and (concepts.kind, method) != ("fitted", "fit"):
+        return summarize_estimate(result, size, r2, method)
+    if not result.exact and (result.kind, method) != ("fitted", "fit"):
         raise ValueError(
-            f"These concepts are {concepts.kind} already, and method={method!r} needs the "
+            f"These concepts are {result.kind} already, and method={method!r} needs the "
             "complete table. Summarize the result of explain."
         )
-    if not len(concepts):
-        return concepts
-    enough = -np.inf if size else (1 - r2) * concepts._evidence.variance
-    choice = _choose(concepts, min(size or READABLE, len(concepts)), enough, method)
-    summary = _summary(concepts, choice, method)
-    if size is None and summary.r2 < r2 - 1e-9:
+    if not len(result.terms):
+        return result
+    enough = -np.inf if size else (1 - r2) * result.evidence.variance
+    choice = _choose(result, min(size or READABLE, len(result.terms)), enough, method)
+    summary = _summary(result, choice, method)
+    if size is None and summary.evidence.r2 < r2 - 1e-9:
         note = (
-            f"R² {r2:g} is out of reach at a readable size: {len(summary)} concepts give "
-            f"{wording.r2_text(summary.r2)}. Pass size= for more."
+            f"R² {r2:g} is out of reach at a readable size: {len(summary.terms)} concepts give "
+            f"{wording.r2_text(summary.evidence.r2)}. Pass size= for more."
         )
         warn(note)
-        evidence = replace(summary._evidence, notes=(*summary._evidence.notes, note))
-        return replace(summary, _evidence=evidence)
+        return summary.with_note(note)
     return summary
 
 
-def readable(concepts: Concepts) -> Concepts:
+def readable(result: Result) -> Result:
     """What plots and pages show: a summary as it is, and the summary of anything else."""
-    if as_concepts(concepts).kind in ("pruned", "fitted") or len(concepts) <= 15:
-        return without_rounding(concepts)
-    if concepts.kind == "estimated" and len(concepts) <= READABLE:
-        return concepts
-    return summarize(concepts)
+    if result.kind in ("pruned", "fitted") or len(result.terms) <= 15:
+        return without_rounding(result)
+    if result.kind == "estimated" and len(result.terms) <= READABLE:
+        return result
+    return summary_of(result)
 
 
-def without_rounding(concepts: Concepts) -> Concepts:
+def without_rounding(result: Result) -> Result:
     """A small complete table less the concepts that only rounding made; others as they are."""
-    if not concepts.exact or not concepts._evidence.variance:
-        return concepts
-    evidence = concepts._evidence
+    if not result.exact or not result.evidence.variance:
+        return result
+    evidence = result.evidence
     enough = min((30 * evidence.rounding) ** 2, 1e-10 * evidence.variance)
-    choice = pruning.prune(concepts, len(concepts), enough)
-    dropped = len(choice.codes) < np.count_nonzero(concepts._mean[1:])
-    return _summary(concepts, choice, "prune") if dropped else concepts
+    choice = pruning.prune(result, len(result.terms), enough)
+    dropped = len(choice.codes) < np.count_nonzero(result.terms.mean[1:])
+    return _summary(result, choice, "prune") if dropped else result
 
 
-def _choose(concepts: Concepts, size: int, enough: float, method: str) -> Choice:
-    if not concepts.exact:
-        return fitting.refit(concepts, size, enough)
-    if (whole := _whole(concepts, size)) is None:
-        return (fitting.fit if method == "fit" else pruning.prune)(concepts, size, enough)
+def _choose(result: Result, size: int, enough: float, method: str) -> Choice:
+    if not result.exact:
+        return fitting.refit(result, size, enough)
+    if (whole := _whole(result, size)) is None:
+        return (fitting.fit if method == "fit" else pruning.prune)(result, size, enough)
     if not len(whole):
-        return Choice(whole, concepts._effects[..., whole], [])
+        return Choice(whole, result.terms.effects[..., whole], [])
     if method == "prune":
-        return pruning.prune(concepts, len(whole), enough)
-    fewer = fitting.fit(concepts, len(whole), enough)
+        return pruning.prune(result, len(whole), enough)
+    fewer = fitting.fit(result, len(whole), enough)
     if len(fewer.codes) < len(whole):
         return fewer
-    return Choice(whole, concepts._effects[..., whole], [*fewer.errors[:-1], 0.0])
+    return Choice(whole, result.terms.effects[..., whole], [*fewer.errors[:-1], 0.0])
 
 
-def _whole(concepts: Concepts, size: int) -> Codes | None:
+def _whole(result: Result, size: int) -> Codes | None:
     """The concepts that float64 can tell from zero, if there are no more than `size`."""
-    strength = np.abs(concepts._mean)
-    scale = strength.max() * 2.0 ** (len(concepts.names) / 2 - 48)
+    strength = np.abs(result.terms.mean)
+    scale = strength.max() * 2.0 ** (len(result.names) / 2 - 48)
     real = strength[1:] > scale
     return np.flatnonzero(real).astype(np.int64) + 1 if np.count_nonzero(real) <= size else None
 
 
-def _summary(source: Concepts, choice: Choice, method: str) -> Concepts:
+def _summary(source: Result, choice: Choice, method: str) -> Result:
     strength = np.abs(np.atleast_2d(choice.effects).mean(axis=0))
     order = np.lexsort((choice.codes, -strength))
-    sets = ((), *(lattice.to_positions(int(code)) for code in choice.codes[order]))
-    effects = np.concatenate([source._effects[..., :1], choice.effects[..., order]], axis=-1)
-    evidence = source._evidence
+    chosen = [Term(lattice.to_positions(int(code))) for code in choice.codes[order]]
+    effects = np.concatenate([source.terms.effects[..., :1], choice.effects[..., order]], axis=-1)
+    evidence = source.evidence
     curve = np.array([r_squared(error, evidence.variance) for error in choice.errors])
-    dividends = source._mean if source.exact else evidence.dividends
-    rows = [source._row(members) or 0 for members in sets]
+    dividends = source.terms.mean if source.exact else evidence.dividends
+    rows = [0, *(source.terms.row(term) or 0 for term in chosen)]
     evidence = replace(
         evidence,
         r2=float(curve[-1]) if len(curve) else 1.0,
         profile=orders.profile(source),
         dividends=dividends[rows] if method == "fit" and dividends is not None else None,
         curve=curve,
+        shapley=source.terms.shapley_values() if source.exact else evidence.shapley,
     )
     if source.exact and len(source.names) <= _KEPT_TABLE:
-        evidence = replace(evidence, table=source._values)
+        evidence = replace(evidence, table=source.terms.table)
     kind = "fitted" if method == "fit" else "pruned"
-    return Concepts(source.names, kind, effects, sets, source._subject, evidence)  # type: ignore[arg-type]
+    terms = Sparse.of(len(source.names), chosen, effects)
+    return Result(source.names, kind, terms, source.subject, evidence)  # type: ignore[arg-type]

@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harsanyi._core.concepts import Concepts
+from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.writing import write_text
 from harsanyi._inputs.models import is_instance
 from harsanyi._methods.graph import AndOrGraph
@@ -36,7 +36,7 @@ def _page(result: Any, other: Any) -> str:
     if isinstance(result, Concepts | AndOrGraph):
         from harsanyi._report.concepts_page import concepts_page
 
-        return concepts_page(result.summary if isinstance(result, AndOrGraph) else result)
+        return concepts_page(result_of(getattr(result, "summary", result)))
     if _is_run(result):
         from harsanyi._report.run_page import run_page
 

@@ -9,7 +9,10 @@ from markupsafe import Markup
 from harsanyi import plot
 from harsanyi._core import display, wording
 from harsanyi._core.concepts import Concepts
-from harsanyi._methods.graph import AndOrGraph, and_or_graph
+from harsanyi._core.result import Result
+from harsanyi._methods.graph import svg
+from harsanyi._methods.graph.graph import nodes_of
+from harsanyi._methods.graph.nodes import Nodes
 from harsanyi._methods.summarize import readable
 from harsanyi._report.page import figure, render
 from harsanyi._report.picture import picture
@@ -18,36 +21,37 @@ _EMBEDDED = 16  # variables up to which the page holds the model's output on eve
 _SHORT_TEXT = 140  # letters up to which each concept repeats the text
 
 
-def concepts_page(result: Concepts) -> str:
+def concepts_page(result: Result) -> str:
     summary = readable(result)
-    graph, subject = and_or_graph(summary), summary._subject
+    graph, subject = nodes_of(summary), summary.subject
     labels = wording.variable_labels(summary)
     return render(
         "concepts.html",
-        summary=summary,
+        summary=Concepts(summary),
+        estimated=summary.evidence.measured is not None,
         subject=subject,
         labels=labels,
         masked_as=[wording.value_text(value) for value in subject.baselines],
         pieces=wording.text_pieces(subject),
         short_text=len(subject.text or "") <= _SHORT_TEXT,
         picture=picture(subject, len(labels)),
-        start=wording.output_text(summary, summary[()]),
-        end=wording.output_text(summary, summary.prediction),
-        rebuilt=wording.output_text(summary, float(summary._mean.sum())),
+        start=wording.output_text(summary, summary.masked_output),
+        end=wording.output_text(summary, summary.evidence.prediction),
+        rebuilt=wording.output_text(summary, float(summary.terms.mean.sum())),
         probability=wording.probability,
         cautions=wording.cautions(summary),
         rows=_rows(graph, labels),
-        beside=len(graph._rows) <= 30 and max(map(wording.text_width, labels)) <= 40,
-        graph_svg=Markup(graph._repr_svg_()),
+        beside=len(graph.rows) <= 30 and max(map(wording.text_width, labels)) <= 40,
+        graph_svg=Markup(svg.draw(graph)),
         figures=_figures(result, summary),
         data=_script_data(result, graph),
     )
 
 
-def _rows(graph: AndOrGraph, labels: list[str]) -> list[dict[str, Any]]:
+def _rows(graph: Nodes, labels: list[str]) -> list[dict[str, Any]]:
     """Each concept, with its bar and interval in percent of a shared axis."""
-    summary, rows = graph.summary, list(graph._rows)
-    columns, texts = summary._columns(rows), display.cells(summary, rows)
+    summary, rows = graph.summary, list(graph.rows)
+    columns, texts = summary.columns(rows), display.cells(summary, rows)
     effects = columns["effect"]
     ends = np.array(
         [0 * effects, effects, columns.get("low", effects), columns.get("high", effects)]
@@ -56,49 +60,53 @@ def _rows(graph: AndOrGraph, labels: list[str]) -> list[dict[str, Any]]:
     return [
         {
             "node": node,
-            "members": graph._leaves(node),
-            "path": sorted(graph._below(node)),
-            "parts": wording.concept_label(summary._members(row), labels, wrap=0).split("\n"),
-            "remainder": wording.is_remainder(summary, summary._members(row)),
+            "members": graph.leaves(node),
+            "path": sorted(graph.below(node)),
+            "parts": wording.concept_label(summary.terms.term(row).members, labels, wrap=0).split(
+                "\n"
+            ),
+            "remainder": wording.is_remainder(summary, summary.terms.term(row).members),
             "sign": "up" if effects[i] >= 0 else "down",
             "cells": {key: column[i] for key, column in texts.items()},
             "zero": zero[i],
             "bar": (min(zero[i], tip[i]), abs(tip[i] - zero[i])),
-            "interval": (low[i], high[i] - low[i]) if summary.draws else None,
+            "interval": (low[i], high[i] - low[i]) if summary.terms.draws else None,
         }
-        for i, (node, row) in enumerate(enumerate(rows, start=graph._first_concept))
+        for i, (node, row) in enumerate(enumerate(rows, start=graph.first_concept))
     ]
 
 
-def _figures(result: Concepts, summary: Concepts) -> dict[str, Markup]:
+def _figures(result: Result, summary: Result) -> dict[str, Markup]:
     figures: dict[str, Markup] = {}
-    if summary._evidence.variance == 0 or len(summary.names) == 1:
+    if summary.evidence.variance == 0 or len(summary.names) == 1:
         return figures
-    if result.exact or summary._evidence.curve is not None:
+    if result.exact or summary.evidence.curve is not None:
         source = result if result.exact and len(result.names) <= _EMBEDDED else summary
-        figures["faithfulness"] = figure(lambda ax: plot.faithfulness(source, ax=ax))
-    if summary.exact or summary._evidence.profile is not None:
-        figures["orders"] = figure(lambda ax: plot.orders(summary, ax=ax))
+        figures["faithfulness"] = figure(lambda ax: plot.faithfulness(Concepts(source), ax=ax))
+    if summary.exact or summary.evidence.profile is not None:
+        figures["orders"] = figure(lambda ax: plot.orders(Concepts(summary), ax=ax))
     return figures
 
 
-def _script_data(result: Concepts, graph: AndOrGraph) -> dict[str, Any]:
+def _script_data(result: Result, graph: Nodes) -> dict[str, Any]:
     """What the script needs to work out both outputs for any mask."""
     summary, n = graph.summary, len(result.names)
-    table = result._values if result.exact and n <= _EMBEDDED else summary._evidence.table
-    known = {"": summary.prediction, " ".join(map(str, range(n))): summary[()]}
-    measured = result._evidence.measured
+    table = result.terms.table if result.exact and n <= _EMBEDDED else summary.evidence.table
+    known = {"": summary.evidence.prediction, " ".join(map(str, range(n))): summary.masked_output}
+    measured = result.evidence.measured
     if measured is not None and measured.masks is not None and measured.values is not None:
         values = np.atleast_2d(measured.values).mean(axis=0)
         for i in np.flatnonzero((~measured.masks).sum(axis=1) <= 3)[:5000]:
             known[" ".join(map(str, np.flatnonzero(~measured.masks[i])))] = float(values[i])
-    changes = None if table is None else (table - summary[()]).astype("<f4").tobytes()
+    changes = None if table is None else (table - summary.masked_output).astype("<f4").tobytes()
     return {
         "n": n,
-        "base": summary[()],
-        "concepts": [(summary._members(row), summary._mean[row]) for row in graph._rows],
+        "base": summary.masked_output,
+        "concepts": [
+            (summary.terms.term(row).members, summary.terms.mean[row]) for row in graph.rows
+        ],
         "table": changes and base64.b64encode(changes).decode(),
         "known": known,  # by the positions of the masked variables
-        "places": wording.places([summary.prediction, summary[()]]),
-        "logOdds": summary.unit == "log-odds",
+        "places": wording.places([summary.evidence.prediction, summary.masked_output]),
+        "logOdds": summary.subject.unit == "log-odds",
     }

@@ -6,9 +6,10 @@ import pandas as pd
 
 from harsanyi import plot
 from harsanyi._core import wording
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.subject import Scalar
 from harsanyi._report.page import figure, render
-from harsanyi._workflows.runs import Run, display, pairs, views
+from harsanyi._workflows.runs import Run, display, pairs, store_of, views
 from harsanyi.plot import _runs
 
 _TARGETS = 4
@@ -23,19 +24,19 @@ def run_page(run: Run, other: Run | None = None) -> str:
     failures = run.failures
     values: dict[str, Any] = {
         "run": run,
-        "status": display.status(run),
+        "status": store_of(run).status,
         "failures": [(row, wording.printable(failures[row])) for row in [*failures][:_FAILURES]],
         "failed": len(failures),
     }
     if not run.finished:
         return render("run.html", **values)
-    tally, targets = run._tally, display.targets(run)
+    tally, targets = store_of(run).tally, store_of(run).targets
     return render(
         "run.html",
         **values,
         rows=tally.rows,
-        facts=dict(display.facts(run)),
-        cautions=display.cautions(run),
+        facts=dict(display.facts(store_of(run))),
+        cautions=display.cautions(store_of(run)),
         sections=[_section(run, *target) for target in targets[:_TARGETS]],
         rarer=targets[_TARGETS:],
         covered=_COVERED,
@@ -49,7 +50,10 @@ def run_page(run: Run, other: Run | None = None) -> str:
 
 
 def _section(run: Run, target: Scalar, count: int) -> dict[str, Any]:
-    concepts, output = views.of_target(run._tally.concepts, target), display.output(run, target)
+    concepts, output = (
+        views.of_target(store_of(run).tally.concepts, target),
+        store_of(run).output(target),
+    )
     top = concepts.head(_CONCEPTS)
     up = (top["strength"] + top["effect"] * top["share"]) / 2
     widths = pd.concat([up, top["strength"] - up], axis=1).clip(lower=0) / top["strength"].max()
@@ -65,7 +69,7 @@ def _section(run: Run, target: Scalar, count: int) -> dict[str, Any]:
 
 def _scatters(run: Run, target: Scalar, concepts: pd.DataFrame, output: str) -> list[Any]:
     """Of the strongest single variables and the strongest pairs, which a plot can show whole."""
-    if not run._tally.subject.values:
+    if not store_of(run).tally.subject.values:
         return []
     parts = [concepts[concepts["order"] == order].head(_SCATTERS // 2) for order in (1, 2)]
     frames = views.effects(_runs.sample(run, target), list(pd.concat(parts)["concept"]))
@@ -73,21 +77,31 @@ def _scatters(run: Run, target: Scalar, concepts: pd.DataFrame, output: str) -> 
 
 
 def _row(run: Run, row: int) -> dict[str, Any]:
-    summary = run._explained(row).summary
+    summary = store_of(run).explained(row).summary
     labels = wording.variable_labels(summary)
-    strongest = [wording.concept_label(summary._members(i), labels) for i in summary._strongest(1)]
-    output = display.output(run, summary.target)
-    return {"row": row, "summary": summary, "output": output, "strongest": "".join(strongest)}
+    strongest = [
+        wording.concept_label(summary.terms.term(i).members, labels)
+        for i in summary.terms.strongest(1)
+    ]
+    output = store_of(run).output(summary.subject.target)
+    return {
+        "row": row,
+        "summary": Concepts(summary),
+        "output": output,
+        "strongest": "".join(strongest),
+    }
 
 
 def _versus(run: Run, other: Run) -> dict[str, Any]:
-    concepts, rows = pairs.compare(run, other)
+    concepts, rows = pairs.compare(store_of(run), store_of(other))
     plots = [
         figure(lambda ax, t=target: _runs.paired(run, other, concepts, t, 12, ax), (5.2, 4.2))  # type: ignore[misc]
         for target in list(dict.fromkeys(concepts["target"]))[:_TARGETS]
     ]
     names = _runs.names(run, other)
-    profiles = {name: each._tally.orders for name, each in zip(names, (run, other), strict=True)}
+    profiles = {
+        name: store_of(each).tally.orders for name, each in zip(names, (run, other), strict=True)
+    }
     if all(profile is not None for profile in profiles.values()):
         plots.append(figure(lambda ax: plot.orders(profiles, ax=ax)))
     similar = rows["jaccard"].dropna()

@@ -1,15 +1,16 @@
 """From a game to its concepts."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from harsanyi._core import checks, lattice, records
-from harsanyi._core.concepts import Concepts
+from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.feedback import notify, warn
-from harsanyi._core.game import Game
-from harsanyi._core.lattice import Floats, Masks
+from harsanyi._core.game import Evaluation, FunctionRules, Game, Rules, rules_of
+from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.measured import Measured
+from harsanyi._core.result import Result
 from harsanyi._core.subject import Subject
 from harsanyi._methods.exact import MAX_VARIABLES, affordable, exact
 
@@ -36,9 +37,18 @@ def explain(
         resume: an earlier estimate of the same game, whose calls are used again and not repeated.
             They count towards `budget`, which is then by default twice their number.
     """
-    if isinstance(game, Concepts):
-        game = Game(game, game.names)
-    n = len(checks.instance(game, Game, "Make one with tabular, text, image or Game.").names)
+    rules = _as_rules(game) if isinstance(game, Concepts) else rules_of(game)
+    earlier = None
+    if resume is not None:
+        earlier = result_of(resume, "Pass an earlier result of explain as resume.")
+    result = concepts_of(rules, budget, seed, earlier)
+    return resume if resume is not None and result is earlier else Concepts(result)
+
+
+def concepts_of(
+    game: Rules, budget: int | None = None, seed: int = 0, resume: Result | None = None
+) -> Result:
+    n = len(game.names)
     seed = checks.whole_number("seed", seed, 0)
     if budget is not None:
         budget = checks.whole_number("budget", budget)
@@ -47,25 +57,31 @@ def explain(
     if resume is not None and _same_game(resume, game).exact:
         return resume
     earlier = None if resume is None else _measurements(resume)
-    calls = _calls(game, budget, 0 if resume is None else resume.calls)
+    calls = _calls(game, budget, 0 if resume is None else resume.evidence.calls)
     if calls == 1 << n:
         return exact(game if earlier is None else _remembering(game, earlier))
 
     from harsanyi._methods.estimate import estimate
 
-    concepts = estimate(game, calls, seed, earlier)
-    if (measured := concepts._evidence.measured) and not measured.reliable:
+    result = estimate(game, calls, seed, earlier)
+    if (measured := result.evidence.measured) and not measured.reliable:
         warn(measured.lines()[-1])
-    return concepts
+    return result
 
 
-def _calls(game: Game, budget: int | None, spent: int) -> int:
+def _as_rules(concepts: Concepts) -> Rules:
+    """The game of the mean effects, about the same subject, in float64."""
+    subject = replace(result_of(concepts).subject, draws="", precision=2.0**-52, magnitude=0.0)
+    return FunctionRules(fn=concepts, names=concepts.names, subject=subject, probed=True)
+
+
+def _calls(game: Rules, budget: int | None, spent: int) -> int:
     """How many masks the result will rest on. It depends on the game, never on the clock."""
     n = len(game.names)
     if budget is None:
         if n <= affordable(game):
             return 1 << n
-        usual = 2000 if game._costly else max(2000, 20 * n)
+        usual = 2000 if game.costly else max(2000, 20 * n)
         calls = min(max(usual, 2 * spent), MAX_CALLS, 1 << n)
         if calls < 1 << n:
             notify(
@@ -90,15 +106,14 @@ def _calls(game: Game, budget: int | None, spent: int) -> int:
     return min(budget, MAX_CALLS)
 
 
-def _same_game(earlier: Concepts, game: Game) -> Concepts:
+def _same_game(earlier: Result, game: Rules) -> Result:
     """Refuse a result that is known to explain something else. The model cannot be compared."""
-    checks.instance(earlier, Concepts, "Pass an earlier result of explain as resume.")
     if earlier.names != game.names:
         raise ValueError(
             f"The result to resume has the variables {checks.listing(earlier.names)}, but the "
             f"game has {checks.listing(game.names)}. Pass the game that it came from."
         )
-    if not records.equal(_identity(earlier._subject), _identity(game._subject)):
+    if not records.equal(_identity(earlier.subject), _identity(game.subject)):
         raise ValueError(
             "The result to resume explains another input, baseline or target than this game. "
             "Pass the game that it came from."
@@ -111,8 +126,8 @@ def _identity(subject: Subject) -> Subject:
     return replace(subject, notes=(), precision=0.0, magnitude=0.0)
 
 
-def _measurements(earlier: Concepts) -> Measured:
-    measured = earlier._evidence.measured
+def _measurements(earlier: Result) -> Measured:
+    measured = earlier.evidence.measured
     if measured is None or measured.masks is None:
         raise ValueError(
             f"These {earlier.kind} concepts hold no measured masks, so they cannot be resumed. "
@@ -121,22 +136,34 @@ def _measurements(earlier: Concepts) -> Measured:
     return measured
 
 
-def _remembering(game: Game, earlier: Measured) -> Game:
-    """The same game, answering from `earlier` where it can."""
+def _remembering(game: Rules, earlier: Measured) -> Rules:
     assert earlier.masks is not None and earlier.values is not None
     codes = lattice.to_codes(earlier.masks)
     order = np.argsort(codes)
-    known, values = codes[order], earlier.values[..., order]
+    return _Remembering(
+        names=game.names,
+        subject=game.subject,
+        batch=game.batch,
+        game=game,
+        codes=codes[order],
+        values=earlier.values[..., order],
+    )
 
-    def answer(masks: Masks) -> Floats:
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Remembering(Rules):
+    """A game that answers from earlier values where it can."""
+
+    game: Rules
+    codes: Array  # of the masks that are known, in rising order
+    values: Floats
+
+    def score(self, masks: Masks) -> Evaluation:
         wanted = lattice.to_codes(masks)
-        places = np.searchsorted(known, wanted)  # within bounds, since the full mask is known
-        result, new = values[..., places], known[places] != wanted
-        if new.any():
-            result[..., new] = game(masks[new])
-        remembering._subject = game._subject
-        return result
-
-    remembering = Game(answer, game.names)
-    remembering._batch = game._batch
-    return remembering
+        places = np.searchsorted(self.codes, wanted)  # within bounds: the full mask is known
+        values, new = self.values[..., places], self.codes[places] != wanted
+        if not new.any():
+            return Evaluation(values)
+        found = self.game.evaluate(masks[new])
+        values[..., new] = found.values
+        return replace(found, values=values)

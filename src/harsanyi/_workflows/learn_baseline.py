@@ -1,7 +1,7 @@
 """The baseline, near a given one, under which a model's concepts are sparsest."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count, islice
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from harsanyi._core import checks, lattice
 from harsanyi._core.feedback import progress
-from harsanyi._core.game import Game
+from harsanyi._core.game import Game, Rules
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._inputs.maskers import ArrayMasker
 from harsanyi._inputs.model_game import ModelGame, movable
@@ -19,9 +19,11 @@ from harsanyi._methods.exact import affordable
 _Trial = tuple[Floats, float]  # a place in the box, and the sum of |dividends| there
 
 
-class LearnedGame(ModelGame):
-    before: float
-    after: float
+class LearnedGame(Game):
+    """A game with a learned baseline, and the sum of |dividends| `before` and `after`."""
+
+    def __init__(self, rules: Rules, before: float, after: float) -> None:
+        self._rules, self.before, self.after = rules, before, after
 
 
 def learn_baseline(
@@ -49,10 +51,10 @@ def learn_baseline(
     source, masker = movable(game, "learn_baseline")
     steps = checks.whole_number("steps", steps)
     rng = np.random.default_rng(checks.whole_number("seed", seed, 0))
-    if (n := len(game.names)) > affordable(game):
+    if (n := len(game.names)) > affordable(source):
         raise ValueError(
             f"Every step needs all {1 << n:,} masks of {n} variables, and the limit for this "
-            f"model is {affordable(game)} variables. Give it a game with fewer: use groups, "
+            f"model is {affordable(source)} variables. Give it a game with fewer: use groups, "
             "spans or a coarser grid."
         )
     box = _Box(source, masker, checks.positive_number("radius", radius) * _scale(masker, scale))
@@ -63,14 +65,12 @@ def learn_baseline(
             best, after = (place, total) if total < after else (best, after)
             advance(1)
     text = (
-        f"learned near {source._subject.baseline} (the sum of |dividends| went from "
+        f"learned near {source.subject.baseline} (the sum of |dividends| went from "
         f"{first[1]:,.4g} to {after:,.4g})"
     )
     moved = box.masker_at(best)
-    subject = replace(moved.describe(source._subject), baseline=text)
-    learned = LearnedGame(source._model, moved, source._score, game.names, subject, game._costly)
-    learned.before, learned.after = first[1], after
-    return learned
+    subject = replace(moved.describe(source.subject), baseline=text).noted(*box.notes)
+    return LearnedGame(replace(source.using(masker=moved), subject=subject), first[1], after)
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,7 @@ class _Box:
     game: ModelGame
     masker: ArrayMasker
     reach: Floats
+    notes: dict[str, None] = field(default_factory=dict)  # that the trials have brought up
 
     def masker_at(self, place: Floats) -> ArrayMasker:
         if not place.any():
@@ -90,10 +91,10 @@ class _Box:
         return self.masker.moved(baseline=np.where(outside, np.nextafter(moved, start), moved))
 
     def values(self, place: Floats, masks: Masks | None = None) -> Floats:
-        game = self.game._with(masker=self.masker_at(place))
-        values = game._table() if masks is None else game(masks)
-        self.game._subject = game._subject  # so that later steps do not warn again
-        return values if values.ndim == 1 else values.mean(axis=0)
+        game = self.game.using(masker=self.masker_at(place))
+        found = game.table() if masks is None else game.evaluate(masks)
+        self.notes.update(dict.fromkeys(found.notes))
+        return found.values if found.values.ndim == 1 else found.values.mean(axis=0)
 
 
 def _scale(masker: ArrayMasker, scale: ArrayLike | None) -> Floats:
@@ -117,7 +118,7 @@ def _scale(masker: ArrayMasker, scale: ArrayLike | None) -> Floats:
 
 
 def _differentiable(game: ModelGame) -> bool:
-    return is_instance(game._model, "harsanyi._inputs.libraries.torch", "TorchModel")
+    return is_instance(game.model, "harsanyi._inputs.libraries.torch", "TorchModel")
 
 
 def _strength(dividends: Floats) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from harsanyi._core.checks import as_array, positive_number, whole_number
-from harsanyi._core.game import Game
+from harsanyi._core.game import Game, as_game
 from harsanyi._core.lattice import Array
 from harsanyi._core.subject import Subject
 from harsanyi._inputs.adapt import adapt
@@ -36,7 +36,8 @@ class Case:
 
     def game(self, model: nn.Module) -> Game:
         names = [f"x{i}" for i in range(self.variables)]
-        return connect(adapt(model, self.output), self.masker, names, Subject(), target=self.target)
+        adapted = adapt(model, self.output)
+        return as_game(connect(adapted, self.masker, names, Subject(), target=self.target))
 
 
 def sample_cases(

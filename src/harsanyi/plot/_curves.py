@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from harsanyi._core import checks
-from harsanyi._core.concepts import Concepts, as_concepts
+from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._methods.orders import by_order
 from harsanyi._methods.summarize import READABLE, summarize
@@ -29,7 +29,7 @@ def sparsity(concepts: Concepts | Mapping[str, Concepts], *, ax: Axes | None = N
     ax, results = _style.axes(ax), _by_label(concepts)
     lines = []
     for i, result in enumerate(results.values()):
-        strength = np.sort(np.abs(as_concepts(result)._mean[1:]))[::-1]
+        strength = np.sort(np.abs(result_of(result).terms.mean[1:]))[::-1]
         ranks = np.unique(np.geomspace(1, max(len(strength), 1), 2000).round().astype(int))
         ranks = ranks[ranks <= len(strength)]
         lines += ax.plot(ranks, strength[ranks - 1], color=_style.series(i)["color"])
@@ -47,7 +47,7 @@ def faithfulness(concepts: Concepts, *, size: int = READABLE, ax: Axes | None = 
     """
     ax, curves = _style.axes(ax), {}
     checks.whole_number("size", size)
-    if as_concepts(concepts).exact:
+    if result_of(concepts).exact:
         for method, label in (("fit", "fitted"), ("prune", "pruned (true dividends)")):
             curves[label] = _curve(summarize(concepts, size=size, method=method), size)
     else:
@@ -120,7 +120,7 @@ def _by_label(items: Any) -> dict[str, Any]:
 
 
 def _curve(summary: Concepts, size: int) -> tuple[Array, Floats]:
-    if (curve := summary._evidence.curve) is not None:
+    if (curve := result_of(summary).evidence.curve) is not None:
         return np.arange(1, len(curve) + 1)[:size], curve[:size]
     sizes = np.unique(np.geomspace(1, max(min(size, len(summary)), 1), 8).round().astype(int))
     return sizes, np.array([summarize(summary, size=int(k)).r2 for k in sizes])

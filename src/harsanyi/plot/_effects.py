@@ -4,8 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from harsanyi._core import checks, wording
-from harsanyi._core.concepts import Concepts
+from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.lattice import Floats
+from harsanyi._core.result import Result
 from harsanyi._methods.summarize import readable
 from harsanyi.plot import _style
 
@@ -17,15 +18,15 @@ def bars(concepts: Concepts, *, top: int = 20, ax: Axes | None = None) -> Axes:
 
     A result with many concepts is summarized first, since its largest alone mislead.
     """
-    summary = readable(concepts)
-    rows = summary._strongest(checks.whole_number("top", top))
-    ax, heights = _rows(ax, _labels(summary, rows))
-    columns = summary._columns(rows)
+    summary = readable(result_of(concepts))
+    rows = summary.terms.strongest(checks.whole_number("top", top))
+    ax, heights = labelled_rows(ax, _labels(summary, rows))
+    columns = summary.columns(rows)
     effects = columns["effect"]
     _draw(ax, heights, np.zeros(len(rows)), effects, columns.get("low"), columns.get("high"))
     ax.axvline(0, color=_style.GREY, linewidth=0.8)
-    ax.set_xlabel(f"effect on {summary._subject.output}", **_style.literal())
-    shown = f"the {len(rows)} strongest of " if len(rows) < len(summary) else ""
+    ax.set_xlabel(f"effect on {summary.subject.output}", **_style.literal())
+    shown = f"the {len(rows)} strongest of " if len(rows) < len(summary.terms) else ""
     _style.title(ax, shown + wording.count_and_r2(summary))
     return ax
 
@@ -35,18 +36,18 @@ def waterfall(concepts: Concepts, *, top: int = 12, ax: Axes | None = None) -> A
 
     Concepts past the `top` strongest, and those that a summary left out, make one last step.
     """
-    summary = readable(concepts)
-    rows = summary._strongest(checks.whole_number("top", top))
-    labels, columns = _labels(summary, rows), summary._columns(rows)
+    summary = readable(result_of(concepts))
+    rows = summary.terms.strongest(checks.whole_number("top", top))
+    labels, columns = _labels(summary, rows), summary.columns(rows)
     steps, low, high = columns["effect"], columns.get("low"), columns.get("high")
-    start, end = summary[()], summary.prediction
+    start, end = summary.masked_output, summary.evidence.prediction
     rest = end - start - steps.sum()
-    if len(rows) < len(summary) or abs(rest) > 1e-9 * np.abs(steps).sum():
+    if len(rows) < len(summary.terms) or abs(rest) > 1e-9 * np.abs(steps).sum():
         labels.append("all other concepts")
         steps = np.append(steps, rest)
         if low is not None and high is not None:
             low, high = np.append(low, rest), np.append(high, rest)
-    ax, heights = _rows(ax, ["everything masked", *labels, "this input"])
+    ax, heights = labelled_rows(ax, ["everything masked", *labels, "this input"])
     levels = start + np.concatenate([[0], steps.cumsum()])
     _draw(ax, heights[1:-1], levels[:-1], steps, low, high)
     ax.vlines(levels, heights[:-1], heights[1:], color=_style.GREY, linewidth=0.7, zorder=0)
@@ -54,17 +55,19 @@ def waterfall(concepts: Concepts, *, top: int = 12, ax: Axes | None = None) -> A
     for value, height in ((start, heights[0]), (end, heights[-1])):
         ax.plot(value, height, "o", color=_style.INK)
         _note(ax, wording.output_text(summary, value), value, height, value <= middle)
-    ax.set_xlabel(summary._subject.output, **_style.literal())
+    ax.set_xlabel(summary.subject.output, **_style.literal())
     _style.title(ax, wording.count_and_r2(summary))
     return ax
 
 
-def _labels(summary: Concepts, rows: list[int]) -> list[str]:
+def _labels(summary: Result, rows: list[int]) -> list[str]:
     names = wording.variable_labels(summary)
-    return [wording.concept_label(summary._members(row), names, wrap=_LINE) for row in rows]
+    return [
+        wording.concept_label(summary.terms.term(row).members, names, wrap=_LINE) for row in rows
+    ]
 
 
-def _rows(ax: Axes | None, labels: list[str]) -> tuple[Axes, Floats]:
+def labelled_rows(ax: Axes | None, labels: list[str]) -> tuple[Axes, Floats]:
     """Axes with a labelled row for each of `labels`, from the top, and the rows' heights."""
     spans = np.array([1 + 0.55 * label.count("\n") for label in labels])
     letters = max([0, *(wording.text_width(line) for text in labels for line in text.split("\n"))])

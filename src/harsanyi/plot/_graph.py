@@ -5,16 +5,20 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from harsanyi._core import wording
-from harsanyi._core.concepts import Concepts
-from harsanyi._methods.graph import AndOrGraph, and_or_graph
+from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._methods.graph import AndOrGraph
+from harsanyi._methods.graph.graph import nodes_of
 from harsanyi._methods.summarize import readable
 from harsanyi.plot import _style
 
 
 def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
     """Variables on the left, then shared coalitions, then concepts, whose effects are summed."""
-    drawn = result if isinstance(result, AndOrGraph) else and_or_graph(readable(result))
-    places, effects, first = drawn._places, drawn._effects, drawn._first_concept
+    if isinstance(result, AndOrGraph):
+        drawn = nodes_of(result_of(result.summary))
+    else:
+        drawn = nodes_of(readable(result_of(result)))
+    places, effects, first = drawn.places, drawn.effects, drawn.first_concept
     labels, signed = wording.variable_labels(drawn.summary), wording.signed_format(effects)
     letters = max([8, *(wording.text_width(labels[i]) for i in places if i < len(labels))])
     rows = max([1, *(y for _, y in places.values())])
@@ -31,14 +35,14 @@ def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
         ax.plot((start[0], end[0]), (start[1], end[1]), alpha=0.5, **style)
 
     for index, place in places.items():
-        for child in drawn._children[index]:
+        for child in drawn.children[index]:
             edge(places[child], place, color=_style.GREY, linewidth=0.8)
         if index >= first:
             effect = effects[index - first]
             colour = wording.colour(effect)
             edge(place, root, color=colour, linewidth=0.7 + 3 * abs(effect) / strongest)
             node(place, signed(effect), "round,pad=0.25,rounding_size=0.6", colour)
-        elif drawn._children[index]:
+        elif drawn.children[index]:
             node(place, "&", "circle,pad=0.12")
         else:
             ax.plot(*place, "o", color=_style.GREY, markersize=4)
@@ -52,5 +56,5 @@ def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
     ax.tick_params(length=0)
     ax.tick_params(axis="x", labelcolor=_style.GREY)
     ax.set(xlim=(-0.015, 1.5), ylim=(rows + 0.7, -0.7), frame_on=False)
-    _style.title(ax, f"{wording.count_and_r2(drawn.summary)}: {drawn.summary._subject.output}")
+    _style.title(ax, f"{wording.count_and_r2(drawn.summary)}: {drawn.summary.subject.output}")
     return ax

@@ -10,9 +10,9 @@ from matplotlib.ticker import LogFormatter, PercentFormatter
 
 from harsanyi._core import checks, wording
 from harsanyi._core.subject import Scalar
-from harsanyi._workflows.runs import Run, display, views
+from harsanyi._workflows.runs import Run, display, store_of, views
 from harsanyi.plot import _style
-from harsanyi.plot._effects import _rows
+from harsanyi.plot._effects import labelled_rows
 
 SAMPLE = 2000  # rows in a scatter plot
 _TARGETS = 4  # in one plot
@@ -37,7 +37,7 @@ def recurring(
     if other is not None:
         return paired(run, other, run.compare(other), target, top, ax)
     frame = views.of_target(run.concepts(top=top), target)
-    ax, heights = _rows(ax, [_label(concept) for concept in frame["concept"]])
+    ax, heights = labelled_rows(ax, [_label(concept) for concept in frame["concept"]])
     up = (frame["strength"] + frame["effect"] * frame["share"]) / 2
     ax.barh(heights, up, 0.7, color=wording.RAISES)
     ax.barh(heights, frame["strength"] - up, 0.7, left=up, color=wording.LOWERS)
@@ -55,7 +55,7 @@ def paired(
     run: Run, other: Run, compared: pd.DataFrame, target: Scalar, top: int, ax: Axes | None
 ) -> Axes:
     frame = views.of_target(views.strongest(compared, None, top), target)
-    ax, heights = _rows(ax, [_label(concept) for concept in frame["concept"]])
+    ax, heights = labelled_rows(ax, [_label(concept) for concept in frame["concept"]])
     for i, column in enumerate(("strength", "strength_other")):
         ax.barh(heights + 0.38 * (i - 0.5), frame[column], 0.36, color=_color(i))
     patches = [Patch(color=_color(i)) for i in range(2)]
@@ -66,7 +66,7 @@ def paired(
 
 def coverage(run: Run, *, ax: Axes | None = None) -> Axes:
     """How much of all strength the strongest concepts cover, for the commonest targets."""
-    targets, frame = display.targets(_as_run(run))[:_TARGETS], run.coverage()
+    targets, frame = store_of(run).targets[:_TARGETS], run.coverage()
     ax, lines = _style.axes(ax), []
     for i, (target, _) in enumerate(targets):
         curve = views.of_target(frame, target)
@@ -83,7 +83,7 @@ def coverage(run: Run, *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(axis="y", color=_style.FAINT, linewidth=0.6)
     if len(targets) > 1:
-        _style.legend(ax, lines, [display.output(run, t) for t, _ in targets], loc="lower right")
+        _style.legend(ax, lines, [store_of(run).output(t) for t, _ in targets], loc="lower right")
     return ax
 
 
@@ -95,13 +95,13 @@ def dependence(run: Run, concept: Any, *, target: Scalar = None, ax: Axes | None
     """
     target = _target(run, target)
     frame = views.effects(sample(run, target), [concept])[0]
-    return scatter(frame, display.output(run, target), ax)
+    return scatter(frame, store_of(run).output(target), ax)
 
 
 def sample(run: Run, target: Scalar) -> views.Summaries:
-    rows = views.of_target(run._tally.rows, target).index
+    rows = views.of_target(store_of(run).tally.rows, target).index
     picks = np.unique(np.linspace(0, len(rows) - 1, SAMPLE).round().astype(int))
-    return ((row, run._explained(row).summary) for row in rows[picks])
+    return ((row, store_of(run).explained(row).summary) for row in rows[picks])
 
 
 def scatter(frame: pd.DataFrame, output: str, ax: Axes | None) -> Axes:
@@ -145,12 +145,8 @@ def names(run: Run, other: Run) -> list[str]:
     return own if own[0] != own[1] else ["this run", "the other run"]
 
 
-def _as_run(run: object) -> Run:
-    return checks.instance(run, Run, "Pass the result of explain_many.")
-
-
 def _target(run: Run, target: Scalar) -> Scalar:
-    known = [own for own, _ in display.targets(_as_run(run))]
+    known = [own for own, _ in store_of(run).targets]
     return known[0] if target is None else checks.one_of("target", target, known)
 
 
@@ -165,7 +161,7 @@ def _label(concept: tuple[str, ...]) -> str:
 
 def _strength_axis(ax: Axes, run: Run, target: Scalar, strength: pd.Series) -> None:
     ax.set_xlim(0, 1.18 * max(strength, default=0) or 1)
-    ax.set_xlabel(f"mean |effect| on {display.output(run, target)}", **_style.literal())
+    ax.set_xlabel(f"mean |effect| on {store_of(run).output(target)}", **_style.literal())
 
 
 def _is_numeric(values: pd.Series) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.game import Game
+from harsanyi._core.game import Game, as_game
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import Subject
 from harsanyi._inputs.adapt import adapt
@@ -96,7 +96,8 @@ def image(
     given = f"images of shape (batch, {', '.join(map(str, masker.point.shape))})"
     with first_call(given, "Pass an image in the form that it takes, or preprocess=."):
         adapted = replace(adapted, batch=batch_for(adapted, masker.point.shape, canvas.size))
-        return connect(adapted, masker, names, subject, target=_label(target, adapted), costly=True)
+        target = _label(target, adapted)
+        return as_game(connect(adapted, masker, names, subject, target=target, costly=True))
 
 
 def _statistics(canvas: Canvas, background: Any, scale: Any) -> tuple[Floats | None, Floats | None]:

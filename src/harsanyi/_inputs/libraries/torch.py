@@ -74,9 +74,15 @@ class TorchModel(Model):
     def inputs(self, masker: Masker, baseline: Tensor | None = None) -> Callable[[Masks], Any]:
         """The function from masks to a batch, which is built on the model's device."""
         if not isinstance(masker, ArrayMasker):
-            return masker
+            return lambda masks: self._placed(masker(masks))
         masked = self.tensor(masker.baseline) if baseline is None else baseline
         return Selection(masker, self.tensor(masker.point), masked)
+
+    def _placed(self, batch: Any) -> Any:
+        """A user's own batch, on the model's device and in its floats if it is an array."""
+        if isinstance(batch, Tensor):
+            return batch.to(self.device, self.dtype if batch.is_floating_point() else None)
+        return self.tensor(batch) if isinstance(batch, np.ndarray) else batch
 
     def tensor(self, array: Array) -> Tensor:
         """A copy for the model. Integers stay integers only if it can look them up."""

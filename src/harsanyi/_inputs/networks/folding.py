@@ -29,7 +29,7 @@ def parts_of(module: nn.Module) -> list[nn.Module]:
     """`list(module.modules())`, parents first, and quick enough for every batch."""
     parts, seen = [module], {id(module), id(None)}
     for part in parts:
-        for child in part._modules.values():
+        for child in part._modules.values():  # noqa: SLF001
             if id(child) not in seen:
                 seen.add(id(child))
                 parts.append(child)  # type: ignore[arg-type]
@@ -39,12 +39,12 @@ def parts_of(module: nn.Module) -> list[nn.Module]:
 def is_untouched(module: nn.Module) -> bool:
     """Whether calling `module` runs its classes' own code, in its own precision, and no more."""
     registry = nn.modules.module
-    if registry._global_forward_hooks or registry._global_forward_pre_hooks:
+    if registry._global_forward_hooks or registry._global_forward_pre_hooks:  # noqa: SLF001
         return False
     if torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"):
         return False
     return not any(
-        part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part)
+        part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part)  # noqa: SLF001
         for part in parts_of(module)
     )
 

@@ -3,7 +3,7 @@
 import torch
 
 from harsanyi._core import lattice
-from harsanyi._core.game import Game
+from harsanyi._core.game import FunctionRules
 from harsanyi._core.lattice import Floats, Masks
 from harsanyi._inputs.libraries.torch import TorchModel
 from harsanyi._inputs.maskers import ArrayMasker
@@ -16,7 +16,7 @@ def baseline_gradient(game: ModelGame, masker: ArrayMasker, weights: Floats) -> 
 
     It adds up batch by batch, so memory does not grow with the number of masks.
     """
-    model = game._model
+    model = game.model
     assert isinstance(model, TorchModel)
     masker = masker.moved()
     baseline = model.tensor(masker.baseline).requires_grad_()
@@ -26,16 +26,15 @@ def baseline_gradient(game: ModelGame, masker: ArrayMasker, weights: Floats) -> 
         with model.evaluating(gradients=True):
             outputs = logits_of(model.predict(inputs(masks)))
             outputs = outputs.reshape(model.draws or 1, len(masks), -1)
-            values: torch.Tensor = game._score.differentiable(outputs).mean(dim=0)
+            values: torch.Tensor = game.scorer.differentiable(outputs).mean(dim=0)
             if values.requires_grad:
                 shares = torch.from_numpy(weights[lattice.to_codes(masks)]).to(values)
                 values.backward(shares, inputs=[baseline])  # and so to no weight of the model
         return values
 
-    batches = Game(accumulate, game.names)
     # A backward pass keeps every activation, of every draw.
     draws = len(getattr(model.module, "members", [0]))
-    forward = min(game._batch, model.batch)
-    batches._batch = max(1, forward // (8 if game._costly else 2) // -(-draws // 8))
-    batches._table()
+    forward = min(game.batch, model.batch)
+    batch = max(1, forward // (8 if game.costly else 2) // -(-draws // 8))
+    FunctionRules(fn=accumulate, names=game.names, subject=game.subject, batch=batch).table()
     return None if baseline.grad is None else baseline.grad.double().cpu().numpy()

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from harsanyi._core import checks
-from harsanyi._core.game import Game
+from harsanyi._core.game import Game, as_game
 from harsanyi._core.subject import Subject
 from harsanyi._inputs.adapt import adapt
 from harsanyi._inputs.model_game import connect
@@ -74,7 +74,7 @@ def tabular(
         masker = array_masker(request, adapted)
     subject = Subject("table", baseline=_baseline_text(request, masker.movable))
     try:
-        return connect(adapted, masker, masker.names, subject, target=target)
+        return as_game(connect(adapted, masker, masker.names, subject, target=target))
     except Exception as error:
         if "categor" in str(error).lower() or "indices" in str(error):
             error.add_note(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from harsanyi._core.game import Game
+from harsanyi._core.game import Game, Rules, as_game
 from harsanyi._core.subject import Subject
 from harsanyi._inputs.adapt import adapt
 from harsanyi._inputs.libraries import transformers as pretrained
@@ -58,10 +58,10 @@ def text(
     adapted = pretrained.labelled(adapted, labels)
     request = Request(text, tokenizer, target, variables, fixed, baseline)
     if not is_instance(model, "torch.nn", "Module"):
-        return _string_game(adapted, request)
+        return as_game(_string_game(adapted, request))
     from harsanyi._inputs.text.networks import network_game
 
-    return network_game(cast(Any, adapted), request)
+    return as_game(network_game(cast(Any, adapted), request))
 
 
 def _check(text: object) -> None:
@@ -81,7 +81,7 @@ def _check(text: object) -> None:
         ) from None
 
 
-def _string_game(model: Model, request: Request) -> Game:
+def _string_game(model: Model, request: Request) -> Rules:
     chosen = spans.choose(request.text, request.variables, request.fixed)
     filler, wording = strings.filler_for(request.baseline, request.tokenizer)
     return connect(

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from harsanyi._core import checks
-from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array
 from harsanyi._core.subject import Subject
 from harsanyi._inputs.libraries import transformers as pretrained
@@ -27,7 +26,7 @@ from harsanyi._inputs.text.tokens import ROLES, Tokens, assign, tokenize
 _ACTIVATIONS = 1 << 19  # tokens times embedding width in one batch, on a CPU
 
 
-def network_game(model: TorchModel, request: Request) -> Game:
+def network_game(model: TorchModel, request: Request) -> ModelGame:
     text, module = request.text, model.module
     tokens = tokenize(request.tokenizer, text, _limit(module))
     wanted = spans.choose(text, request.variables, request.fixed, tokens.specials)
@@ -41,7 +40,7 @@ def network_game(model: TorchModel, request: Request) -> Game:
     with first_call(given, "Check that the tokenizer, the baseline and the length suit it."):
         game = _connected(model, request, tokens, owner, start, subject)
     if unseen:
-        game._note(
+        return game.noted(
             f"The tokenizer drops {checks.listing(text[a:b] for a, b in unseen)}, which the model "
             "therefore never sees."
         )
@@ -55,7 +54,7 @@ def _connected(
     owner: Array,
     start: int | Array,
     subject: Subject,
-) -> Game:
+) -> ModelGame:
     def joined(model: TorchModel, target: Any) -> ModelGame:
         if request.embeds:
             model, masker = embedded(model, tokens, owner, start)
@@ -77,7 +76,7 @@ def _connected(
     target, predicted = (next_token.token_label(i, request.tokenizer) for i in (index, likeliest))
     model = replace(model, predict=lambda ids: choice(logits(ids)), labels=(None, target))
     game = joined(model, target)
-    game._subject = replace(game._subject, predicted=predicted, noun="next token")
+    game = replace(game, subject=replace(game.subject, predicted=predicted, noun="next token"))
     return game if request.embeds else prefixes.sharing(game, choice)
 
 

@@ -9,17 +9,17 @@ pack and one text. A complete table of n one-token words takes 2^(n+1) - 2 steps
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
-from harsanyi._core import checks, lattice
-from harsanyi._core.lattice import Array, Floats, Masks
+from harsanyi._core import lattice
+from harsanyi._core.game import Evaluation
+from harsanyi._core.lattice import Array, Masks
 from harsanyi._inputs.libraries.torch import TorchModel
 from harsanyi._inputs.maskers import ArrayMasker, Masker
 from harsanyi._inputs.model_game import ModelGame
@@ -65,7 +65,7 @@ def can_share(model: Any, length: int) -> bool:
         kind.__name__ in ARCHITECTURES
         and all(type(p).__module__.startswith((*homes, "torch.nn.")) for p in model.modules())
         and is_untouched(model)
-        and config._attn_implementation in ("eager", "sdpa")
+        and config._attn_implementation in ("eager", "sdpa")  # noqa: SLF001
         and getattr(config, "is_causal", True)
         and not getattr(config, "use_bidirectional_attention", False)
         and not getattr(config, "add_cross_attention", False)
@@ -176,29 +176,28 @@ def _known(ids: Array, before: Array) -> Array:
 class PrefixGame(ModelGame):
     """Takes masks in the tree's order, so that batches share prefixes too."""
 
-    def __call__(self, masks: ArrayLike) -> Floats:
-        if np.ndim(masks) != 2:
-            return super().__call__(masks)
-        batch = checks.as_masks(masks, len(self.names))
-        order = tree_order(batch)
-        return super().__call__(batch[order])[np.argsort(order)]
+    def evaluate(self, masks: Masks) -> Evaluation:
+        order = tree_order(masks)
+        found = super().evaluate(masks[order])
+        return replace(found, values=found.values[np.argsort(order)])
 
-    def _table(self) -> Floats:
+    def table(self) -> Evaluation:
         n = len(self.names)
-        values = self._evaluate(1 << n, lambda a, b: lattice.mask_range(a, b, n)[:, ::-1].copy())
-        return values.reshape((2,) * n).T.ravel()  # reverses the bits of every index
+        found = self.in_batches(1 << n, lambda a, b: lattice.mask_range(a, b, n)[:, ::-1].copy())
+        # Transposing reverses the bits of every index.
+        return replace(found, values=found.values.reshape((2,) * n).T.ravel())
 
-    def _evaluate(self, count: int, masks: Callable[[int, int], Masks]) -> Floats:
+    def in_batches(self, count: int, masks: Callable[[int, int], Masks]) -> Evaluation:
         token = _paths.set({})
         try:
-            return super()._evaluate(count, masks)
+            return super().in_batches(count, masks)
         finally:
             _paths.reset(token)
 
 
 def sharing(game: ModelGame, choice: NextToken) -> ModelGame:
     """The same game of a language model over token ids, sharing prefixes if it can."""
-    plain, masker = game._model, game._masker
+    plain, masker = game.model, game.masker
     assert isinstance(plain, TorchModel) and isinstance(masker, ArrayMasker)
     if not can_share(plain.module, len(masker.point)):
         return game
@@ -207,4 +206,5 @@ def sharing(game: ModelGame, choice: NextToken) -> ModelGame:
     )
     if not model.agrees(masker, len(game.names)):
         return game
-    return PrefixGame(model, masker, game._score, game.names, game._subject, game._costly)
+    parts = {part.name: getattr(game, part.name) for part in fields(game)}
+    return PrefixGame(**parts).using(model=model)

@@ -1,15 +1,17 @@
 """Measure a game within a budget, and fit concepts to what was measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from harsanyi._core.concepts import Concepts
 from harsanyi._core.evidence import Evidence
 from harsanyi._core.feedback import progress
-from harsanyi._core.game import Game
+from harsanyi._core.game import Evaluation, Rules
+from harsanyi._core.keys import Term
 from harsanyi._core.lattice import Floats, Masks, Positions
 from harsanyi._core.measured import Measured
+from harsanyi._core.result import Result
+from harsanyi._core.terms import Sparse
 from harsanyi._methods.estimate import design, readout, teachers, trust
 from harsanyi._methods.estimate.terms import Sample
 
@@ -27,9 +29,10 @@ class _Fit:
     nearly_full_loss: float = 0.0  # on uniform and on nearly full masks
 
 
-def estimate(game: Game, budget: int, seed: int, earlier: Measured | None = None) -> Concepts:
+def estimate(game: Rules, budget: int, seed: int, earlier: Measured | None = None) -> Result:
     """Concepts from `budget` distinct masks, fewer than 2^n, those of `earlier` among them."""
-    masks, values, uniform = _measure(game, budget, seed, earlier)
+    masks, found, uniform = _measure(game, budget, seed, earlier)
+    values = found.values
     table = np.atleast_2d(values)
     unit = float(np.abs(table - table[:, :1]).max()) or 1.0
     gains = (table - table[:, :1]) / unit  # of size 1, whatever the output's scale and offset
@@ -57,26 +60,27 @@ def estimate(game: Game, budget: int, seed: int, earlier: Measured | None = None
     )
     effects = np.hstack([table[:, :1], effects])
     variance = float(mean[uniform].var(ddof=1)) * unit * unit
-    return Concepts(
+    terms = [Term(fit.sets[index]) for index in kept]
+    return Result(
         game.names,
         "estimated",
-        effects if values.ndim == 2 else effects[0],
-        ((), *(fit.sets[index] for index in kept)),
-        game._subject,
+        Sparse.of(len(game.names), terms, effects if values.ndim == 2 else effects[0]),
+        found.describe(game.subject),
         Evidence(budget, float(table[:, 1].mean()), variance, r2, measured=measured),
     )
 
 
 def _measure(
-    game: Game, budget: int, seed: int, earlier: Measured | None
-) -> tuple[Masks, Floats, Masks]:
+    game: Rules, budget: int, seed: int, earlier: Measured | None
+) -> tuple[Masks, Evaluation, Masks]:
     """Masks, their values, and which were drawn uniformly. The empty and full mask come first."""
     if earlier is None:
         masks, uniform = design.new_masks(np.zeros((0, len(game.names)), bool), budget, seed)
-        return masks, game(masks), uniform
+        return masks, game.evaluate(masks), uniform
     assert earlier.masks is not None and earlier.values is not None and earlier.uniform is not None
     masks, uniform = design.new_masks(earlier.masks, budget - len(earlier.masks), seed)
-    values = game(masks) if len(masks) else earlier.values[..., :0]
+    found = game.evaluate(masks) if len(masks) else Evaluation(earlier.values[..., :0])
+    values = found.values
     if values.shape[:-1] != earlier.values.shape[:-1]:
         raise ValueError(
             f"The game returns shape {values.shape}, but the result to resume holds shape "
@@ -84,7 +88,7 @@ def _measure(
         )
     return (
         np.vstack([earlier.masks, masks]),
-        np.concatenate([earlier.values, values], axis=-1),
+        replace(found, values=np.concatenate([earlier.values, values], axis=-1)),
         np.append(earlier.uniform, uniform),
     )
 

@@ -10,11 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harsanyi._core import wording
-from harsanyi._core.concepts import Concepts
 from harsanyi._core.evidence import r_squared
 from harsanyi._core.feedback import warn
+from harsanyi._core.keys import Term
 from harsanyi._core.lattice import Floats, Positions
 from harsanyi._core.measured import Measured
+from harsanyi._core.result import Result
+from harsanyi._core.terms import Sparse
 from harsanyi._methods.estimate import design, sparse, trust
 from harsanyi._methods.estimate.terms import Sample
 
@@ -38,7 +40,7 @@ class _Terms:
         return _Terms([self.sets[row] for row in rows], self.effects[:, rows], self.se[rows])
 
 
-def summarize_estimate(concepts: Concepts, size: int | None, r2: float, method: str) -> Concepts:
+def summarize_estimate(concepts: Result, size: int | None, r2: float, method: str) -> Result:
     """At most `size` concepts, or else the fewest that reach `r2` against the model.
 
     Where the estimate itself falls short of `r2`, the aim is that share of its own R².
@@ -46,53 +48,66 @@ def summarize_estimate(concepts: Concepts, size: int | None, r2: float, method: 
     if concepts.kind == "pruned":
         raise ValueError("These concepts are pruned already. Summarize the result of explain.")
     summary = replace(concepts, kind="fitted" if method == "fit" else "pruned")
-    if len(concepts):
-        aim = r2 if concepts.r2 >= r2 else r2 * concepts.r2
-        summary = _shortened(summary, size or _READABLE, 0.0 if size else concepts.r2 - aim)
-    if size is None and summary.r2 < r2 - 1e-9:
-        remedy = "Pass size= for more" if concepts.r2 >= r2 else "Add calls with resume="
+    if not concepts.is_summary:
+        summary = summary.with_evidence(shapley=concepts.terms.shapley_values())
+    if len(concepts.terms):
+        aim = r2 if concepts.evidence.r2 >= r2 else r2 * concepts.evidence.r2
+        summary = _shortened(
+            summary, size or _READABLE, 0.0 if size else concepts.evidence.r2 - aim
+        )
+    if size is None and summary.evidence.r2 < r2 - 1e-9:
+        remedy = "Pass size= for more" if concepts.evidence.r2 >= r2 else "Add calls with resume="
         note = (
-            f"R² {r2:g} is out of reach: {wording.counted(len(summary), 'concept')} give "
-            f"{wording.r2_text(summary.r2)}, and the whole estimate "
-            f"{wording.r2_text(concepts.r2)}. {remedy}."
+            f"R² {r2:g} is out of reach: {wording.counted(len(summary.terms), 'concept')} give "
+            f"{wording.r2_text(summary.evidence.r2)}, and the whole estimate "
+            f"{wording.r2_text(concepts.evidence.r2)}. {remedy}."
         )
         warn(note)
-        return replace(summary, _evidence=replace(summary._evidence, notes=(note,)))
+        return summary.with_evidence(notes=(note,))
     return summary
 
 
-def _shortened(concepts: Concepts, size: int, allowance: float) -> Concepts:
+def _shortened(concepts: Result, size: int, allowance: float) -> Result:
     """The same concepts cut down to `size`, or further at a cost of `allowance` in R²."""
-    evidence, measured, table = concepts._evidence, concepts._evidence.measured, concepts._effects
-    assert concepts._sets is not None and measured is not None and measured.se is not None
+    evidence, measured, table = (
+        concepts.evidence,
+        concepts.evidence.measured,
+        concepts.terms.effects,
+    )
+    assert measured is not None and measured.se is not None
     n, rng, effects = len(concepts.names), np.random.default_rng(0), np.atleast_2d(table)[:, 1:]
     unit = float(np.abs(effects).max()) or 1.0
-    whole = _Terms(list(concepts._sets[1:]), effects / unit, measured.se[1:] / unit)
+    whole = _Terms(
+        [concepts.terms.term(row).members for row in range(1, table.shape[-1])],
+        effects / unit,
+        measured.se[1:] / unit,
+    )
     sample = Sample(design.uniform(rng, max(_MASKS, 40 * min(size, 500)), n))
     check = Sample(design.uniform(rng, _MASKS, n))
     variance = evidence.variance / unit / unit
-    if concepts.r2 > 0.5:  # the concepts know most of the variance better than a few calls do
-        variance = whole.mean_on(check).var() + (1 - concepts.r2) * variance
+    if (
+        concepts.evidence.r2 > 0.5
+    ):  # the concepts know most of the variance better than a few calls do
+        variance = whole.mean_on(check).var() + (1 - concepts.evidence.r2) * variance
     if concepts.kind == "pruned":
         few, losses = _pruned(whole, check, size, allowance * variance)
     else:
-        noise = (1 - concepts.r2) * variance * sample.count / evidence.calls
+        noise = (1 - concepts.evidence.r2) * variance * sample.count / evidence.calls
         few, losses = _fitted(whole, sample, check, size, allowance * variance, noise)
     few = few.take(np.argsort(-np.abs(few.effects.mean(axis=0)), kind="stable").tolist())
 
-    curve = np.array([concepts.r2 - 1 + r_squared(loss, variance) for loss in losses])
+    curve = np.array([concepts.evidence.r2 - 1 + r_squared(loss, variance) for loss in losses])
     nearly_full = Sample(design.nearly_full(rng, 1024, n))
     near = unit * math.sqrt(_distance(whole.mean_on(nearly_full), few.mean_on(nearly_full)))
-    measured = _less_faithful(measured, concepts, concepts.r2 - float(curve[-1]), near)
+    measured = _less_faithful(measured, concepts, concepts.evidence.r2 - float(curve[-1]), near)
     measured = trust.with_confidence(
         measured, unit * few.effects.mean(axis=0), unit * few.se, measured.reliable
     )
     shorter = np.hstack([np.atleast_2d(table)[:, :1], unit * few.effects])
     return replace(
         concepts,
-        _effects=shorter if table.ndim == 2 else shorter[0],
-        _sets=((), *few.sets),
-        _evidence=replace(evidence, r2=float(curve[-1]), curve=curve, notes=(), measured=measured),
+        terms=Sparse.of(n, [*map(Term, few.sets)], shorter if table.ndim == 2 else shorter[0]),
+        evidence=replace(evidence, r2=float(curve[-1]), curve=curve, notes=(), measured=measured),
     )
 
 
@@ -149,13 +164,17 @@ def _distance(first: Floats, second: Floats) -> float:
     return trust.beyond_rounding(float(np.mean((first - second) ** 2)))
 
 
-def _less_faithful(measured: Measured, source: Concepts, lost: float, near: float) -> Measured:
+def _less_faithful(measured: Measured, source: Result, lost: float, near: float) -> Measured:
     """The figures after losing `lost` in R², and straying `near` on nearly full masks.
 
     The interval widens by the chance errors of `lost` and of the correlation taken to be zero.
     """
     lost = max(lost, 0.0)
-    slack = 2 * 1.96 * math.sqrt(lost**2 / _MASKS + lost * (1 - source.r2) / source.calls)
+    slack = (
+        2
+        * 1.96
+        * math.sqrt(lost**2 / _MASKS + lost * (1 - source.evidence.r2) / source.evidence.calls)
+    )
     return replace(
         measured,
         r2_low=measured.r2_low - lost - slack,

@@ -1,20 +1,17 @@
 """The graph as SVG, for pages and notebooks. Its data attributes drive a page's script."""
 
 from html import escape
-from typing import TYPE_CHECKING
 
 from harsanyi._core import wording
-
-if TYPE_CHECKING:
-    from harsanyi._methods.graph.graph import AndOrGraph
+from harsanyi._methods.graph.nodes import Nodes
 
 _ROW, _TOP, _LETTER = 26, 46, 7.2  # pixels
 _LONG = 44  # letters
 _GREY = "#6b7280"
 
 
-def draw(graph: "AndOrGraph") -> str:
-    places, first, effects = graph._places, graph._first_concept, graph._effects
+def draw(graph: Nodes) -> str:
+    places, first, effects = graph.places, graph.first_concept, graph.effects
     labels, signed = wording.variable_labels(graph.summary), wording.signed_format(effects)
     leaves = [node for node in places if node < len(labels)]
     halves = {leaf: _halves(labels[leaf]) for leaf in leaves}
@@ -29,21 +26,21 @@ def draw(graph: "AndOrGraph") -> str:
 
     lines, nodes = [], []
     for node, (x, y) in at.items():
-        marks = f'data-node="{node}" data-needs="{_ids(graph._leaves(node))}"'
-        for child in graph._children[node]:
+        marks = f'data-node="{node}" data-needs="{_ids(graph.leaves(node))}"'
+        for child in graph.children[node]:
             lines.append(_line(at[child], (x, y), _GREY, 1, marks))
         if node >= first:
             effect = effects[node - first]
             colour = wording.colour(effect)
             lines.append(_line((x + pill, y), root, colour, 1 + 4 * abs(effect) / strongest, marks))
-            marks += f' data-path="{_ids(sorted(graph._below(node)))}"'
-            title = " & ".join(labels[leaf] for leaf in graph._leaves(node))
+            marks += f' data-path="{_ids(sorted(graph.below(node)))}"'
+            title = " & ".join(labels[leaf] for leaf in graph.leaves(node))
             shape = (
                 f'<title>{escape(title)}</title><rect x="{x:.1f}" y="{y - 10:.1f}" rx="10" '
                 f'width="{pill:.1f}" height="20" fill="{colour}"/>'
                 + _text(x + pill / 2, y, signed(effect), "middle", "#fff")
             )
-        elif graph._children[node]:
+        elif graph.children[node]:
             shape = _circle(x, y, 9, "#fff") + _text(x, y, "&", "middle")
         else:
             marks += f' data-variable="{node}"'
@@ -61,7 +58,7 @@ def draw(graph: "AndOrGraph") -> str:
             f'<svg xmlns="http://www.w3.org/2000/svg" class="graph" width="{width:.0f}" '
             f'height="{height:.0f}" viewBox="0 0 {width:.0f} {height:.0f}" role="img" '
             f'style="min-width: {0.75 * width:.0f}px" '
-            f'font-family="system-ui, sans-serif" font-size="13" aria-label="{graph!r}">',
+            f'font-family="system-ui, sans-serif" font-size="13" aria-label="{graph.description}">',
             '<rect width="100%" height="100%" fill="#fff"/>',
             *(_text(x, 14, text, "middle", _GREY) for text, x in headings.items()),
             *lines,

@@ -2,48 +2,25 @@
 
 import json
 import textwrap
-from collections import Counter
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
+from dataclasses import asdict
 
 import pandas as pd
 
 from harsanyi._core import wording
 from harsanyi._core.export import strict
-from harsanyi._core.subject import Scalar
 from harsanyi._core.wording import counted, printable
-from harsanyi._workflows.runs.views import of_target
-
-if TYPE_CHECKING:
-    from harsanyi._workflows.runs.run import Run
+from harsanyi._workflows.runs.store import Store
+from harsanyi._workflows.runs.views import of_target, strongest
 
 _TARGETS, _CONCEPTS = 3, 8  # printed
-
-
-def status(run: "Run") -> str:
-    failures = run.failures
-    parts = [f"{run.finished:,} of {counted(len(run), 'row')} explained"]
-    parts += [f"{len(failures):,} failed"] * bool(failures)
-    if waiting := len(run) - run.finished - len(failures):
-        parts.append(f"{waiting:,} not done yet")
-    return ", ".join(parts) + "."
-
-
-def targets(run: "Run") -> list[tuple[Scalar, int]]:
-    """Each target with its number of rows, the commonest first."""
-    return Counter(run._tally.rows["target"]).most_common()
-
-
-def output(run: "Run", target: Scalar) -> str:
-    return printable(replace(run._tally.subject, target=target).output)
 
 
 def label(concept: tuple[str, ...]) -> str:
     return printable(" & ".join(concept))
 
 
-def facts(run: "Run") -> list[tuple[str, str]]:
-    tally = run._tally
+def facts(run: Store) -> list[tuple[str, str]]:
+    tally = run.tally
     sizes, r2 = tally.rows["concepts"], tally.rows["r2"]
     entries = [
         ("baseline", tally.subject.baseline),
@@ -54,8 +31,8 @@ def facts(run: "Run") -> list[tuple[str, str]]:
     return [(name, printable(text)) for name, text in entries[: 3 + bool(tally.estimated)] if text]
 
 
-def cautions(run: "Run") -> list[str]:
-    notes = run._tally.notes
+def cautions(run: Store) -> list[str]:
+    notes = run.tally.notes
     return [printable(f"On {counted(count, 'row')}, for example: {note}") for note, count in notes]
 
 
@@ -77,15 +54,15 @@ def share(fraction: float) -> str:
     return "<1%" if 0 < fraction < 0.01 else ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
 
 
-def as_text(run: "Run") -> str:
-    lines = [status(run)]
+def as_text(run: Store) -> str:
+    lines = [run.status]
     if run.finished:
         lines += [f"  {name + ':':<12}{text}" for name, text in facts(run)]
-        found, concepts = targets(run), run.concepts(top=_CONCEPTS)
+        found, concepts = run.targets, strongest(run.tally.concepts, None, _CONCEPTS)
         for target, count in found[:_TARGETS]:
             table = cells(of_target(concepts, target))
             widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
-            lines += ["", f"Strongest concepts in {output(run, target)} ({counted(count, 'row')}):"]
+            lines += ["", f"Strongest concepts in {run.output(target)} ({counted(count, 'row')}):"]
             lines += ["  ".join(["", *map(str.rjust, row, widths), row[-1]]) for row in table]
         if len(found) > _TARGETS:
             lines += ["", f"Not shown: {counted(len(found) - _TARGETS, 'rarer target')}."]
@@ -95,23 +72,23 @@ def as_text(run: "Run") -> str:
     return "\n".join(lines)
 
 
-def as_json(run: "Run", top: int) -> str:
+def as_json(run: Store, top: int) -> str:
     document = {
-        "rows": len(run),
+        "rows": run.manifest.rows,
         "finished": run.finished,
-        "settings": asdict(run._manifest.settings),
+        "settings": asdict(run.manifest.settings),
         "failures": [{"row": row, "cause": cause} for row, cause in run.failures.items()],
     }
     if run.finished:
-        tally = run._tally
+        tally = run.tally
         orders = [] if tally.orders is None else tally.orders.reset_index().to_dict("records")
         document |= {
             "unit": tally.subject.unit,
             "baseline": tally.subject.baseline,
             "notes": cautions(run),
-            "targets": [{"target": target, "rows": count} for target, count in targets(run)],
-            "concepts": run.concepts(top=top).to_dict("records"),
+            "targets": [{"target": target, "rows": count} for target, count in run.targets],
+            "concepts": strongest(run.tally.concepts, None, top).to_dict("records"),
             "by_order": orders,
-            "worst": run.worst().reset_index().to_dict("records"),
+            "worst": run.worst(10).reset_index().to_dict("records"),
         }
     return json.dumps(strict(document), indent=2, ensure_ascii=False) + "\n"

@@ -17,8 +17,9 @@ import numpy as np
 
 from harsanyi._core import records
 from harsanyi._core.lattice import Array, Masks
+from harsanyi._core.result import FORMAT
 from harsanyi._core.writing import atomic, write_text
-from harsanyi._workflows.runs.shards import FORMAT, Header, Manifest, read_header
+from harsanyi._workflows.runs.shards import Header, Manifest, read_header
 
 _MANIFEST = "run.json"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeError)

@@ -20,6 +20,7 @@ from harsanyi._workflows.runs.data import Data
 from harsanyi._workflows.runs.dispatch import outcomes
 from harsanyi._workflows.runs.run import Run
 from harsanyi._workflows.runs.shards import Manifest, Settings
+from harsanyi._workflows.runs.store import Store
 from harsanyi._workflows.runs.worker import MakeGame, Outcome, game_of, single_threaded
 
 _PROBES = 5  # rows evaluated again before a run is resumed
@@ -84,7 +85,7 @@ def explain_many(
         if len(rows):
             with closing(outcomes(make_game, data, manifest, rows, n_jobs)) as finished:
                 _store(folder, finished, len(rows))
-    run = Run(folder, manifest)
+    run = Run(Store(folder, manifest))
     if failed := run.failures:
         row, cause = next(iter(failed.items()))
         warn(printable(f"{len(failed):,} of {len(run):,} rows failed, first row {row}: {cause}"))

@@ -1,54 +1,64 @@
 """Two models on the same rows."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from harsanyi._core import checks
-from harsanyi._core.concepts import Concepts
 from harsanyi._core.feedback import notify
+from harsanyi._core.result import Result
+from harsanyi._workflows.runs.store import Store
 from harsanyi._workflows.runs.views import Key, Recurrence
-
-if TYPE_CHECKING:
-    from harsanyi._workflows.runs.run import Run
 
 _MEASURES = ("share", "strength", "effect")
 _ROW_COLUMNS = ("row", "target", "target_other", "prediction", "prediction_other", "jaccard")
 
 
-def compare(run: "Run", other: "Run") -> tuple[pd.DataFrame, pd.DataFrame]:
+def compare(run: Store, other: Store) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The comparison by concept, and by row."""
-    checks.instance(other, type(run), "Pass a second run of explain_many.")
-    if run._manifest.data != other._manifest.data:
+    if run.manifest.data != other.manifest.data:
         raise ValueError(
-            f"The runs in {run.path} and {other.path} are of different inputs. Explain the same "
-            "rows, with the same columns, under both models."
+            f"The runs in {run.folder} and {other.folder} are of different inputs. Explain the "
+            "same rows, with the same columns, under both models."
         )
     sides, rows = (Recurrence(), Recurrence()), []
     both: Counter[Key] = Counter()
     alike: Counter[Key] = Counter()
-    for row in np.flatnonzero(run._index.done & other._index.done).tolist():
-        a, b = run._explained(row).summary, other._explained(row).summary
-        if a.unit != b.unit:
-            raise ValueError(f"One run is in {a.unit} and the other in {b.unit}; they must agree.")
+    for row in np.flatnonzero(run.index.done & other.index.done).tolist():
+        a, b = run.explained(row).summary, other.explained(row).summary
+        if a.subject.unit != b.subject.unit:
+            raise ValueError(
+                f"One run is in {a.subject.unit} and the other in {b.subject.unit}; they must "
+                "agree."
+            )
         overlap = np.nan
-        if a.target == b.target:
+        if a.subject.target == b.subject.target:
             sides[0].add(a)
             sides[1].add(b)
             first, second = _effects(a), _effects(b)
             both.update(shared := [key for key in first if key in second])
             alike.update(key for key in shared if (first[key] > 0) == (second[key] > 0))
             overlap = _jaccard(first, second)
-        rows.append((row, a.target, b.target, a.prediction, b.prediction, overlap))
+        rows.append(
+            (
+                row,
+                a.subject.target,
+                b.subject.target,
+                a.evidence.prediction,
+                b.evidence.prediction,
+                overlap,
+            )
+        )
     by_row = pd.DataFrame(rows, columns=_ROW_COLUMNS).set_index("row")
     _check_targets(by_row)
     return _side_by_side(sides[0].frame(), sides[1].frame(), both, alike), by_row
 
 
-def _effects(summary: Concepts) -> dict[Key, float]:
-    return {(summary.target, frozenset(concept)): effect for concept, effect in summary}
+def _effects(summary: Result) -> dict[Key, float]:
+    return {
+        (summary.subject.target, frozenset(concept)): effect for concept, effect in summary.items()
+    }
 
 
 def _jaccard(first: dict[Key, float], second: dict[Key, float]) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harsanyi._core.checks import listing
-from harsanyi._core.game import Game
+from harsanyi._core.game import Rules
 from harsanyi._core.lattice import Floats, Masks
 from harsanyi._core.subject import Scalar
 
@@ -25,11 +25,11 @@ class Probe:
     values: tuple[float, ...]
     tolerance: float
 
-    def difference(self, game: Game) -> str | None:
+    def difference(self, game: Rules) -> str | None:
         """How `game` differs from the one probed, if it does."""
         if game.names != self.names:
             return f"the variables were {listing(self.names)} and are now {listing(game.names)}"
-        subject = game._subject
+        subject = game.subject
         if (subject.target, subject.unit) != (self.target, self.unit):
             return (
                 f"row {self.row} was explained for the target {self.target!r} in {self.unit}, "
@@ -43,18 +43,18 @@ class Probe:
         return f"a mask of row {self.row} gave {self.values[at]:.7g} and now gives {now[at]:.7g}"
 
 
-def take_probe(game: Game, row: int) -> Probe:
+def take_probe(game: Rules, row: int) -> Probe:
     masks = np.random.default_rng(row).random((_MASKS, len(game.names))) < 0.5
     masks[0], masks[1] = True, False
-    values, subject = _values(game, masks), game._subject
+    values, subject = _values(game, masks), game.subject
     scale = max(float(np.abs(values).max()), subject.magnitude)
     tolerance = max(_TOLERANCE, 4 * subject.precision) * scale
-    if subject.notes or not game._costly:  # a model that samples must still know itself
+    if subject.notes or not game.costly:  # a model that samples must still know itself
         tolerance += 8 * float(np.abs(_values(game, masks) - values).max())
     bits = tuple("".join("01"[bit] for bit in mask) for mask in masks.tolist())
     answers = tuple(values.tolist())
     return Probe(row, game.names, subject.target, subject.unit, bits, answers, tolerance)
 
 
-def _values(game: Game, masks: Masks) -> Floats:
-    return np.asarray(np.atleast_2d(game(masks)).mean(axis=0))
+def _values(game: Rules, masks: Masks) -> Floats:
+    return np.asarray(np.atleast_2d(game.evaluate(masks).values).mean(axis=0))

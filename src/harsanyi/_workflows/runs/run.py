@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -11,11 +10,9 @@ import numpy as np
 
 from harsanyi._core import checks
 from harsanyi._core.concepts import Concepts
-from harsanyi._core.feedback import warn
 from harsanyi._core.subject import Scalar
-from harsanyi._core.wording import counted
 from harsanyi._workflows.runs import display, folders, pairs, views
-from harsanyi._workflows.runs.shards import Explained, Failure, Manifest, Shard
+from harsanyi._workflows.runs.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,29 +26,26 @@ class Run(Sequence[Concepts]):
     A run shows the folder as it was at first use; `load` it again to see later rows.
     """
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self._folder, self._manifest = folder, manifest
-        self._shard = lru_cache(maxsize=4)(_open_shard)
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     @property
     def path(self) -> Path:
         """The run's folder."""
-        return self._folder
+        return self._store.folder
 
     @property
     def finished(self) -> int:
         """The number of rows that have a result."""
-        return int(self._index.done.sum())
+        return self._store.finished
 
     @property
     def failures(self) -> dict[int, str]:
         """The cause of each failed row."""
-        rows = np.flatnonzero((self._index.place >= 0) & ~self._index.done).tolist()
-        stored = ((row, self._stored(row)) for row in rows)
-        return {row: failure.cause for row, failure in stored if isinstance(failure, Failure)}
+        return self._store.failures
 
     def __len__(self) -> int:
-        return self._manifest.rows
+        return self._store.manifest.rows
 
     @overload
     def __getitem__(self, row: int) -> Concepts: ...
@@ -62,29 +56,26 @@ class Run(Sequence[Concepts]):
             return [self[i] for i in range(len(self))[row]]
         if not -len(self) <= operator.index(row) < len(self):
             raise IndexError(f"There is no row {row}: they run from 0 to {len(self) - 1}.")
-        result = self._explained(int(row) % len(self))
-        return result.summary if result.whole is None else result.whole
+        result = self._store.explained(int(row) % len(self))
+        return Concepts(result.whole or result.summary)
 
     def __iter__(self) -> Iterator[Concepts]:
         return (self[row] for row in range(len(self)))
 
     def __repr__(self) -> str:
-        return display.as_text(self)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Run, (self._folder, self._manifest)
+        return display.as_text(self._store)
 
     def items(self) -> Iterator[tuple[int, Concepts]]:
         """(row, result) for each finished row."""
-        return ((int(row), self[int(row)]) for row in np.flatnonzero(self._index.done))
+        return ((int(row), self[int(row)]) for row in np.flatnonzero(self._store.index.done))
 
     def to_frame(self) -> "pd.DataFrame":
         """By finished row: `target`, `prediction`, `masked_output`, `concepts` and `r2`."""
-        return self._tally.rows.copy()
+        return self._store.tally.rows.copy()
 
     def to_json(self, *, top: int = 50) -> str:
         """The counts, the failures and the main views, with the `top` concepts of each target."""
-        return display.as_json(self, top)
+        return display.as_json(self._store, top)
 
     def concepts(self, *, target: Scalar = None, top: int | None = None) -> "pd.DataFrame":
         """The concepts of the summaries, the `top` strongest first for each target.
@@ -94,7 +85,7 @@ class Run(Sequence[Concepts]):
         - `effect`: its mean effect where it is present.
         - `consistency`: the share of those rows in which it has its more common sign.
         """
-        return views.strongest(self._tally.concepts, target, top)
+        return views.strongest(self._store.tally.concepts, target, top)
 
     def coverage(self, *, target: Scalar = None) -> "pd.DataFrame":
         """For each target, the share of all strength `covered` by its strongest `concepts`."""
@@ -102,26 +93,23 @@ class Run(Sequence[Concepts]):
 
     def by_order(self) -> "pd.DataFrame":
         """`harsanyi.by_order` over the rows that were explained exactly, counted in `rows`."""
-        if self._tally.orders is None:
+        if self._store.tally.orders is None:
             raise ValueError(
                 "Strength by order needs complete tables, and every row of this run is estimated. "
                 "Explain fewer variables (use groups), or give a budget of 2**n."
             )
-        return self._tally.orders.copy()
+        return self._store.tally.orders.copy()
 
     def effects(self, concept: Any) -> "pd.DataFrame":
         """By row, one concept's `effect` beside the `target` and the values of its variables.
 
         `kept` says whether the row's summary has the concept; where not, the effect is 0.
         """
-        return views.effects(self._summaries(), [concept])[0]
+        return views.effects(self._store.summaries(), [concept])[0]
 
     def worst(self, top: int = 10) -> "pd.DataFrame":
         """The rows of `to_frame` that fall furthest short of the wanted R², then the longest."""
-        rows, settings = self._tally.rows, self._manifest.settings
-        reached = np.minimum(rows["r2"], 1.0 if settings.size else settings.r2)
-        order = np.lexsort((rows["r2"], -rows["concepts"], reached))
-        return rows.iloc[order[: checks.whole_number("top", top)]].copy()
+        return self._store.worst(checks.whole_number("top", top))
 
     def compare(self, other: "Run") -> "pd.DataFrame":
         """`concepts` of two models side by side, with `_other` on the second one's columns.
@@ -130,50 +118,15 @@ class Run(Sequence[Concepts]):
         give both the true label as target. `agreement` is the share of rows with the concept in
         both summaries that give it the same sign.
         """
-        return pairs.compare(self, other)[0]
+        return pairs.compare(self._store, store_of(other))[0]
 
     def similarity(self, other: "Run") -> "pd.DataFrame":
         """By row, both models' targets and predictions, and the `jaccard` of their summaries."""
-        return pairs.compare(self, other)[1]
-
-    @cached_property
-    def _index(self) -> folders.Index:
-        index = folders.scan(self._folder, self._manifest)
-        if index.damaged:
-            warn(
-                f"{self._folder} has {counted(len(index.damaged), 'damaged shard')}, whose rows "
-                "count as not done. Resume the run to explain them again."
-            )
-        return index
-
-    @cached_property
-    def _tally(self) -> views.Tally:
-        return views.tally(self._summaries())
-
-    def _summaries(self, most: int | None = None) -> Iterator[tuple[int, Concepts]]:
-        """Of all finished rows, or of `most` that are spread evenly among them."""
-        rows = np.flatnonzero(self._index.done)
-        if not len(rows):
-            raise ValueError(f"No row of this run has a result. {display.status(self)}")
-        if most is not None and len(rows) > most:
-            rows = rows[np.linspace(0, len(rows) - 1, most).astype(int)]
-        return ((int(row), self._explained(int(row)).summary) for row in rows)
-
-    def _explained(self, row: int) -> Explained:
-        if isinstance(result := self._stored(row), Failure):
-            raise result.exception(row)
-        return result
-
-    def _stored(self, row: int) -> Explained | Failure:
-        if (place := self._index.place[row]) < 0:
-            raise LookupError(f"Row {row} is not explained yet. Resume the run to finish it.")
-        return self._shard(self._index.shards[place])[row]
+        return pairs.compare(self._store, store_of(other))[1]
 
 
-def _open_shard(path: Path) -> Shard:
-    if (data := folders.read_shard(path)) is None:
-        raise ValueError(f"{path} has changed since the run was opened. Load the run again.")
-    return Shard(data)
+def store_of(run: object) -> Store:
+    return checks.instance(run, Run, "Pass the result of explain_many.")._store  # noqa: SLF001
 
 
 def open_run(path: str | PathLike[str]) -> Run:
@@ -183,4 +136,4 @@ def open_run(path: str | PathLike[str]) -> Run:
             f"{path} holds no run: it has no readable run.json and no shards. Give the folder "
             "that explain_many wrote, or a file from save."
         )
-    return Run(folder, manifest)
+    return Run(Store(folder, manifest))

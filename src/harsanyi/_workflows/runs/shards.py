@@ -10,17 +10,15 @@ import io
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from harsanyi._core import records
-from harsanyi._core.concepts import Concepts
 from harsanyi._core.lattice import Array
+from harsanyi._core.result import FORMAT, Result, restore_result
 from harsanyi._workflows.runs.probe import Probe
-
-FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Manifest:
     rows: int
     data: str  # the hash of the inputs
     settings: Settings
-    format: int = FORMAT
+    format: int = field(default=FORMAT, compare=False)  # a resumed run has shards of several
 
 
 @dataclass(frozen=True)
@@ -61,8 +59,8 @@ class Failure:
 
 @dataclass(frozen=True)
 class Explained:
-    summary: Concepts
-    whole: Concepts | None = None  # with keep="all"
+    summary: Result
+    whole: Result | None = None  # with keep="all"
 
 
 @dataclass(frozen=True)
@@ -113,7 +111,7 @@ class Shard:
         if row in self._failed:
             return records.restore(Failure, tree, {})
         arrays = {name: self._array(*place) for name, place in places.items()}
-        return records.restore(Explained, tree, arrays)
+        return Explained(*(tree[key] and restore_result(tree[key], arrays) for key in tree))
 
     def _array(self, dtype: str, shape: list[int], offset: int) -> Array:
         return np.frombuffer(self._blob, dtype, math.prod(shape), offset).reshape(shape).copy()

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from harsanyi._core import checks
-from harsanyi._core.concepts import Concepts
+from harsanyi._core.keys import term_of
 from harsanyi._core.lattice import Floats
+from harsanyi._core.result import Result
 from harsanyi._core.subject import Scalar, Subject
 from harsanyi._methods import rounding
 
-Summaries = Iterable[tuple[int, Concepts]]
+Summaries = Iterable[tuple[int, Result]]
 Key = tuple[Scalar, frozenset[str]]  # a target, and a concept in any order
 
 _ROW_COLUMNS = ("row", "prediction", "masked_output", "concepts", "r2")
@@ -40,11 +41,11 @@ class Recurrence:
         self._rows: Counter[Scalar] = Counter()
         self._sums: dict[Key, list[Any]] = {}
 
-    def add(self, summary: Concepts) -> None:
-        self._rows[summary.target] += 1
-        for concept, effect in summary:
+    def add(self, summary: Result) -> None:
+        self._rows[summary.subject.target] += 1
+        for concept, effect in summary.items():
             sums = self._sums.setdefault(
-                (summary.target, frozenset(concept)), [concept, 0, 0, 0, 0]
+                (summary.subject.target, frozenset(concept)), [concept, 0, 0, 0, 0]
             )
             sums[1] += 1
             sums[2] += effect > 0
@@ -101,16 +102,24 @@ def tally(summaries: Summaries) -> Tally:
     shared: dict[Scalar, Scalar] = {}
     subject, estimated = None, 0
     for row, summary in summaries:
-        subject = subject or summary._subject
-        if summary.unit != subject.unit:
+        subject = subject or summary.subject
+        if summary.subject.unit != subject.unit:
             raise ValueError(
-                f"Row {row} is in {summary.unit} and earlier rows are in {subject.unit}; effects "
-                "in different units cannot be pooled."
+                f"Row {row} is in {summary.subject.unit} and earlier rows are in "
+                f"{subject.unit}; effects in different units cannot be pooled."
             )
         recurrence.add(summary)
-        numbers.extend((row, summary.prediction, summary[()], len(summary), summary.r2))
-        targets.append(shared.setdefault(summary.target, summary.target))
-        estimated += summary._evidence.measured is not None
+        numbers.extend(
+            (
+                row,
+                summary.evidence.prediction,
+                summary.masked_output,
+                len(summary.terms),
+                summary.evidence.r2,
+            )
+        )
+        targets.append(shared.setdefault(summary.subject.target, summary.subject.target))
+        estimated += summary.evidence.measured is not None
         for name, values in _profile(summary).items():
             moments.setdefault(name, _Moments()).add(values)
         for note in summary.notes:
@@ -124,10 +133,10 @@ def tally(summaries: Summaries) -> Tally:
     return Tally(rows, recurrence.frame(), _orders(moments), subject, estimated, [*notes.values()])
 
 
-def _profile(summary: Concepts) -> dict[str, Floats]:
-    if (profile := summary._evidence.profile) is None:
+def _profile(summary: Result) -> dict[str, Floats]:
+    if (profile := summary.evidence.profile) is None:
         return {}
-    columns = vars(profile) | {"floor": rounding.floor(summary), "noise": summary._evidence.noise}
+    columns = vars(profile) | {"floor": rounding.floor(summary), "noise": summary.evidence.noise}
     return {name: values for name, values in columns.items() if values is not None}
 
 
@@ -177,14 +186,17 @@ def effects(summaries: Summaries, concepts: list[Any]) -> list[pd.DataFrame]:
     for row, summary in summaries:
         for concept, entries in zip(concepts, found, strict=True):
             try:
-                members = checks.positions_of(concept, summary.names)
+                term = term_of(concept, summary.names)
             except LookupError as error:
                 unknown = unknown or error
                 continue
-            entry = {"row": row, "target": summary.target}
-            entry |= {"effect": summary[members], "kept": members in summary}
-            values = summary._subject.values
-            for name, value in ((summary.names[i], values[i]) for i in members if values):
+            entry = {"row": row, "target": summary.subject.target}
+            entry |= {
+                "effect": summary.terms.effect(term),
+                "kept": summary.terms.row(term) is not None,
+            }
+            values = summary.subject.values
+            for name, value in ((summary.names[i], values[i]) for i in term.members if values):
                 entry[f"{name} (value)" if name in entry else name] = value
             entries.append(entry)
     if unknown and not all(found):

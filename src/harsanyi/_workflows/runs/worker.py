@@ -16,12 +16,11 @@ from typing import Any
 from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
-from harsanyi._core import checks
 from harsanyi._core.feedback import quiet
-from harsanyi._core.game import Game
+from harsanyi._core.game import Game, Rules, rules_of
 from harsanyi._core.lattice import Array
-from harsanyi._methods.summarize import summarize
-from harsanyi._workflows.explain import explain
+from harsanyi._methods.summarize import summary_of
+from harsanyi._workflows.explain import concepts_of
 from harsanyi._workflows.runs.data import Data
 from harsanyi._workflows.runs.probe import take_probe
 from harsanyi._workflows.runs.shards import Explained, Failure, Manifest, Settings, encode
@@ -57,7 +56,7 @@ def work(make_game: MakeGame, task: Task, data: Data) -> Outcome:
                 game = game_of(make_game, data[position])
                 _limits.include_torch()  # which make_game may be the first to import
                 results[row] = result = _explain(game, row, task.manifest.settings)
-                size += 0 if result.whole is None else result.whole._effects.size
+                size += 0 if result.whole is None else result.whole.terms.effects.size
                 probe = probe or take_probe(game, row)
             except (Exception, SystemExit) as error:
                 results[row] = _failure(error)
@@ -68,17 +67,17 @@ def work(make_game: MakeGame, task: Task, data: Data) -> Outcome:
     return Outcome(shard, list(results), left, time.monotonic() - start, messages)
 
 
-def game_of(make_game: MakeGame, item: Any) -> Game:
-    return checks.instance(make_game(item), Game, "make_game must return a game, as tabular does.")
+def game_of(make_game: MakeGame, item: Any) -> Rules:
+    return rules_of(make_game(item), "make_game must return a game, as tabular does.")
 
 
-def _explain(game: Game, row: int, settings: Settings) -> Explained:
+def _explain(game: Rules, row: int, settings: Settings) -> Explained:
     # With one seed for all rows, estimates would share their errors, which would seem to recur.
-    whole = explain(game, budget=settings.budget, seed=settings.seed + row)
-    summary = summarize(whole, size=settings.size, r2=settings.r2)
-    measured = summary._evidence.measured
+    whole = concepts_of(game, budget=settings.budget, seed=settings.seed + row)
+    summary = summary_of(whole, size=settings.size, r2=settings.r2)
+    measured = summary.evidence.measured
     measured = measured and replace(measured, masks=None, values=None, uniform=None)
-    summary = replace(summary, _evidence=replace(summary._evidence, table=None, measured=measured))
+    summary = summary.with_evidence(table=None, measured=measured)
     return Explained(summary, whole if settings.keep == "all" else None)
 
 

@@ -1,0 +1,124 @@
+"""Sets of any width as rows of bits, and games that are sums of cubes.
+
+A cube counts when all variables of one set are present and all of another are absent. An AND
+concept is a cube, and so is a tree's leaf seen from one background row. An OR is one minus a cube.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harsanyi._core.lattice import Array, Floats, Masks, Positions
+
+Bits = NDArray[np.uint64]  # (sets, words): variable j is bit j % 64 of word j // 64
+_BLOCK = 1 << 20  # entries of a temporary matrix
+
+
+def pack(masks: Masks) -> Bits:
+    octets = np.zeros((len(masks), 8 * -(-masks.shape[1] // 64)), np.uint8)
+    octets[:, : -(-masks.shape[1] // 8)] = np.packbits(masks, axis=1, bitorder="little")
+    return octets.view("<u8")
+
+
+def unpack(bits: Bits, n: int) -> Masks:
+    octets = np.ascontiguousarray(bits).view(np.uint8)
+    return np.unpackbits(octets, axis=1, count=n, bitorder="little").view(np.bool_)
+
+
+def pack_sets(sets: Iterable[Positions], n: int) -> Bits:
+    width = 8 * -(-n // 64)
+    rows = (sum(1 << int(j) for j in members).to_bytes(width, "little") for members in sets)
+    return np.frombuffer(b"".join(rows), "<u8").reshape(-1, width // 8)
+
+
+def sizes(bits: Bits) -> Array:
+    return np.asarray(np.bitwise_count(bits).sum(axis=-1, dtype=np.int64))
+
+
+def distinct(bits: Bits) -> tuple[Bits, Array]:
+    """The distinct rows in rising order, and each row's place among them."""
+    order = np.lexsort(bits.T) if bits.shape[1] > 1 else np.argsort(bits[:, 0])
+    ordered = bits[order]
+    is_new = np.ones(len(bits), dtype=bool)
+    is_new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    places = np.empty(len(bits), np.intp)
+    places[order] = np.cumsum(is_new) - 1
+    return ordered[is_new], places
+
+
+@dataclass(frozen=True, eq=False)
+class Cubes:
+    """v(T) is the sum of the weights of the cubes with `present` inside T and `absent` outside."""
+
+    n: int
+    present: Bits
+    absent: Bits
+    weights: Floats
+
+    def values(self, masks: Masks) -> Floats:
+        kept, values = pack(masks), np.zeros(len(masks))
+        step = max(1, _BLOCK // max(kept.size, 1))
+        for start in range(0, len(self.weights), step):
+            part = slice(start, start + step)
+            present = self.present[part, None]
+            holds = (kept & (present | self.absent[part, None])) == present
+            values += self.weights[part] @ holds.all(axis=2)
+        return values
+
+    def benefit(self, variables: Positions, context: Positions = ()) -> float:
+        """Σ over L ⊆ T of (-1)^(|T| - |L|) v(L ∪ S), which without a context S is the dividend."""
+        inner, outer = pack_sets([variables, context], self.n)
+        misfits = self.present & ~(inner | outer) | self.absent & outer
+        misfits |= inner & ~(self.present | self.absent)
+        rows = ~misfits.any(axis=1)
+        return float(self.weights[rows] @ (-1.0) ** sizes(self.absent[rows] & inner))
+
+    def shapley_values(self) -> Floats:
+        """With a present and b absent, the present share w / C(a + b, a) and the absent lose it."""
+        a, b = sizes(self.present), sizes(self.absent)
+        shapes, places = np.unique(a * (self.n + 1) + b, return_inverse=True)
+        ways = [
+            float(comb(sum(pair), pair[0])) for pair in np.transpose(np.divmod(shapes, self.n + 1))
+        ]
+        stakes = self.weights / np.array(ways)[places]
+        gains = _by_variable(self.present, stakes / np.maximum(a, 1), self.n)
+        return gains - _by_variable(self.absent, stakes / np.maximum(b, 1), self.n)
+
+    def merged(self) -> "Cubes":
+        """The same game with each cube once."""
+        both, places = distinct(np.hstack([self.present, self.absent]))
+        present, absent = np.hsplit(both, 2)
+        weights: Array = np.bincount(places, self.weights, len(both))
+        return Cubes(self.n, present, absent, weights)
+
+    def expanded(self, limit: int) -> "Cubes | None":
+        """The same game with nothing absent, so that the weights are its dividends.
+
+        An absent variable is one minus that variable present. None if that passes `limit` cubes.
+        """
+        cubes = self
+        for bit in pack(np.eye(self.n, dtype=bool)):
+            split = (cubes.absent & bit).any(axis=1)
+            if not split.any():
+                continue
+            absent = cubes.absent & ~bit
+            cubes = Cubes(
+                self.n,
+                np.vstack([cubes.present, cubes.present[split] | bit]),
+                np.vstack([absent, absent[split]]),
+                np.append(cubes.weights, -cubes.weights[split]),
+            ).merged()
+            if len(cubes.weights) > limit:
+                return None
+        return cubes
+
+
+def _by_variable(bits: Bits, shares: Floats, n: int) -> Floats:
+    """For each variable, the sum of the shares of the sets that hold it."""
+    sums, step = np.zeros(n), max(1, _BLOCK // n)
+    for start in range(0, len(bits), step):
+        sums += shares[start : start + step] @ unpack(bits[start : start + step], n)
+    return sums
