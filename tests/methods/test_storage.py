@@ -100,7 +100,10 @@ def test_results_of_format_1_open_whole(kind, concept, effect, shown, tmp_path):
     hs.save(result, tmp_path / "again.npz")
     with np.load(path) as old, np.load(tmp_path / "again.npz") as new:
         assert all(np.array_equal(old[key], new[key], True) for key in set(old) - {"header"})
-        assert holds(*(json.loads(f["header"].tobytes())["concepts"] for f in (new, old)))
+        now, before = (json.loads(f["header"].tobytes())["concepts"] for f in (new, old))
+    sets = before.pop("sets")
+    assert sets is None or [[result.names.index(v) for v in key] for key, _ in result] == sets[1:]
+    assert holds(now | now["terms"], before)
 
 
 def holds(new, old):
