@@ -197,3 +197,8 @@ def test_a_newer_format_is_refused(folder):
         hs.load(folder)
     with pytest.raises(ValueError, match="format 2"):
         hs.explain_many(maker(), ROWS, out=folder, n_jobs=1)
+
+
+def test_a_back_end_that_returns_all_rows_at_once_is_refused(tmp_path):
+    with joblib.parallel_config("multiprocessing"), pytest.raises(ValueError, match="'loky'"):
+        hs.explain_many(maker(), ROWS, out=tmp_path, n_jobs=2)

@@ -1,5 +1,9 @@
 """The command line. It owns printing and exit codes, and uses public names only."""
 
+import codecs
+import io
+import json
+import sys
 import warnings
 from importlib import import_module
 from typing import Any
@@ -13,8 +17,19 @@ _COMMANDS = ("demo", "explain", "compare", "report", "reproduce")
 _BAD_INPUT = (ValueError, TypeError, LookupError, OSError, ImportError, MemoryError)
 
 
+def _escaped(error: Any) -> tuple[str, int]:
+    """What the console cannot show, in escapes that also keep JSON valid."""
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+
 class _Commands(click.Group):
     """Loads each command from the module of its name, and reports bad input in one message."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        codecs.register_error("harsanyi", _escaped)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="harsanyi")
+        return super().main(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)

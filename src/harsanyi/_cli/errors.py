@@ -18,7 +18,7 @@ def _is_option(piece: object) -> bool:
 
 
 def _names_option(source: Any) -> bool:
-    return any(map(_is_option, getattr(source, "args", ())))
+    return any(_is_option(piece) or _names_option(piece) for piece in getattr(source, "args", ()))
 
 
 def _spelled(source: Any) -> str:

@@ -36,6 +36,17 @@ class OptionError(ValueError):
         return "".join(map(str, self.args))
 
 
+class Message(str):
+    """Text that names `Option`s, for a note or an error of another type than `OptionError`."""
+
+    args: tuple[object, ...]
+
+    def __new__(cls, *pieces: object) -> "Message":
+        message = super().__new__(cls, "".join(map(str, pieces)))
+        message.args = pieces
+        return message
+
+
 def listing(items: Iterable[object], limit: int = 12) -> str:
     """A list for a message, cut short after `limit` items."""
     shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]

@@ -40,6 +40,8 @@ class Data:
         """A copy of some rows, small enough to send to a worker."""
         if hasattr(self._inputs, "iloc"):
             return Data(self._inputs.iloc[list(rows)])
+        if _is_polars(self._inputs):
+            return Data(self._inputs[list(rows)])
         return Data([self[row] for row in rows])
 
     def __getitem__(self, row: int) -> Any:
@@ -52,8 +54,9 @@ class Data:
     def digest(self) -> str:
         """SHA-256 of the values and column names. A `Path` counts by its file's content."""
         digest = hashlib.sha256()
-        if is_instance(self._inputs, "pandas", "DataFrame"):
-            blocks = (self._inputs.iloc[i : i + _BLOCK] for i in range(0, self.count, _BLOCK))
+        if _is_frame(self._inputs):
+            rows = getattr(self._inputs, "iloc", self._inputs)
+            blocks = (rows[i : i + _BLOCK] for i in range(0, self.count, _BLOCK))
         else:
             blocks = (self[row] for row in range(self.count))
         for block in blocks:
@@ -61,6 +64,14 @@ class Data:
                 digest.update(len(part).to_bytes(8, "little"))
                 digest.update(part)
         return digest.hexdigest()
+
+
+def _is_polars(value: object) -> bool:
+    return is_instance(value, "polars", "DataFrame")
+
+
+def _is_frame(value: object) -> bool:
+    return is_instance(value, "pandas", "DataFrame") or _is_polars(value)
 
 
 def _is_sparse(value: object) -> bool:
@@ -77,8 +88,8 @@ def _content(item: Any) -> Iterator[bytes]:
         yield b"%d items" % len(item)
         for part in item.items() if isinstance(item, Mapping) else item:
             yield from _content(part)
-    elif is_instance(item, "pandas", "DataFrame"):
-        for name, column in item.items():
+    elif _is_frame(item):
+        for name, column in (item.to_dict() if _is_polars(item) else item).items():
             yield from _content((str(name), column.to_numpy()))
     elif _is_sparse(item):
         yield from _content((item.shape, item.tocoo().col.tolist(), item.tocoo().data))

@@ -1,11 +1,13 @@
-"""Rows are cut into tasks for joblib, which decides where they run."""
+"""Rows are cut into tasks, and joblib's active back end decides where they run."""
 
 import os
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import BrokenExecutor, Future
+from collections.abc import Generator, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import cloudpickle
@@ -13,10 +15,13 @@ import numpy as np
 from joblib import Parallel, delayed
 from joblib.parallel import LokyBackend, get_active_backend
 
+from harsanyi._core.checks import Message, Option
 from harsanyi._core.lattice import Array
 from harsanyi._workflows.runs.data import Data
 from harsanyi._workflows.runs.shards import Failure, Manifest, encode
 from harsanyi._workflows.runs.worker import MakeGame, Outcome, Task, work, work_remotely
+
+_Arguments = tuple[str, Task, bytes, int]  # of `work_remotely`, after the parcel
 
 _SECONDS = 2.0  # of work in one task, which becomes one shard
 _MOST_ROWS = 1000
@@ -31,13 +36,12 @@ class _Queue:
         self._rows, self._returned = rows, deque[list[int]]()
         self._workers, self._most, self._size = workers, most, 1
         self.sent: dict[int, list[int]] = {}
-        self.halted = False
 
     def __bool__(self) -> bool:
         return bool(len(self._rows) or self._returned)
 
     def __iter__(self) -> Iterator[list[int]]:
-        while self and not self.halted:
+        while self:
             if self._returned:
                 rows = self._returned.popleft()
             else:
@@ -57,7 +61,7 @@ class _Queue:
     def lost(self) -> list[int]:
         """The rows that were sent and never came back."""
         rows = [row for rows in self.sent.values() for row in rows]
-        self.sent, self.halted = {}, False
+        self.sent = {}
         return rows
 
 
@@ -83,8 +87,9 @@ class _Pool:
     def __init__(
         self, make_game: MakeGame, data: Data, manifest: Manifest, backend: Any, workers: int
     ) -> None:
-        self._data, self._manifest, self._backend, self._workers = data, manifest, backend, workers
-        # An array, because joblib maps one into local workers' memory, and Dask scatters it.
+        self._data, self._manifest = data, manifest
+        self._backend, self._workers = backend, workers
+        # An array, because joblib maps one into local workers' memory.
         self._parcel = np.frombuffer(_pickled(make_game, "make_game"), np.uint8)
         self._token, self._deaths = uuid.uuid4().hex, 0
 
@@ -106,36 +111,80 @@ class _Pool:
 
     def _until_a_loss(self, queue: _Queue) -> Iterator[Outcome]:
         driver = os.getpid() if isinstance(self._backend, LokyBackend) else -1
-        calls = (
-            delayed(work_remotely)(
-                *(self._parcel, self._token, Task(self._manifest, rows)),
-                *(_pickled(self._data.take(rows), "An input"), driver),
-            )
-            for rows in queue
-        )
-        on_cluster = hasattr(self._backend, "client")
-        backend = _watched(self._backend, queue) if on_cluster else self._backend
-        options = {"batch_size": 1, "max_nbytes": 0, "return_as": "generator_unordered"}
-        finished = Parallel(self._workers, backend=backend, **options)(calls)
-        try:
-            for outcome in filter(None, finished):
+        tasks = (self._task(rows, driver) for rows in queue)
+        send = _on_cluster if hasattr(self._backend, "client") else _on_joblib
+        with closing(send(self._backend, self._workers, self._parcel, tasks)) as finished:
+            for outcome in finished:
                 queue.finish(outcome)
                 yield outcome
-        except BrokenExecutor:
-            return
-        finally:
-            with warnings.catch_warnings(action="ignore"):  # that tasks are being cancelled
-                finished.close()
+
+    def _task(self, rows: list[int], driver: int) -> _Arguments:
+        inputs = _pickled(self._data.take(rows), "An input")
+        return self._token, Task(self._manifest, rows), inputs, driver
 
     def _death(self, row: int) -> Outcome:
         self._deaths += 1
         if self._deaths > _MOST_DEATHS:
             raise ChildProcessError(
-                f"Workers died on {self._deaths} rows in turn, the last being row {row}. Finished "
-                "rows are kept. If memory is short, use fewer workers; n_jobs=1 works in this "
-                "process, where a crash shows its cause."
+                Message(
+                    f"Workers died on {self._deaths} rows in turn, the last being row {row}. "
+                    "Finished rows are kept. If memory is short, use fewer workers; ",
+                    Option("n_jobs", 1),
+                    " works in this process, where a crash shows its cause.",
+                )
             )
         return Outcome(encode(self._manifest, {row: _DIED}), [row], [], 0.0, [])
+
+
+def _on_joblib(
+    backend: Any, workers: int, parcel: Array, tasks: Iterator[_Arguments]
+) -> Generator[Outcome, None, None]:
+    """The outcomes as they finish, until a worker dies."""
+    if not backend.supports_return_generator:
+        raise ValueError(
+            f"joblib's {type(backend).__name__} returns nothing before all rows are done, and a "
+            "run stores them as they finish. Use the back end 'loky' (the default), 'threading' "
+            "or 'dask'."
+        )
+    parallel = Parallel(workers, backend, "generator_unordered", batch_size=1, max_nbytes=0)
+    finished = parallel(delayed(work_remotely)(parcel, *task) for task in tasks)
+    try:
+        for outcome in finished:  # noqa: UP028  # `yield from` would close it with a warning
+            yield outcome
+    except BrokenExecutor:
+        return
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # that tasks are being cancelled
+            finished.close()
+
+
+def _on_cluster(
+    backend: Any, workers: int, parcel: Array, tasks: Iterator[_Arguments]
+) -> Generator[Outcome, None, None]:
+    """The same from the back end's Dask client.
+
+    `Parallel` would wait for ever for a task that the cluster has given up.
+    """
+    from distributed import KilledWorker, as_completed
+
+    client = backend.client
+    if client.status != "running":
+        raise ConnectionError(
+            "The connection to the Dask scheduler was lost. Finished rows are kept: run again "
+            "once the cluster is back."
+        )
+    shared = client.scatter(parcel, hash=False)
+    options = {"pure": False} | backend.submit_kwargs
+    futures = (client.submit(work_remotely, shared, *task, **options) for task in tasks)
+    running = as_completed(list(islice(futures, 2 * workers)), loop=client.loop)
+    intact = True
+    for future in running:
+        try:
+            yield future.result()
+        except (KilledWorker, CancelledError):
+            intact = False
+        if intact:
+            running.update(list(islice(futures, 1)))
 
 
 def _pickled(value: object, what: str) -> bytes:
@@ -143,40 +192,9 @@ def _pickled(value: object, what: str) -> bytes:
         return bytes(cloudpickle.dumps(value))
     except Exception as error:
         raise TypeError(
-            f"{what} cannot be sent to workers ({type(error).__name__}: {error}). Pass n_jobs=1 "
-            "to work in this process."
+            Message(
+                f"{what} cannot be sent to workers ({type(error).__name__}: {error}). Pass ",
+                Option("n_jobs", 1),
+                " to work in this process.",
+            )
         ) from error
-
-
-def _watched(backend: Any, queue: _Queue) -> Any:
-    """joblib's Dask back end, made to give None for a task that the cluster gave up.
-
-    Unchanged, it waits for such a task for ever, and it does not use a cluster of one core.
-    """
-
-    class Watched(type(backend)):  # type: ignore[misc]
-        def effective_n_jobs(self, n_jobs: int) -> int:
-            return max(2, int(super().effective_n_jobs(n_jobs)))
-
-        def submit(self, func: Any, callback: Callable[[Any], None]) -> Any:
-            def report(result: object) -> None:
-                lost = isinstance(result, BaseException)
-                queue.halted |= lost
-                callback([None] if lost else result)
-
-            def report_error(done: Future[Any]) -> None:
-                if error := done.exception():
-                    report(error)
-
-            future = super().submit(func, report)
-            future.add_done_callback(report_error)
-            return future
-
-    if backend.client.status != "running":
-        raise ConnectionError(
-            "The connection to the Dask scheduler was lost. Finished rows are kept: run again "
-            "once the cluster is back."
-        )
-    watched: Any = object.__new__(Watched)
-    vars(watched).update(vars(backend))
-    return watched
