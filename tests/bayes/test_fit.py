@@ -148,3 +148,25 @@ def test_defaults_reach_84_percent_on_census(mlp, data_dir):
     bnn, cut = bayes.MeanField(mlp(12, *[100] * 7, 2)), len(x) * 4 // 5
     bayes.fit(bnn, x[:cut], y[:cut])
     assert bayes.accuracy(bnn, x[cut:], y[cut:]) >= 0.84
+
+
+@quick
+def test_sgd_takes_the_textbook_steps_also_when_resumed(blobs, tmp_path):
+    x, y = torch.tensor(blobs[0][:64]).float(), torch.arange(64) % 2
+    start = nn.Linear(4, 2)
+    twin, velocities = copy.deepcopy(start), [0, 0]
+    for _ in range(3):
+        slopes = torch.autograd.grad(nn.functional.cross_entropy(twin(x), y), [*twin.parameters()])
+        for index, weight in enumerate(twin.parameters()):
+            velocities[index] = 0.9 * velocities[index] + slopes[index] + 0.2 * weight.data
+            weight.data -= 0.1 * velocities[index]
+
+    options = {"batch_size": 64, "lr": 0.1, "weight_decay": 0.2, "checkpoint": tmp_path / "state"}
+    for epochs in (1, 3):
+        network = copy.deepcopy(start)
+        bayes.fit(network, x, y, epochs=epochs, momentum=0.9, **options)
+    assert torch.allclose(network.weight, twin.weight, atol=1e-6)
+    with pytest.raises(ValueError, match=r"its momentum is 0\.9, not None"):
+        bayes.fit(network, x, y, **options)
+    with pytest.raises(ValueError, match="prior_sigma"):
+        bayes.fit(bayes.MeanField(start), x, y, weight_decay=0.2)

@@ -49,6 +49,8 @@ def fit(
     batch_size: int | None = None,
     lr: float = 1e-3,
     final_lr: float | None = None,
+    momentum: float | None = None,
+    weight_decay: float = 0.0,
     kl_weight: float = 1.0,
     balanced: bool = False,
     adversarial: float | None = None,
@@ -59,7 +61,7 @@ def fit(
     progress: bool = True,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Train a `MeanField` or an ordinary module in place, with Adam.
+    """Train a `MeanField` or an ordinary module in place, with Adam or SGD.
 
     The loss is the mean negative log-likelihood + kl_weight * KL / rows, with one draw a step: at
     `kl_weight=1`, the negative ELBO per row. The likelihood is categorical, or Gaussian with a
@@ -74,6 +76,9 @@ def fit(
         batch_size: By default an eighth of the rows, from 32 to 512.
         lr: The learning rate.
         final_lr: The last epoch's rate, reached geometrically. By default the rate is constant.
+        momentum: Train with SGD of this momentum, in place of Adam.
+        weight_decay: Add this multiple of each weight to its gradient. A `MeanField` has its
+            prior instead.
         kl_weight: Below 1, the posterior is tempered towards the data.
         balanced: Draw the rows so that every class is equally likely.
         adversarial: Train on inputs that PGD has moved within this l-infinity radius.
@@ -100,7 +105,10 @@ def fit(
     kl_weight = 0.0 if kl_weight == 0 else positive_number("kl_weight", kl_weight)
     until = None if until is None else positive_number("until", until)
     attacker = _attacker(data, adversarial, adversarial_steps)
-    trainer = Trainer(model, data.task, kl_share=kl_weight / data.rows, noise=_first_noise(data))
+    descent = _descent(model, momentum, weight_decay)
+    trainer = Trainer(
+        model, data.task, kl_share=kl_weight / data.rows, noise=_first_noise(data), **descent
+    )
 
     history: list[dict[str, float]] = []
     settings: dict[str, Any] = {}
@@ -108,6 +116,8 @@ def fit(
         settings = data.identity() | {
             "lr": lr,
             "decay of lr": decay,
+            "momentum": descent["momentum"],
+            "weight_decay": descent["weight_decay"] or None,
             "kl_weight": kl_weight,
             "prior_sigma": getattr(model, "prior_sigma", None),
             "balanced": bool(balanced),
@@ -154,6 +164,17 @@ def _batches(
         name = f" (column {y.name!r})" if isinstance(y, pd.Series) and y.name is not None else ""
         raise ValueError(f"y{name} has the same label in every row; training needs at least two.")
     return data
+
+
+def _descent(model: nn.Module, momentum: float | None, weight_decay: float) -> dict[str, Any]:
+    """The optimiser's options, checked."""
+    if momentum is not None and not 0 <= momentum < 1:
+        raise ValueError(f"momentum must be at least 0 and below 1, got {momentum!r}.")
+    if weight_decay != 0:
+        weight_decay = positive_number("weight_decay", weight_decay)
+        if isinstance(model, MeanField):
+            raise ValueError("A MeanField takes no weight_decay. Lower its prior_sigma instead.")
+    return {"momentum": momentum, "weight_decay": weight_decay}
 
 
 def _attacker(data: Batches, radius: float | None, steps: int) -> Attacker | None:

@@ -1,4 +1,4 @@
-"""One Adam step on the negative ELBO, and the state that resuming needs."""
+"""One step on the negative ELBO, and the state that resuming needs."""
 
 from __future__ import annotations
 
@@ -23,15 +23,32 @@ _NOISE_PACE = 10  # one scalar on a log scale has further to go than any weight
 class Trainer:
     """Minimises the mean negative log-likelihood + kl_share * KL."""
 
-    def __init__(self, model: nn.Module, task: Task, *, kl_share: float, noise: float) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        task: Task,
+        *,
+        kl_share: float,
+        noise: float,
+        momentum: float | None = None,
+        weight_decay: float = 0.0,
+    ) -> None:
         self.model, self.task, self.kl_share = model, task, kl_share
         weights = [weight for weight in model.parameters() if weight.requires_grad]
         if not weights:
             raise ValueError("The network has no trainable parameter.")
         self.device = device_of(model)
         self.log_noise = weights[0].new_tensor([math.log(noise)]).requires_grad_(True)
-        groups: list[dict[str, Any]] = [{"params": weights}, {"params": [self.log_noise]}]
-        self.optimizer = torch.optim.Adam(groups, fused=self.device.type in ("cpu", "cuda"))
+        groups: list[dict[str, Any]] = [
+            {"params": weights, "weight_decay": weight_decay},
+            {"params": [self.log_noise]},
+        ]
+        fused = self.device.type in ("cpu", "cuda")
+        self.optimizer: torch.optim.Optimizer
+        if momentum is None:
+            self.optimizer = torch.optim.Adam(groups, fused=fused)
+        else:
+            self.optimizer = torch.optim.SGD(groups, momentum=momentum, fused=fused)
 
     @property
     def noise(self) -> float:
