@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import harsanyi as hs
 from harsanyi._core.game import as_game, rules_of
 
+RECHECKED = 8  # masks that a resumed estimate asks again
 SPARSE = {(0,): 1.0, (1, 2): -2.0}
 
 
@@ -70,26 +71,28 @@ def test_resuming_a_saved_result_equals_spending_the_budget_at_once(games, tmp_p
     game = games.planted({(i, i + 1): 1.0 + i for i in range(19)} | {(3, 7, 9): 5}, 20)
     hs.save(hs.explain(game, budget=100), tmp_path / "first.npz")
     resumed = hs.explain(game, budget=160, resume=hs.load(tmp_path / "first.npz"))
-    assert len(game.asked) == len(set(game.asked)) == 160
+    assert len(game.asked) - RECHECKED == len(set(game.asked)) == 160
     assert resumed == hs.explain(game, budget=160)
 
 
-def test_resuming_under_another_seed_repeats_no_mask(games):
+def test_resuming_under_another_seed_repeats_only_the_masks_of_its_check(games):
     game = games.planted(SPARSE, 8)
     resumed = hs.explain(game, budget=250, seed=5, resume=hs.explain(game, budget=100))
-    assert len(game.asked) == len(set(game.asked)) == resumed.calls == 250
+    assert len(game.asked) - RECHECKED == len(set(game.asked)) == resumed.calls == 250
 
 
 def test_resuming_without_a_budget_doubles_it(games):
     game = games.planted(SPARSE, 21)
-    assert hs.explain(game, resume=hs.explain(game, budget=1200)).calls == len(game.asked) == 2400
+    assert (
+        hs.explain(game, resume=hs.explain(game, budget=1200)).calls == len(set(game.asked)) == 2400
+    )
 
 
 @pytest.mark.parametrize("scales", [1.0, np.array([[1.0], [2.0]])])
 def test_resuming_up_to_the_complete_table(games, scales):
     game = games.of(lambda masks: scales * (masks.sum(axis=1) + 1.0) ** 2, 8)
     complete = hs.explain(game, budget=256, resume=hs.explain(game, budget=100))
-    assert len(game.asked) == len(set(game.asked)) == 256
+    assert len(game.asked) - RECHECKED == len(set(game.asked)) == 256
     assert hs.explain(game, resume=complete) is complete
     assert complete == hs.explain(game)
 
@@ -101,7 +104,7 @@ def test_what_cannot_be_resumed(games):
         hs.explain(game, budget=50, resume=earlier)
     with pytest.raises(ValueError, match="has the variables"):
         hs.explain(games.planted(SPARSE, 11), budget=200, resume=earlier)
-    with pytest.raises(ValueError, match="same draws"):
+    with pytest.raises(ValueError, match="different model"):
         hs.explain(games.of(lambda masks: masks.T[:2], 10), budget=200, resume=earlier)
     with pytest.raises(ValueError, match="hold no measured masks"):
         hs.explain(game, resume=hs.summarize(hs.explain(game)))
@@ -116,3 +119,21 @@ def test_another_row_cannot_resume():
     assert hs.explain(first, budget=80, resume=earlier).calls == 80
     with pytest.raises(ValueError, match="another input"):
         hs.explain(second, budget=80, resume=earlier)
+
+
+@pytest.mark.parametrize("budget", [60, 512])
+def test_a_result_from_before_retraining_cannot_resume(budget):
+    weights = np.ones(9)
+    game = hs.tabular(lambda X: X @ weights, np.ones(9), baseline=0)
+    earlier = hs.explain(game, budget=budget)
+    weights[:2] = 1.5, 0.5  # which leaves the prediction and the masked output as they were
+    with pytest.raises(ValueError, match=r"different model: a masked input gave"):
+        hs.explain(game, budget=budget + 20, resume=earlier)
+
+
+def test_a_model_that_samples_resumes_its_own_estimate():
+    rng = np.random.default_rng(0)
+    game = hs.Game(
+        lambda masks: masks.sum(axis=1) + rng.normal(0, 0.1, len(masks)), list("abcdefghi")
+    )
+    assert hs.explain(game, budget=120, resume=hs.explain(game, budget=100)).calls == 120

@@ -152,7 +152,7 @@ def test_a_full_disk_stops_the_run_and_keeps_what_is_written(workers, truth, tmp
 
     with monkeypatch.context() as full:
         full.setattr(os, "fsync", fsync)
-        with pytest.raises(OSError, match=r"No space.*are kept"):
+        with pytest.raises(OSError, match=r"shards.*npz: No space.*are kept"):
             hs.explain_many(maker(), ROWS, out=tmp_path)
     kept = dict(hs.load(tmp_path).items())
     assert len(list(tmp_path.glob("shards/*"))) == 3 <= len(kept)
@@ -192,10 +192,10 @@ def test_shards_outrank_a_manifest_that_was_edited(folder, truth):
 
 
 def test_a_newer_format_is_refused(folder):
-    (folder / "run.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    (folder / "run.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         hs.load(folder)
-    with pytest.raises(ValueError, match="format 2"):
+    with pytest.raises(ValueError, match="format 3"):
         hs.explain_many(maker(), ROWS, out=folder, n_jobs=1)
 
 

@@ -36,6 +36,10 @@ class OptionError(ValueError):
         return "".join(map(str, self.args))
 
 
+class LimitError(OptionError):
+    """A game is too large for what was asked, whatever the model answers."""
+
+
 class Message(str):
     """Text that names `Option`s, for a note or an error of another type than `OptionError`."""
 

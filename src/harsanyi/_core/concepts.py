@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harsanyi._core import checks, display, export, records
+from harsanyi._core.feedback import for_console
 from harsanyi._core.keys import term_of
 from harsanyi._core.lattice import Floats
 from harsanyi._core.result import Kind, Result
@@ -113,7 +114,7 @@ class Concepts:
         return isinstance(other, Concepts) and records.equal(self, other)
 
     def __repr__(self) -> str:
-        return display.as_text(self._result)
+        return for_console(display.as_text(self._result))
 
     def _repr_html_(self) -> str:
         return display.as_html(self._result)

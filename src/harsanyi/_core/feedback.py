@@ -4,6 +4,7 @@ import inspect
 import logging
 import sys
 import time
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,14 @@ _reporting: ContextVar[bool] = ContextVar("reporting", default=False)
 
 class HarsanyiWarning(UserWarning):
     """The category of every warning that this library gives."""
+
+
+def for_console(text: str) -> str:
+    """The text in characters that standard output can encode: R2 for R², or else an escape."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    lacking = [c for c in set(text) if not c.encode(encoding, "ignore")]
+    plain = text.translate({ord(c): unicodedata.normalize("NFKC", c) for c in lacking})
+    return plain.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def notify(message: str) -> None:

@@ -35,12 +35,17 @@ class Subject:
     segments: Array | None = None  # (height, width): each pixel's variable, or below 0
 
     @property
+    def is_class(self) -> bool:
+        """Whether the target is a class, and not one of several quantities."""
+        return self.unit in _CLASS_UNITS
+
+    @property
     def output(self) -> str:
         """The explained number, as in "log-odds of class 'benign'"."""
         if self.target is None:
             whole = "the game's value" if self.medium == "game" else "the model's output"
             return whole if self.unit == "value" else f"{whole} ({self.unit})"
-        if self.unit in _CLASS_UNITS:
+        if self.is_class:
             return f"{self.unit} of {self.noun} {self.target!r}"
         part = f"output {self.target!r} of the model"
         return part if self.unit == "value" else f"{part} ({self.unit})"

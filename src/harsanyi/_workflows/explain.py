@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harsanyi._core import checks, lattice, records
+from harsanyi._core.checks import LimitError, Option
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.feedback import notify, warn
 from harsanyi._core.game import Evaluation, FunctionRules, Game, Rules, rules_of
@@ -13,10 +14,15 @@ from harsanyi._core.measured import Measured
 from harsanyi._core.result import Result
 from harsanyi._core.subject import Subject
 from harsanyi._methods.exact import MAX_VARIABLES, affordable, exact
+from harsanyi._workflows import recheck
 
 MAX_ESTIMATED = 500  # variables
 MAX_CALLS = 100_000  # that an estimate can use
-_GROUPS = 'join variables into groups (groups=, variables="sentences" or larger segments)'
+_GROUPS = (
+    "join variables into groups (",
+    Option("groups"),
+    ', variables="sentences" or larger segments).',
+)
 
 
 def explain(
@@ -34,8 +40,9 @@ def explain(
             or 12 for a costly model such as a transformer. Beyond that the budget is 2,000, or
             20 a variable if that is more and the model is not costly, and it is announced.
         seed: chooses the masks of an estimate.
-        resume: an earlier estimate of the same game, whose calls are used again and not repeated.
-            They count towards `budget`, which is then by default twice their number.
+        resume: an earlier estimate of the same game, whose calls are used again. They count
+            towards `budget`, which is then by default twice their number. Eight are repeated, to
+            check that the model is the same.
     """
     rules = _as_rules(game) if isinstance(game, Concepts) else rules_of(game)
     earlier = None
@@ -53,7 +60,7 @@ def concepts_of(
     if budget is not None:
         budget = checks.whole_number("budget", budget)
     if n > MAX_ESTIMATED:
-        raise ValueError(f"{n:,} variables are over the limit of {MAX_ESTIMATED}: {_GROUPS}.")
+        raise LimitError(f"{n:,} variables are over the limit of {MAX_ESTIMATED}: ", *_GROUPS)
     if resume is not None and _same_game(resume, game).exact:
         return resume
     earlier = None if resume is None else _measurements(resume)
@@ -97,9 +104,10 @@ def _calls(game: Rules, budget: int | None, spent: int) -> int:
             f"To add {budget:,} calls, pass budget={spent + budget}."
         )
     if budget < (least := min(1 << n, max(32, n + 2))):
-        raise ValueError(
+        raise LimitError(
             f"A budget of {budget:,} is too small for {n} variables, which need at least {least} "
-            f"calls and do far better with {min(1 << n, 20 * n + 100):,}. Raise it, or {_GROUPS}."
+            f"calls and do far better with {min(1 << n, 20 * n + 100):,}. Raise it, or ",
+            *_GROUPS,
         )
     if budget > MAX_CALLS:
         notify(f"An estimate uses at most {MAX_CALLS:,} model calls; the rest are not spent.")
@@ -107,7 +115,7 @@ def _calls(game: Rules, budget: int | None, spent: int) -> int:
 
 
 def _same_game(earlier: Result, game: Rules) -> Result:
-    """Refuse a result that is known to explain something else. The model cannot be compared."""
+    """Refuse a result that is known to explain something else."""
     if earlier.names != game.names:
         raise ValueError(
             f"The result to resume has the variables {checks.listing(earlier.names)}, but the "
@@ -118,7 +126,24 @@ def _same_game(earlier: Result, game: Rules) -> Result:
             "The result to resume explains another input, baseline or target than this game. "
             "Pass the game that it came from."
         )
+    if found := recheck.disagreement(game, earlier, *_known_values(earlier)):
+        raise ValueError(
+            f"The result to resume is of a different model: {found}. If the model was trained "
+            "again, explain it without resume."
+        )
     return earlier
+
+
+def _known_values(earlier: Result) -> tuple[Masks, Floats]:
+    """A few masks, and the mean values that the model gave them."""
+    if earlier.exact:
+        masks = recheck.some_masks(len(earlier.names), 0)
+        return masks, Concepts(earlier)(masks)
+    measured = _measurements(earlier)
+    assert measured.masks is not None and measured.values is not None
+    by_size = np.argsort(measured.masks.sum(axis=1), kind="stable")
+    picks = by_size[np.linspace(0, len(by_size) - 1, recheck.MASKS).astype(int)]
+    return measured.masks[picks], np.atleast_2d(measured.values)[:, picks].mean(axis=0)
 
 
 def _identity(subject: Subject) -> Subject:

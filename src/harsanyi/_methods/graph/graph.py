@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from harsanyi._core import checks, wording
 from harsanyi._core.concepts import Concepts, result_of
-from harsanyi._core.feedback import notify
+from harsanyi._core.feedback import for_console, notify
 from harsanyi._core.lattice import Floats, Masks
 from harsanyi._core.result import Result
 from harsanyi._core.writing import write_text
@@ -88,7 +88,7 @@ class AndOrGraph:
         return text
 
     def __repr__(self) -> str:
-        return self._nodes.description
+        return for_console(self._nodes.description)
 
     def _repr_svg_(self) -> str:
         return svg.draw(self._nodes)

@@ -33,7 +33,13 @@ def facts(run: Store) -> list[tuple[str, str]]:
 
 def cautions(run: Store) -> list[str]:
     notes = run.tally.notes
-    return [printable(f"On {counted(count, 'row')}, for example: {note}") for note, count in notes]
+    lines = [printable(f"On {counted(count, 'row')}, for example: {note}") for note, count in notes]
+    if run.tally.separate:
+        lines.append(
+            "The rows explain different outputs of the model (without a target, each its largest), "
+            "which the views keep apart. Give a target to explain one output on all rows."
+        )
+    return lines
 
 
 def cells(concepts: pd.DataFrame) -> list[list[str]]:

@@ -1,11 +1,12 @@
 """A run's folder: `run.json`, and `shards/`, whose files are written once and never changed.
 
 Each shard is named after the hash of its content and repeats the manifest, so damage to any one
-file costs only the rows in it.
+file costs only the rows in it. Files with other names are the user's, and are never touched.
 """
 
 import hashlib
 import json
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -18,10 +19,11 @@ import numpy as np
 from harsanyi._core import records
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._core.result import FORMAT
-from harsanyi._core.writing import atomic, write_text
+from harsanyi._core.writing import atomic, remove_drafts, write_text
 from harsanyi._workflows.runs.shards import Header, Manifest, read_header
 
 _MANIFEST = "run.json"
+_SHARD = re.compile(r"\d{9,}-[0-9a-f]{16}\.npz")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeError)
 
 
@@ -32,25 +34,31 @@ class Index:
     shards: list[Path]
     place: Array  # for each row, its position in `shards`, or -1
     done: Masks  # for each row, whether what is stored is a result and no failure
-    probed: list[Path]  # the shards that hold a probe
+    failed: list[Path]  # the shards that hold only failures
     damaged: list[Path]
+    origins: list[str]  # of the shards that hold results
+    one_model: bool  # whether one call has checked all of those against its model
 
 
 def read_manifest(folder: Path) -> Manifest | None:
     """None where the folder holds no run. Shards have checksums, so they outrank `run.json`."""
-    stated, version = None, FORMAT
-    with suppress(FileNotFoundError, *_DAMAGE):
-        tree = json.loads((folder / _MANIFEST).read_bytes())
-        version = int(tree["format"])
-        stated = records.restore(Manifest, tree, {})
-    _check_format(folder, version)
-    first = None
-    for header in filter(None, map(checked_header, _shard_paths(folder))):
+    stated, first = _stated_manifest(folder), None
+    for header in filter(None, map(_checked_header, _shard_paths(folder))):
         _check_format(folder, header.manifest.format)
         if header.manifest == stated:
             return stated
         first = first or header.manifest
     return first or stated
+
+
+def _stated_manifest(folder: Path) -> Manifest | None:
+    stated, version = None, FORMAT
+    with suppress(FileNotFoundError, IsADirectoryError, *_DAMAGE):
+        tree = json.loads((folder / _MANIFEST).read_bytes())
+        version = int(tree["format"])
+        stated = records.restore(Manifest, tree, {})
+    _check_format(folder, version)
+    return stated
 
 
 def _check_format(folder: Path, version: int) -> None:
@@ -62,6 +70,11 @@ def _check_format(folder: Path, version: int) -> None:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Write `run.json`, unless whole JSON of another kind has that name: shards can do without."""
+    with suppress(FileNotFoundError, ValueError):
+        json.loads((folder / _MANIFEST).read_bytes())
+        if _stated_manifest(folder) is None:
+            return
     write_text(folder / _MANIFEST, json.dumps(asdict(manifest), indent=2) + "\n")
 
 
@@ -76,7 +89,7 @@ def read_shard(path: Path) -> bytes | None:
     return data if path.stem.endswith(_checksum(data)) else None
 
 
-def checked_header(path: Path) -> Header | None:
+def _checked_header(path: Path) -> Header | None:
     try:
         return None if (data := read_shard(path)) is None else read_header(data)
     except _DAMAGE:
@@ -86,19 +99,31 @@ def checked_header(path: Path) -> Header | None:
 def scan(folder: Path, manifest: Manifest) -> Index:
     """Check every shard. Of two entries for one row, a result wins over a failure."""
     place, done = np.full(manifest.rows, -1, np.int32), np.zeros(manifest.rows, bool)
-    index = Index([], place, done, [], [])
+    shards: list[Path] = []
+    failed, damaged, origins, checked = [], [], set(), {manifest.origins}
     for path in _shard_paths(folder):
-        header = checked_header(path)
-        if header is None or header.manifest != manifest:
-            index.damaged.append(path)
+        if (header := _checked_header(path)) is None:
+            damaged.append(path)
             continue
+        if header.manifest != manifest:
+            raise ValueError(
+                f"{path} is from a run of different data or settings than the one in {folder}. "
+                "Move the shards of each run into a folder of their own."
+            )
         rows = np.array(header.rows)
-        rows = rows[~done[rows]]
-        place[rows], done[rows] = len(index.shards), ~np.isin(rows, header.failed)
-        index.shards.append(path)
-        if header.probe is not None:
-            index.probed.append(path)
-    return index
+        results = ~np.isin(rows, header.failed)
+        if results.any():
+            # No call explains a row twice, so this tells apart shards that have no origin.
+            repeats = done[rows[results]].any()
+            origins.add(header.manifest.origins[-1] or (path.name if repeats else ""))
+            checked.add(header.manifest.origins)
+        else:
+            failed.append(path)
+        new = ~done[rows]
+        place[rows[new]], done[rows[new]] = len(shards), results[new]
+        shards.append(path)
+    one_model = any(origins.issubset(names) for names in checked)
+    return Index(shards, place, done, failed, damaged, sorted(origins), one_model)
 
 
 @contextmanager
@@ -109,11 +134,10 @@ def writing(folder: Path) -> Iterator[None]:
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file, but a run is a folder. Give a new name.")
     folder.mkdir(parents=True, exist_ok=True)
-    others = [path.name for path in folder.iterdir() if not path.name.startswith(".")]
-    if others and not (folder / "shards").is_dir():
+    if read_manifest(folder) is None and (other := next(_other_files(folder), None)):
         raise ValueError(
-            f"{folder} holds other files, such as {min(others)!r}, and no run. Give a new or an "
-            "empty folder."
+            f"{folder} holds other files, such as {other!r}, and no run. Give a new or an empty "
+            "folder."
         )
     lock = FileLock(folder / ".lock", timeout=0)
     try:
@@ -124,15 +148,21 @@ def writing(folder: Path) -> Iterator[None]:
         ) from None
     try:
         (folder / "shards").mkdir(exist_ok=True)
-        for draft in folder.glob("shards/.*.tmp"):  # left by a writer that was killed
-            draft.unlink()
+        remove_drafts(folder / "shards")
         yield
     finally:
         lock.release()
 
 
+def _other_files(folder: Path) -> Iterator[str]:
+    """All but hidden files, and the empty `shards` of a run that was killed as it began."""
+    for path in sorted([*folder.glob("[!.]*"), *folder.glob("shards/[!.]*")]):
+        if path != folder / "shards" or not path.is_dir():
+            yield path.relative_to(folder).as_posix()
+
+
 def _shard_paths(folder: Path) -> list[Path]:
-    return sorted(folder.glob("shards/[0-9]*.npz"))
+    return sorted(path for path in folder.glob("shards/*.npz") if _SHARD.fullmatch(path.name))
 
 
 def _checksum(data: bytes) -> str:

@@ -2,9 +2,10 @@
 
 import re
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,19 @@ import numpy as np
 from harsanyi._core import checks
 from harsanyi._core.feedback import notify, progress, warn
 from harsanyi._core.game import Game
+from harsanyi._core.lattice import Array
+from harsanyi._core.result import Result
 from harsanyi._core.wording import counted, printable
 from harsanyi._workflows.runs import folders
 from harsanyi._workflows.runs.data import Data
 from harsanyi._workflows.runs.dispatch import outcomes
+from harsanyi._workflows.runs.probe import difference
 from harsanyi._workflows.runs.run import Run
-from harsanyi._workflows.runs.shards import Manifest, Settings
-from harsanyi._workflows.runs.store import Store
+from harsanyi._workflows.runs.shards import Explained, Manifest, Probe, Settings
+from harsanyi._workflows.runs.store import Store, open_shard
 from harsanyi._workflows.runs.worker import MakeGame, Outcome, game_of, single_threaded
 
-_PROBES = 5  # rows evaluated again before a run is resumed
+_REFUSALS = 3  # of the first rows, all for one limit, after which a run stops
 _SETTLED = 3.0  # seconds
 _WARNINGS = 5  # kinds passed on from the workers
 _ELSEWHERE = "Use another folder, or delete this one to start again."
@@ -50,8 +54,8 @@ def explain_many(
     Args:
         make_game: makes the game of one input, as in
             `lambda row: tabular(model, row, background=X)`.
-        inputs: a DataFrame, whose rows come as Series, an array, or a list of texts, images or
-            anything else.
+        inputs: a DataFrame, whose rows come as Series (from polars, as frames of one row), an
+            array, or a list of texts, images or anything else.
         out: the run's folder.
         budget: the most masks for each input, as in `explain`.
         seed: row i is explained with `seed + i`, whichever worker takes it.
@@ -81,10 +85,10 @@ def explain_many(
     data, folder = Data(inputs), Path(out).expanduser().resolve()
     manifest = Manifest(data.count, data.digest(), settings)
     with folders.writing(folder):
-        rows = _rows_to_do(folder, manifest, make_game, data)
+        manifest, rows = _prepare(folder, manifest, make_game, data)
         if len(rows):
             with closing(outcomes(make_game, data, manifest, rows, n_jobs)) as finished:
-                _store(folder, finished, len(rows))
+                _store(folder, _within_limits(finished, len(rows) == data.count), len(rows))
     run = Run(Store(folder, manifest))
     if failed := run.failures:
         row, cause = next(iter(failed.items()))
@@ -92,22 +96,28 @@ def explain_many(
     return run
 
 
-def _rows_to_do(folder: Path, manifest: Manifest, make_game: MakeGame, data: Data) -> Any:
-    """Check that the folder holds this very run, and make it ready for the rest."""
+def _prepare(
+    folder: Path, manifest: Manifest, make_game: MakeGame, data: Data
+) -> tuple[Manifest, Array]:
+    """Check that the folder holds this very run. Returns its new manifest and the rows to do."""
     stored = folders.read_manifest(folder) or manifest
     index = folders.scan(folder, stored)
+    rows = np.arange(data.count)
     if index.done.any():
         _check_manifest(folder, stored, manifest)
-        _check_model(folder, index.probed, make_game, data)
+        _check_model(folder, index, make_game, data)
         notify(f"{index.done.sum():,} of {counted(data.count, 'row')} are done already.")
+        rows = rows[~index.done]
     if index.damaged:
         notify(f"Set aside {counted(len(index.damaged), 'damaged shard')}, to explain again.")
     for path in index.damaged:
         path.replace(path.with_suffix(".damaged"))
-    for position in set(range(len(index.shards))) - set(np.unique(index.place[index.done])):
-        index.shards[position].unlink()  # it holds only failures, which are tried again
+    for path in index.failed:
+        path.unlink()  # their rows are tried again
+    origin = [uuid.uuid4().hex[:12]] if len(rows) else []
+    manifest = replace(manifest, origins=(*index.origins, *origin))
     folders.write_manifest(folder, manifest)
-    return np.flatnonzero(~index.done) if index.done.any() else np.arange(data.count)
+    return manifest, rows
 
 
 def _check_manifest(folder: Path, stored: Manifest, wanted: Manifest) -> None:
@@ -123,16 +133,37 @@ def _check_manifest(folder: Path, stored: Manifest, wanted: Manifest) -> None:
             )
 
 
-def _check_model(folder: Path, probed: list[Path], make_game: MakeGame, data: Data) -> None:
-    spread = np.unique(np.linspace(0, len(probed) - 1, min(_PROBES, len(probed))).astype(int))
-    with single_threaded():
-        for header in (folders.checked_header(probed[position]) for position in spread):
-            probe = header.probe if header else None
-            if probe and (difference := probe.difference(game_of(make_game, data[probe.row]))):
+def _check_model(folder: Path, index: folders.Index, make_game: MakeGame, data: Data) -> None:
+    """Ask the model about every stored row, since retraining may have changed only a few."""
+    total = int(index.done.sum())
+    with progress(total, "Checking the stored rows", "rows") as advance, single_threaded():
+        for row, stored, probe in _stored_rows(index):
+            if found := difference(game_of(make_game, data[row]), stored, probe):
                 raise ValueError(
-                    f"{folder} holds a run of a different model, baseline or target: "
-                    f"{difference}. {_ELSEWHERE}"
+                    f"{folder} holds a run of a different model, baseline or target: in row {row}, "
+                    f"{found}. {_ELSEWHERE}"
                 )
+            advance(1)
+
+
+def _stored_rows(index: folders.Index) -> Iterator[tuple[int, Result, Probe | None]]:
+    for shard in map(open_shard, index.shards):
+        probe = shard.header.probe
+        for row in shard.header.rows:
+            if isinstance(stored := shard[row], Explained):
+                yield row, stored.summary, probe if probe and probe.row == row else None
+
+
+def _within_limits(finished: Iterator[Outcome], fresh: bool) -> Iterator[Outcome]:
+    """Stop a run that is past a limit as a whole: a table at once, and others after a few rows."""
+    refusals: list[str] = []
+    for outcome in finished:
+        fresh = fresh and outcome.refusal is not None and len(outcome.rows) == 1
+        if fresh and outcome.refusal is not None:
+            refusals.append(str(outcome.refusal))
+            if outcome.alike or refusals == refusals[:1] * _REFUSALS:
+                raise outcome.refusal
+        yield outcome
 
 
 def _store(folder: Path, finished: Iterator[Outcome], total: int) -> None:
@@ -157,8 +188,8 @@ def _write(folder: Path, outcome: Outcome, warned: dict[str, str]) -> int:
     except OSError as error:
         raise OSError(
             error.errno,
-            f"Cannot write to {folder}: {error.strerror}. The rows written so far are kept; "
-            "once that is put right, run again to go on.",
+            f"{error.strerror} The rows written so far are kept; once that is put right, run "
+            "again to go on.",
         ) from error
     for message in outcome.warnings:
         if len(warned) < _WARNINGS:

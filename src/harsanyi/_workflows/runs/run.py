@@ -10,6 +10,7 @@ import numpy as np
 
 from harsanyi._core import checks
 from harsanyi._core.concepts import Concepts
+from harsanyi._core.feedback import for_console
 from harsanyi._core.subject import Scalar
 from harsanyi._workflows.runs import display, folders, pairs, views
 from harsanyi._workflows.runs.store import Store
@@ -23,7 +24,7 @@ class Run(Sequence[Concepts]):
 
     `run[i]` is the result of row i. It raises the cause if that row failed, and LookupError if it
     is not done yet. The views leave such rows out, and pool effects only within one target.
-    A run shows the folder as it was at first use; `load` it again to see later rows.
+    A run shows the folder as it was when opened; `load` it again to see later rows.
     """
 
     def __init__(self, store: Store) -> None:
@@ -63,7 +64,7 @@ class Run(Sequence[Concepts]):
         return (self[row] for row in range(len(self)))
 
     def __repr__(self) -> str:
-        return display.as_text(self._store)
+        return for_console(display.as_text(self._store))
 
     def items(self) -> Iterator[tuple[int, Concepts]]:
         """(row, result) for each finished row."""
@@ -91,14 +92,25 @@ class Run(Sequence[Concepts]):
         """For each target, the share of all strength `covered` by its strongest `concepts`."""
         return views.coverage(self.concepts(target=target))
 
-    def by_order(self) -> "pd.DataFrame":
-        """`harsanyi.by_order` over the rows that were explained exactly, counted in `rows`."""
-        if self._store.tally.orders is None:
+    def by_order(self, *, target: Scalar = None) -> "pd.DataFrame":
+        """`harsanyi.by_order` over the rows that were explained exactly, counted in `rows`.
+
+        Without `target` it pools all classes, but never two outputs of a regressor.
+        """
+        store = self._store
+        if target is None and store.tally.separate:
+            outputs = checks.listing(own for own, _ in store.targets)
+            raise ValueError(
+                f"The rows explain the outputs {outputs} of the model, which need not share a "
+                "scale. Choose one, as in by_order(target=0)."
+            )
+        orders = store.tally.orders if target is None else store.orders_of(target)
+        if orders is None:
             raise ValueError(
                 "Strength by order needs complete tables, and every row of this run is estimated. "
                 "Explain fewer variables (use groups), or give a budget of 2**n."
             )
-        return self._store.tally.orders.copy()
+        return orders.copy()
 
     def effects(self, concept: Any) -> "pd.DataFrame":
         """By row, one concept's `effect` beside the `target` and the values of its variables.
@@ -136,4 +148,6 @@ def open_run(path: str | PathLike[str]) -> Run:
             f"{path} holds no run: it has no readable run.json and no shards. Give the folder "
             "that explain_many wrote, or a file from save."
         )
-    return Run(Store(folder, manifest))
+    store = Store(folder, manifest)
+    _ = store.index  # which refuses a folder of several runs
+    return Run(store)

@@ -18,7 +18,6 @@ import numpy as np
 from harsanyi._core import records
 from harsanyi._core.lattice import Array
 from harsanyi._core.result import FORMAT, Result, restore_result
-from harsanyi._workflows.runs.probe import Probe
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,9 @@ class Manifest:
     data: str  # the hash of the inputs
     settings: Settings
     format: int = field(default=FORMAT, compare=False)  # a resumed run has shards of several
+    # The calls of `explain_many` that are known to share a model, each by a random name. The last
+    # one wrote this manifest. In format 1, all have the name "".
+    origins: tuple[str, ...] = field(default=("",), compare=False)
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,15 @@ class Failure:
 class Explained:
     summary: Result
     whole: Result | None = None  # with keep="all"
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The model's answers to a few masks of one row."""
+
+    row: int
+    masks: tuple[str, ...]  # "1" where a variable is present
+    values: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -101,7 +112,7 @@ class Shard:
     """An opened shard, which builds a row's result when it is asked for."""
 
     def __init__(self, data: bytes) -> None:
-        header = read_header(data)
+        self.header = header = read_header(data)
         self._failed = set(header.failed)
         self._entries = dict(zip(header.rows, json.loads(_member(data, "records")), strict=True))
         self._blob = _member(data, "arrays")

@@ -21,7 +21,7 @@ from harsanyi._workflows.runs.shards import Explained, Failure, Manifest, Shard
 class Store:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder, self.manifest = folder, manifest
-        self._shard = lru_cache(maxsize=4)(_open_shard)
+        self._shard = lru_cache(maxsize=4)(open_shard)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self.folder, self.manifest)
@@ -55,6 +55,11 @@ class Store:
         """The explained number in words."""
         return printable(replace(self.tally.subject, target=target).output)
 
+    def orders_of(self, target: Scalar) -> pd.DataFrame | None:
+        views.check_target(target, [own for own, _ in self.targets])
+        rows = views.of_target(self.tally.rows, target).index
+        return views.tally((row, self.explained(row).summary) for row in rows).orders
+
     def worst(self, top: int) -> pd.DataFrame:
         rows, settings = self.tally.rows, self.manifest.settings
         reached = np.minimum(rows["r2"], 1.0 if settings.size else settings.r2)
@@ -64,6 +69,12 @@ class Store:
     @cached_property
     def index(self) -> folders.Index:
         index = folders.scan(self.folder, self.manifest)
+        if not index.one_model and index.done.any():
+            raise ValueError(
+                f"{self.folder} holds shards of separate runs, which may be of different models. "
+                "Move them apart or, if the model is the same, resume the run: that checks every "
+                "row against it."
+            )
         if index.damaged:
             warn(
                 f"{self.folder} has {counted(len(index.damaged), 'damaged shard')}, whose rows "
@@ -95,7 +106,7 @@ class Store:
         return self._shard(self.index.shards[place])[row]
 
 
-def _open_shard(path: Path) -> Shard:
+def open_shard(path: Path) -> Shard:
     if (data := folders.read_shard(path)) is None:
         raise ValueError(f"{path} has changed since the run was opened. Load the run again.")
     return Shard(data)

@@ -32,6 +32,7 @@ class Tally:
     subject: Subject  # of the first row
     estimated: int  # rows
     notes: list[tuple[str, int]]  # an example of each kind, and the number of rows with one
+    separate: bool  # whether the targets are several outputs, which need not share a scale
 
 
 class Recurrence:
@@ -130,7 +131,9 @@ def tally(summaries: Summaries) -> Tally:
     rows = pd.DataFrame(np.reshape(numbers, (-1, len(_ROW_COLUMNS))), columns=_ROW_COLUMNS)
     rows.insert(0, "target", pd.Series(targets, dtype=object))
     rows = rows.astype({"row": np.int64, "concepts": np.int64}).set_index("row")
-    return Tally(rows, recurrence.frame(), _orders(moments), subject, estimated, [*notes.values()])
+    separate = len(shared) > 1 and not subject.is_class
+    orders = None if separate else _orders(moments)
+    return Tally(rows, recurrence.frame(), orders, subject, estimated, [*notes.values()], separate)
 
 
 def _profile(summary: Result) -> dict[str, Floats]:
@@ -156,10 +159,14 @@ def of_target(frame: pd.DataFrame, target: Scalar) -> pd.DataFrame:
     return frame[np.array([own == target for own in frame["target"]], dtype=bool)]
 
 
+def check_target(target: Scalar, targets: list[Scalar]) -> None:
+    if target not in targets:
+        raise ValueError(f"target is {target!r}, but this run has {checks.listing(targets)}.")
+
+
 def strongest(concepts: pd.DataFrame, target: Scalar, top: int | None) -> pd.DataFrame:
     if target is not None:
-        if target not in (targets := list(dict.fromkeys(concepts["target"]))):
-            raise ValueError(f"target is {target!r}, but this run has {checks.listing(targets)}.")
+        check_target(target, list(dict.fromkeys(concepts["target"])))
         concepts = of_target(concepts, target)
     if top is not None:
         groups = concepts.groupby(_codes(concepts), sort=False)

@@ -16,6 +16,7 @@ from typing import Any
 from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
+from harsanyi._core.checks import LimitError
 from harsanyi._core.feedback import quiet
 from harsanyi._core.game import Game, Rules, rules_of
 from harsanyi._core.lattice import Array
@@ -44,27 +45,32 @@ class Outcome:
     left: list[int]  # those handed back
     seconds: float
     warnings: list[str]
+    refusal: LimitError | None = None  # of the last row
+    alike: bool = False  # whether the other rows have as many variables as that one
 
 
 def work(make_game: MakeGame, task: Task, data: Data) -> Outcome:
     """`data` holds the task's rows, in order."""
     results: dict[int, Explained | Failure] = {}
     start, probe, size = time.monotonic(), None, 0
+    refusal, alike = None, False
     with single_threaded() as warned:
         for position, row in enumerate(task.rows):
             try:
                 game = game_of(make_game, data[position])
+                alike = game.subject.medium == "table"
                 _limits.include_torch()  # which make_game may be the first to import
                 results[row] = result = _explain(game, row, task.manifest.settings)
                 size += 0 if result.whole is None else result.whole.terms.effects.size
                 probe = probe or take_probe(game, row)
             except (Exception, SystemExit) as error:
                 results[row] = _failure(error)
-            if time.monotonic() - start > _LONGEST or size > _LARGEST:
+                refusal = LimitError(*error.args) if isinstance(error, LimitError) else None
+            if refusal or time.monotonic() - start > _LONGEST or size > _LARGEST:
                 break
         messages = list(warned)
     shard, left = encode(task.manifest, results, probe), task.rows[len(results) :]
-    return Outcome(shard, list(results), left, time.monotonic() - start, messages)
+    return Outcome(shard, list(results), left, time.monotonic() - start, messages, refusal, alike)
 
 
 def game_of(make_game: MakeGame, item: Any) -> Rules:
