@@ -14,7 +14,46 @@ from harsanyi._methods import rounding
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["explained_ratio", "jaccard", "marginal_benefit", "rounding_floor", "unfaithfulness"]
+__all__ = [
+    "and_or_split",
+    "explained_ratio",
+    "jaccard",
+    "marginal_benefit",
+    "rounding_floor",
+    "unfaithfulness",
+]
+
+
+def and_or_split(concepts: Concepts, *, tolerance: float = 0.04) -> Concepts:
+    """The AND and OR concepts of least Σ|effect| that follow the model on every mask.
+
+    The papers' authors measure sparsity on this split (Li and Zhang, 2023). It may hold thousands
+    of concepts; for a few that a person can read, use `summarize`. The effects are fitted, add up
+    to the prediction, and have their faithfulness in `.r2`. At the default tolerance, their sum
+    is within 0.4% of the least. Where several splits tie, the result is a blend of them.
+
+    Args:
+        concepts: An exact result of at most 14 variables. Of draws, the mean is split.
+        tolerance: How far the concepts may miss the model on a mask, as a share of |v(N) - v(∅)|.
+            The solver may exceed that by up to 0.4% of the standard deviation of v.
+    """
+    from harsanyi._methods import split
+
+    result = result_of(concepts, "Pass the result of explain.")
+    tolerance = 0.0 if tolerance == 0 else checks.positive_number("tolerance", tolerance)
+    if tolerance >= 1:
+        raise ValueError(f"tolerance must be below 1, but is {tolerance:g}. For 4%, pass 0.04.")
+    if len(result.names) > split.MAX_VARIABLES:
+        raise ValueError(
+            f"A split takes at most {split.MAX_VARIABLES} variables, but these concepts have "
+            f"{len(result.names):,}. Group the variables, or use summarize."
+        )
+    if not result.exact:
+        raise ValueError(
+            f"These concepts are {result.kind}, and a split needs all the true dividends. "
+            "Pass the result of explain, without a budget."
+        )
+    return Concepts(split.split_of(result, tolerance))
 
 
 def explained_ratio(concepts: Concepts) -> float:
