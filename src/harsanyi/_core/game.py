@@ -16,6 +16,7 @@ from harsanyi._core.subject import Subject, scalar
 
 MAX_VALUES = 1 << 28  # draws times masks held at once: 2 GiB of float64
 _BATCH = 4096
+_STAGES = 32  # a gradual game's first batch is one such share of its masks
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,7 @@ class Rules(ABC):
     costly: bool = False  # a call takes milliseconds, not microseconds
     draws: int | None = None  # the length of the draw axis, where it is known beforehand
     probed: bool = True  # whether its shape and its repeatability were tried when it was made
+    gradual: bool = False  # nothing is known of its speed, so its first batches are small
     sparse_prior: bool = False  # few of its variables are expected to matter
 
     @abstractmethod
@@ -75,18 +77,26 @@ class Rules(ABC):
         return self.in_batches(1 << n, lambda start, stop: lattice.mask_range(start, stop, n))
 
     def in_batches(self, count: int, masks: Callable[[int, int], Masks]) -> Evaluation:
-        """`masks(start, stop)` makes each batch. One that runs out of memory is halved."""
+        """`masks(start, stop)` makes each batch. One that runs out of memory is halved.
+
+        A gradual game's batches double from a small one, whose time tells what is left.
+        """
         check_memory(self.draws or 1, count)
         found, start, size = Evaluation(np.empty(0)), 0, self.batch
+        few = _STAGES <= count <= 4 * size  # more batches show progress as they are
+        first = max(count // _STAGES, 4) if self.gradual and few else count
         with progress(count, "Evaluating the model", "calls") as advance:
             while start < count:
-                stop = min(start + size, count)
+                stop = min(start + size, start + max(start, first), count)
                 try:
                     part = self.score(masks(start, stop))
                 except MemoryError:
                     if stop - start == 1:
                         raise
                     size = (stop - start) // 2
+                    continue
+                if part.values.ndim == 2 and not start and first < min(size, count):
+                    first = count  # draws that are made in a call hold for that call's masks only
                     continue
                 if not np.isfinite(part.values).all():
                     raise not_finite(self.names, part.values, masks(start, stop))
@@ -102,6 +112,7 @@ class FunctionRules(Rules):
 
     fn: Callable[[Masks], ArrayLike]
     probed: bool = False
+    gradual: bool = True
 
     def score(self, masks: Masks) -> Evaluation:
         count, returned = len(masks), self.fn(masks)
