@@ -79,3 +79,18 @@ def resnet(transformers):
     )
     processor = transformers.ConvNextImageProcessorPil(size={"shortest_edge": 24}, crop_pct=0.75)
     return transformers.ResNetForImageClassification(config).eval(), processor
+
+
+@pytest.fixture
+def packs(monkeypatch):
+    """The tokens in each pack that goes through a language model's tree of prefixes."""
+    from harsanyi._inputs.text import prefixes
+
+    sizes, run = [], prefixes.run_pack
+
+    def counted(model, ids, *rest):
+        sizes.append(len(ids))
+        return run(model, ids, *rest)
+
+    monkeypatch.setattr(prefixes, "run_pack", counted)
+    return sizes

@@ -23,19 +23,6 @@ def by_hand(model, game, masks, index):
     return shares[:, index].logit().numpy()
 
 
-@pytest.fixture
-def packs(monkeypatch):
-    """The tokens in each pack that goes through a model."""
-    sizes, run = [], prefixes.LanguageModel._pack
-
-    def counted(self, ids, known, path):
-        sizes.append(int((ids.shape[1] - known).sum()))
-        return run(self, ids, known, path)
-
-    monkeypatch.setattr(prefixes.LanguageModel, "_pack", counted)
-    return sizes
-
-
 def test_the_target_is_the_likeliest_token_or_the_one_named(causal, byte_pairs):
     model = causal()
     likeliest = int(model(torch.tensor([byte_pairs.encode(TEXT)])).logits[0, -1].argmax())
@@ -62,13 +49,13 @@ def test_a_bad_next_token(target, message, causal, byte_pairs):
 def test_shared_prefixes_equal_whole_passes(
     architecture, attention, causal, byte_pairs, packs, monkeypatch
 ):
-    monkeypatch.setattr(prefixes, "_PACK", 40)
+    monkeypatch.setattr(prefixes, "PACK", 40)
     model = causal(architecture, attn_implementation=attention)
     text = "film: the zoo, sat on it."
     game = hs.text(model, text, tokenizer=byte_pairs, fixed="film", target=5)
     packs.clear()
     table = rules_of(game).table().values
-    assert len(packs) > 1 and max(packs) <= 40 + len(game.baseline)
+    assert len(packs) > 1 and max(packs) <= 40
     np.testing.assert_allclose(table, by_hand(model, game, mask_range(0, 32, 5), 5), atol=1e-3)
 
 
@@ -79,7 +66,7 @@ def test_each_prefix_is_evaluated_once_across_batches(causal, byte_pairs, packs)
     packs.clear()
     hs.explain(game)
     assert sum(packs) == 2 + 2**11 - 2
-    assert max(packs) <= prefixes._PACK
+    assert max(packs) <= prefixes.PACK
 
 
 def test_masks_in_any_order_with_repeats(causal, byte_pairs):
@@ -137,15 +124,15 @@ def test_a_tree_that_disagrees_with_the_model_is_not_used(causal, byte_pairs, mo
 
 
 def test_running_out_of_memory_halves_the_batch(causal, byte_pairs, monkeypatch):
-    model, run = causal(), prefixes.LanguageModel._pack
+    model, run = causal(), prefixes.run_pack
     game, masks = hs.text(model, TEXT, tokenizer=byte_pairs, target=7), mask_range(0, 64, 6)
 
-    def cramped(self, ids, known, path):
-        if len(ids) > 10:
+    def cramped(model, ids, *rest):
+        if len(ids) > 25:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return run(self, ids, known, path)
+        return run(model, ids, *rest)
 
-    monkeypatch.setattr(prefixes.LanguageModel, "_pack", cramped)
+    monkeypatch.setattr(prefixes, "run_pack", cramped)
     np.testing.assert_allclose(
         rules_of(game).table().values, by_hand(model, game, masks, 7), atol=1e-3
     )

@@ -42,11 +42,12 @@ def test_distilbert_reads_a_negation(load, tmp_path):
     assert yields_summary_graph_and_page(concepts, tmp_path / "page.html")
 
 
-def test_distilgpt2_shares_prefixes(load, tmp_path):
+def test_distilgpt2_shares_prefixes(load, packs, tmp_path):
     pipeline = load("text-generation", "distilbert/distilgpt2")
     game = hs.text(pipeline, "She flew to New")
+    packs.clear()
     concepts = hs.explain(game)
-    assert concepts.target == " York" and type(game).__name__ == "PrefixGame"
+    assert concepts.target == " York" and packs
     pipeline.model.register_forward_hook(lambda *args: None)
     plain = hs.explain(game)
     np.testing.assert_allclose([e for _, e in concepts], [e for _, e in plain], atol=1e-3)

@@ -61,7 +61,8 @@ def test_a_word_is_one_variable_and_the_full_mask_is_the_model(
 
 
 def test_masks_swap_all_tokens_of_a_word_and_keep_special_tokens(bert, wordpiece):
-    game = hs.text(bert, "not unbelievable! [SEP] good", tokenizer=wordpiece, target="sweet")
+    with pytest.warns(hs.HarsanyiWarning, match="special token"):
+        game = hs.text(bert, "not unbelievable! [SEP] good", tokenizer=wordpiece, target="sweet")
     assert game.names == ("not", "unbelievable", "good")
     assert game([1, 0, 1]) == log_odds(bert, wordpiece, "not [MASK] [MASK] [MASK]! [SEP] good")
     assert wordpiece.decode(game.baseline).count("[SEP]") == 2

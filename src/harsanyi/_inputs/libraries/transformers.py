@@ -18,6 +18,11 @@ _HEADS = {
         "ForCausalLM": "AutoModelForCausalLM",
         "LMHeadModel": "AutoModelForCausalLM",
     },
+    "answer": {
+        "ForCausalLM": "AutoModelForCausalLM",
+        "LMHeadModel": "AutoModelForCausalLM",
+        "ForConditionalGeneration": "AutoModelForCausalLM",
+    },
     "image": {
         "ForImageClassification": "AutoModelForImageClassification",
         "ForImageClassificationWithTeacher": "AutoModelForImageClassification",
@@ -25,10 +30,18 @@ _HEADS = {
 }
 _PIPELINES = {
     "text": ("TextClassificationPipeline", "TextGenerationPipeline"),
+    "answer": ("TextGenerationPipeline",),
     "image": ("ImageClassificationPipeline",),
 }
-_EXPECTED = {"text": "a text classifier or a causal language model", "image": "an image classifier"}
-_PREPARERS = {"text": "tokenizer", "image": "image_processor"}
+_EXPECTED = {
+    "text": "a text classifier or a causal language model",
+    "answer": "a language model that generates text",
+    "image": "an image classifier",
+}
+_ELSEWHERE = {
+    "text": " For a generated answer, use answer. For other heads, see the recipes in docs/text.md."
+}
+_PREPARERS = {"text": "tokenizer", "answer": "tokenizer", "image": "image_processor"}
 
 
 def is_transformer(model: object) -> bool:
@@ -83,9 +96,12 @@ def _load_model(source: str, medium: str, changed: int) -> Any:
     if config.model_type == "timm_wrapper":
         architectures = ["TimmWrapperForImageClassification"]
     heads = [auto for end, auto in _HEADS[medium].items() if architectures[0].endswith(end)]
+    if medium == "answer" and config.is_encoder_decoder:
+        heads = ["AutoModelForSeq2SeqLM"]
     if not heads:
         raise ValueError(
             f"{source!r} is a {architectures[0]}, but the model must be {_EXPECTED[medium]}."
+            + _ELSEWHERE.get(medium, "")
         )
     model, report = _fetch(heads[0], source, "model", dtype=torch.float32, output_loading_info=True)
     if missing := sorted(report["missing_keys"]):
@@ -122,6 +138,25 @@ def _fetch(loader: str, source: str, what: str, **options: Any) -> Any:
         raise ValueError(
             f"The {what} {source!r} could not be loaded: {cause.rstrip('.')}. {remedy}"
         ) from error
+
+
+def token_limit(module: Any, tokenizer: Any) -> int | None:
+    """The most tokens that a model takes, where it or its tokenizer says."""
+    limits = [getattr(tokenizer, "model_max_length", 0)]
+    if is_transformer(module):
+        positions = getattr(module.config.get_text_config(), "max_position_embeddings", None) or 0
+        table = getattr(getattr(module.base_model, "embeddings", None), "position_embeddings", None)
+        padding = getattr(table, "padding_idx", None)  # RoBERTa counts positions from beyond it
+        limits.append(positions - (0 if padding is None else padding + 1))
+    return min((int(limit) for limit in limits if limit > 0), default=None)
+
+
+def marked_ids(module: Any, ending: str) -> set[int]:
+    """The ids that the transformers in a module name in settings like `pad_token_id`."""
+    configs = [part.config.get_text_config() for part in module.modules() if is_transformer(part)]
+    settings = [item for config in configs for item in vars(config).items()]
+    values = [value for name, value in settings if name.endswith(ending) and value is not None]
+    return {index for value in values for index in (value if isinstance(value, list) else [value])}
 
 
 def described(adapted: Model, model: Any, output: str | None) -> Model:

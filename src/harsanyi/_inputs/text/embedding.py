@@ -1,4 +1,4 @@
-"""Masking by a vector in place of a token's embedding."""
+"""Masking at the embedding layer, where a model's other uses of its ids cannot see it."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from harsanyi._core.checks import as_array
 from harsanyi._core.lattice import Array
 from harsanyi._inputs.libraries.torch import TorchModel
+from harsanyi._inputs.libraries.transformers import is_transformer, marked_ids
 from harsanyi._inputs.maskers import ArrayMasker
 from harsanyi._inputs.networks.ensemble import Ensemble
 from harsanyi._inputs.text.tokens import Tokens
@@ -50,6 +51,41 @@ def embedded(
 
     masker = ArrayMasker(point, baseline, owner[:, None], movable, np.full(point.shape, _SCALE))
     return replace(model, predict=predict), masker
+
+
+def hiding(model: TorchModel, ids: list[int], token: int) -> TorchModel | None:
+    """The model for which `token`, in place of one of `ids`, is its embedding and no more.
+
+    Models also read their pad token's id, to number positions or to find a text's end. Here the
+    model gets a spare id, and only its embedding layer is handed `token` for it.
+    None if the model has no one table of words.
+    """
+    layers = _word_tables(model.module)
+    if not layers:
+        return None
+    taken = {token, *ids, *marked_ids(model.module, "token_id")}
+    spare = next((i for i in reversed(range(layers[0].num_embeddings)) if i not in taken), token)
+    original = model.tensor(np.array(ids))
+
+    def swap(module: nn.Module, given: Tensor) -> Tensor:
+        vectors: Tensor = module.forward(given.where(given != spare, token))
+        return vectors
+
+    def predict(masked: Tensor) -> Any:
+        with _watching(layers, swap):
+            return model.predict(masked.where(masked == original, spare))
+
+    return replace(model, predict=predict)
+
+
+def _word_tables(module: nn.Module) -> list[nn.Embedding]:
+    """The layers that share the words' weights: a transformer's, or else a module's only table."""
+    tables = [part for part in module.modules() if isinstance(part, nn.Embedding)]
+    inner: Any = next(filter(is_transformer, module.modules()), None)
+    if inner is None:
+        return tables if len(tables) == 1 else []
+    weight = getattr(inner.get_input_embeddings(), "weight", None)
+    return [table for table in tables if table.weight is weight]
 
 
 def _layer(model: TorchModel, ids: Tensor) -> nn.Module:

@@ -12,14 +12,14 @@ from harsanyi._inputs.media import batch_size
 from harsanyi._inputs.model_game import connect
 from harsanyi._inputs.models import Model, is_instance
 from harsanyi._inputs.text import spans, strings
-from harsanyi._inputs.text.request import Request
+from harsanyi._inputs.text.request import Request, parts_of
 
 _CHARACTERS = 1 << 14  # in one batch of strings
 
 
 def text(
     model: Any,
-    text: str,
+    text: str | tuple[str, str],
     *,
     tokenizer: Any = None,
     target: Any = None,
@@ -29,13 +29,14 @@ def text(
     baseline: Any = None,
     labels: Sequence[str] | None = None,
 ) -> Game:
-    """The game of a model on one text, whose masked words become a placeholder.
+    """The game of a model on a text or a pair of texts, whose words are masked or deleted.
 
     Args:
         model: a Hugging Face name or folder; a transformers classifier, causal language model or
             pipeline; a torch module over token ids of shape (batch, length); or a function or
-            scikit-learn Pipeline over a list of strings.
-        text: the text. It is never cut short.
+            scikit-learn Pipeline over a list of strings, or of pairs.
+        text: the text, or a tuple of two, which the tokenizer joins in its own way. It is never
+            cut short. Spans in a pair count as if a line break stood between the two.
         tokenizer: a Hugging Face tokenizer or its name, a dict from words to ids, or a function
             from a text to ids. By default, the one that comes with the model.
         target: a class label if the model has labels, else an output index; for a language
@@ -47,16 +48,17 @@ def text(
         baseline: what masked tokens become: "mask", "pad" or "unknown" (by default the first
             that the tokenizer has), another token or its id, a vector, or "embedding", which is
             the pad token's vector. The last two suit `learn_baseline` and `perturb`. For a
-            function, any string: "[UNK]" by default, and "" removes the word.
+            function, any string, "[UNK]" by default. For every model, "" deletes the word. Prefer
+            that for a generative model, to which "[UNK]" or an end token is a poor stand-in.
         labels: class labels, one an output, for a model that has none.
     """
-    _check(text)
+    parts = parts_of(text)
     model, tokenizer = pretrained.resolve(model, tokenizer, "text")
     adapted = adapt(model, output)
     if pretrained.is_transformer(model):
         adapted = pretrained.described(adapted, model, output)
     adapted = pretrained.labelled(adapted, labels)
-    request = Request(text, tokenizer, target, variables, fixed, baseline)
+    request = Request(parts, tokenizer, target, variables, fixed, baseline)
     if not is_instance(model, "torch.nn", "Module"):
         return as_game(_string_game(adapted, request))
     from harsanyi._inputs.text.networks import network_game
@@ -64,31 +66,16 @@ def text(
     return as_game(network_game(cast(Any, adapted), request))
 
 
-def _check(text: object) -> None:
-    if not isinstance(text, str):
-        raise TypeError(
-            f"text must be one string, but is a {type(text).__name__}. For several texts, use "
-            "explain_many."
-        )
-    if not text.strip():
-        raise ValueError("The text is empty. Give at least one word to explain.")
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise ValueError(
-            f"The text is not valid Unicode at character {error.start}. Read it with the encoding "
-            "that it was written in."
-        ) from None
-
-
 def _string_game(model: Model, request: Request) -> Rules:
-    chosen = spans.choose(request.text, request.variables, request.fixed)
+    chosen = request.choose()
     filler, wording = strings.filler_for(request.baseline, request.tokenizer)
-    return connect(
+    subject = Subject("text", baseline=wording, text=request.text, spans=tuple(chosen))
+    game = connect(
         replace(model, batch=min(batch_size(_CHARACTERS, len(request.text), 8), model.batch)),
-        strings.string_masker(request.text, chosen, filler),
+        strings.string_masker(request.parts, chosen, filler),
         spans.names(request.text, chosen),
-        Subject("text", baseline=wording, text=request.text, spans=tuple(chosen)),
+        subject.noted(*request.notes()),
         target=request.target,
         costly=True,
     )
+    return replace(game, gradual=True)

@@ -1,7 +1,9 @@
-"""Games of torch models over token ids. The text is tokenised once, and masks swap ids."""
+"""Games of torch models over token ids. Masks swap ids or embeddings, or delete words."""
 
 import inspect
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -10,35 +12,140 @@ import torch
 from torch import Tensor
 
 from harsanyi._core import checks
-from harsanyi._core.lattice import Array
+from harsanyi._core.feedback import notify
+from harsanyi._core.lattice import Array, Masks
 from harsanyi._core.subject import Subject
 from harsanyi._inputs.libraries import transformers as pretrained
 from harsanyi._inputs.libraries.torch import TorchModel
-from harsanyi._inputs.maskers import ArrayMasker
-from harsanyi._inputs.media import batch_size, first_call
+from harsanyi._inputs.maskers import ArrayMasker, Masker
+from harsanyi._inputs.media import first_call
 from harsanyi._inputs.model_game import ModelGame, connect
 from harsanyi._inputs.networks.ensemble import logits_of
-from harsanyi._inputs.text import next_token, prefixes, spans
-from harsanyi._inputs.text.embedding import embedded
+from harsanyi._inputs.text import continuation, spans, strings
+from harsanyi._inputs.text.continuation import Continuation, by_length, pass_size
+from harsanyi._inputs.text.embedding import embedded, hiding
 from harsanyi._inputs.text.request import Request
-from harsanyi._inputs.text.tokens import ROLES, Tokens, assign, tokenize
+from harsanyi._inputs.text.tokens import ROLES, Encoding, Tokens, assign, encode, tokenize
+from harsanyi._inputs.text.tree import InTreeOrder
 
-_ACTIVATIONS = 1 << 19  # tokens times embedding width in one batch, on a CPU
+_SHARED = 256  # masks a batch, where they share prefixes
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PrefixGame(InTreeOrder, ModelGame):
+    """The game of a language model that shares prefixes."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Retokenising(TorchModel):
+    """Takes texts with words deleted, which differ in length."""
+
+    encode: Callable[[Any], Encoding]
+    next_token: Continuation | None
+
+    def bind(self, masker: Masker) -> Callable[[Masks], Tensor]:
+        def outputs(masks: Masks) -> Tensor:
+            encodings = [self.encode(text) for text in masker(masks)]
+            with self.evaluating():
+                if self.next_token is not None:
+                    return self.next_token([np.array(each.ids) for each in encodings])[:, 0]
+                return self._classified(encodings)
+
+        return outputs
+
+    def _classified(self, encodings: list[Encoding]) -> Tensor:
+        def run(rows: Array) -> Tensor:
+            batch = [encodings[row] for row in rows]
+            ids = self.tensor(np.array([each.ids for each in batch]))
+            extras = {name: [each.extras[name] for each in batch] for name in batch[0].extras}
+            outputs = logits_of(_classify(self, extras, ids))
+            return outputs.reshape(*[self.draws] * bool(self.draws), len(rows), -1)
+
+        texts = [each.ids for each in encodings]
+        return by_length(texts, run, partial(pass_size, self), axis=1 if self.draws else 0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Masking:
+    """A text's tokens, the variable that owns each, and what stands for a masked one."""
+
+    request: Request
+    tokens: Tokens
+    owner: Array
+    start: int | Array | None  # an id or a vector; None deletes
+    subject: Subject
+
+    def game(self, model: TorchModel, target: Any, token: Continuation | None = None) -> ModelGame:
+        """`token` is the next one, for a language model."""
+        masker: Masker
+        notes: list[str] = []
+        if self.start is None:
+            masker = strings.string_masker(self.request.parts, self.subject.spans, None)
+            encoded = partial(self._encoded, causal=token is not None)
+            model = _Retokenising(**vars(model), encode=encoded, next_token=token)
+        elif self.request.embeds:
+            model, masker = embedded(model, self.tokens, self.owner, self.start)
+        else:
+            ids = np.array(self.tokens.ids)
+            baseline = np.where(self.owner < 0, ids, self.start)
+            masker = ArrayMasker(ids, baseline, self.owner, movable=False)
+            if token is None or not token.shares:
+                model, notes = self._past_padding(model, masker, int(self.start))
+        names = spans.names(self.request.text, self.subject.spans)
+        return connect(model, masker, names, self.subject.noted(*notes), target=target, costly=True)
+
+    def _encoded(self, text: str | tuple[str, str], causal: bool) -> Encoding:
+        encoding = encode(self.request.tokenizer, (text,) if isinstance(text, str) else text)
+        if causal:
+            encoding = Encoding([encoding.ids[place] for place in _unpadded(encoding)])
+        if encoding.ids:
+            return encoding
+        ids = [_lone_token(self.request.tokenizer, self.tokens)]
+        return Encoding(ids, {name: [int(name == "attention_mask")] for name in encoding.extras})
+
+    def _past_padding(
+        self, model: TorchModel, masker: ArrayMasker, token: int
+    ) -> tuple[TorchModel, list[str]]:
+        """Keeps a transformer from reading masked words as padding.
+
+        Another module may skip its pad token on purpose, so it is only warned of.
+        """
+        if token in pretrained.marked_ids(model.module, "pad_token_id"):
+            return hiding(model, self.tokens.ids, token) or model, []
+        padding = {getattr(part, "padding_idx", None) for part in model.module.modules()}
+        padding.add(self.tokens.lookup(self.tokens.roles.get("pad", "")))
+        hidden = hiding(model, self.tokens.ids, token) if token in padding else None
+        if hidden is None:
+            return model, []
+        masks = np.ones((2, len(self.subject.spans)), dtype=bool)
+        masks[0, 0] = masks[1, -1] = False
+        one, other, again = (each.bind(masker)(masks).clone() for each in (model, hidden, model))
+        if torch.allclose(one, other, atol=1e-6) or not torch.equal(one, again):
+            return model, []
+        return model, [
+            "The model reads the pad token as padding, so masking a word may also shift or cut off "
+            'other words. Pass baseline="" to delete masked words, or baseline="unknown".'
+        ]
 
 
 def network_game(model: TorchModel, request: Request) -> ModelGame:
-    text, module = request.text, model.module
-    tokens = tokenize(request.tokenizer, text, _limit(module))
-    wanted = spans.choose(text, request.variables, request.fixed, tokens.specials)
-    owner, chosen, unseen = assign(tokens, text, wanted)
+    text, causal = request.text, _is_causal(model.module)
+    limit = pretrained.token_limit(model.module, request.tokenizer)
+    tokens = tokenize(request.tokenizer, request.parts, limit)
+    if causal:
+        places = _unpadded(tokens)
+        ids, offsets = [tokens.ids[j] for j in places], [tokens.offsets[j] for j in places]
+        tokens = replace(tokens, ids=ids, offsets=offsets, extras={})
+    owner, chosen, unseen = assign(tokens, text, request.choose(tokens.specials))
     if not chosen:
         raise ValueError("The tokenizer gives no token for any variable. Check that it fits.")
-    start, wording = _baseline(request.baseline, tokens)
+    start, wording = (None, strings.DELETED) if request.deletes else _baseline(request, tokens)
     subject = Subject("text", baseline=wording, text=text, spans=tuple(chosen))
-    model = replace(model, codes=True, batch=_batch(model, len(tokens.ids)))
-    given = f"token ids of shape (batch, {len(tokens.ids)})"
+    masking = _Masking(request, tokens, owner, start, subject.noted(*request.notes()))
+    model = replace(model, codes=True, batch=pass_size(model, len(tokens.ids)))
+    given = f"token ids of shape (batch, {'1 to ' * request.deletes}{len(tokens.ids)})"
     with first_call(given, "Check that the tokenizer, the baseline and the length suit it."):
-        game = _connected(model, request, tokens, owner, start, subject)
+        game = _next_token_game(model, masking) if causal else _classifier_game(model, masking)
     if unseen:
         return game.noted(
             f"The tokenizer drops {checks.listing(text[a:b] for a, b in unseen)}, which the model "
@@ -47,72 +154,79 @@ def network_game(model: TorchModel, request: Request) -> ModelGame:
     return game
 
 
-def _connected(
-    model: TorchModel,
-    request: Request,
-    tokens: Tokens,
-    owner: Array,
-    start: int | Array,
-    subject: Subject,
-) -> ModelGame:
-    def joined(model: TorchModel, target: Any) -> ModelGame:
-        if request.embeds:
-            model, masker = embedded(model, tokens, owner, start)
-        else:
-            ids = np.array(tokens.ids)
-            masker = ArrayMasker(ids, np.where(owner < 0, ids, start), owner, movable=False)
-        names = spans.names(request.text, subject.spans)
-        return connect(model, masker, names, subject, target=target, costly=True)
-
-    if not _is_causal(model.module):
-        return joined(_classifier(model, tokens), request.target)
-    logits = next_token.last_logits(model.module)
-    with model.evaluating():
-        scores = logits(model.tensor(np.array([tokens.ids])))[0]
-    index = likeliest = int(scores.argmax())
-    if request.target is not None:
-        index = next_token.token_index(request.target, request.tokenizer, request.text, len(scores))
-    choice = next_token.NextToken(index)
-    target, predicted = (next_token.token_label(i, request.tokenizer) for i in (index, likeliest))
-    model = replace(model, predict=lambda ids: choice(logits(ids)), labels=(None, target))
-    game = joined(model, target)
-    game = replace(game, subject=replace(game.subject, predicted=predicted, noun="next token"))
-    return game if request.embeds else prefixes.sharing(game, choice)
-
-
 def _is_causal(module: Any) -> bool:
     if not pretrained.is_transformer(module) or not module.can_generate():
         return False
     if module.config.is_encoder_decoder:
         raise TypeError(
             f"{type(module).__name__} is an encoder-decoder, but the model must be a classifier or "
-            "a causal language model. Wrap it in a function from strings to scores."
+            "a causal language model. Explain what it generates with hs.answer."
         )
     return True
 
 
-def _classifier(model: TorchModel, tokens: Tokens) -> TorchModel:
+def _unpadded(encoded: Encoding | Tokens) -> list[int]:
+    """The places of the tokens that are no padding, after which a language model goes on."""
+    attended = encoded.extras.get("attention_mask", [1] * len(encoded.ids))
+    return [place for place, seen in enumerate(attended) if seen]
+
+
+def _classifier_game(model: TorchModel, masking: _Masking) -> ModelGame:
+    accepted = inspect.signature(model.module.forward).parameters
+    if any(name in accepted for name in ("attention_mask", *masking.tokens.extras)):
+        model = replace(model, predict=partial(_classify, model, masking.tokens.extras))
+    return masking.game(model, masking.request.target)
+
+
+def _classify(model: TorchModel, extras: Mapping[str, Any], ids: Tensor) -> Any:
     """Gives the module whatever else the tokenizer made, if its `forward` names it."""
     module = model.module
     accepted = inspect.signature(module.forward).parameters
-    given = {"attention_mask": [1] * len(tokens.ids), **tokens.extras}
-    extras = {name: model.tensor(np.array(row)) for name, row in given.items() if name in accepted}
-    if not extras:
-        return model
-
-    def together(ids: Tensor) -> Any:
-        return module(ids, **{name: row.repeat(len(ids), 1) for name, row in extras.items()})
-
-    def singly(ids: Tensor) -> Tensor:
-        return torch.cat([logits_of(together(row)) for row in ids.split(1)])
-
+    given = {"attention_mask": 1, **extras}
+    if pretrained.is_transformer(module) and not np.any(given.get("token_type_ids", 1)):
+        del given["token_type_ids"]  # GPT-2 would add the embedding of token 0
+    rows = {name: np.broadcast_to(given[name], ids.shape) for name in given if name in accepted}
+    tensors = {name: model.tensor(array) for name, array in rows.items()}
     # A classifier on a decoder's last token refuses batches unless it has a pad token.
-    unpadded = hasattr(module, "score") and getattr(module.config, "pad_token_id", 0) is None
-    return replace(model, predict=singly if unpadded else together)
+    config = getattr(module, "config", None)
+    if not hasattr(module, "score") or getattr(config, "pad_token_id", 0) is not None:
+        return module(ids, **tensors)
+    singles = ({name: rest[[i]] for name, rest in tensors.items()} for i in range(len(ids)))
+    return torch.cat([logits_of(module(ids[[i]], **rest)) for i, rest in enumerate(singles)])
 
 
-def _baseline(baseline: Any, tokens: Tokens) -> tuple[int | Array, str]:
+def _next_token_game(model: TorchModel, masking: _Masking) -> ModelGame:
+    request, prompt = masking.request, np.array(masking.tokens.ids)
+    with model.evaluating():
+        scores = continuation.last_logits(model.module, model.tensor(prompt[None]), 1)[0, 0]
+    index = likeliest = int(scores.argmax())
+    if request.target is not None:
+        index = continuation.token_index(
+            request.target, request.tokenizer, request.text, len(scores)
+        )
+    target, predicted = (continuation.token_label(i, request.tokenizer) for i in (index, likeliest))
+    token = Continuation(model, np.array([index]))
+    token = token if request.embeds else token.sharing(prompt)
+
+    def predict(ids: Tensor) -> Tensor:
+        return (token(list(checks.as_array(ids))) if token.shares else token.whole(ids))[:, 0]
+
+    batch = _SHARED if token.shares else model.batch
+    model = replace(model, predict=predict, labels=(None, target), batch=batch)
+    game = masking.game(model, target, token)
+    game = replace(game, subject=replace(game.subject, predicted=predicted, noun="next token"))
+    if request.baseline is None:
+        notify(
+            f"Masked words become {game.subject.baseline}, which a language model seldom meets "
+            'inside a text. baseline="" deletes them, and suits it better.'
+        )
+    parts = {part.name: getattr(game, part.name) for part in fields(game)}
+    return PrefixGame(**parts) if token.shares else game
+
+
+def _baseline(request: Request, tokens: Tokens) -> tuple[int | Array, str]:
     """The id or the vector that stands for a masked token, and that in words."""
+    baseline: Any = request.baseline
     if isinstance(baseline, Integral):
         return checks.whole_number("baseline", baseline, 0), f"the token with id {baseline}"
     if baseline is not None and not isinstance(baseline, str):
@@ -135,20 +249,17 @@ def _baseline(baseline: Any, tokens: Tokens) -> tuple[int | Array, str]:
 def _lacking(wanted: str) -> ValueError:
     return ValueError(
         f"The tokenizer has no {wanted} to stand for a masked word. Pass a token's id, as in "
-        "baseline=0, or an embedding vector."
+        'baseline=0, an embedding vector, or baseline="" to delete the word.'
     )
 
 
-def _limit(module: Any) -> int | None:
-    if not pretrained.is_transformer(module):
-        return None
-    positions: int = getattr(module.config, "max_position_embeddings", None) or 0
-    table = getattr(getattr(module.base_model, "embeddings", None), "position_embeddings", None)
-    padding = getattr(table, "padding_idx", None)  # RoBERTa counts positions from beyond it
-    return None if positions <= 0 else positions - (0 if padding is None else padding + 1)
-
-
-def _batch(model: TorchModel, length: int) -> int:
-    widths = (getattr(part, "embedding_dim", 0) for part in model.module.modules())
-    budget = _ACTIVATIONS * (1 if model.device.type == "cpu" else 32)
-    return min(batch_size(budget, length * max(64, *widths)), model.batch)
+def _lone_token(tokenizer: Any, tokens: Tokens) -> int:
+    """What stands for a text with nothing left, since no model takes zero tokens."""
+    starts = [getattr(tokenizer, name, None) for name in ("bos_token", "eos_token")]
+    for token in filter(None, [*starts, tokens.roles.get("pad"), *tokens.roles.values()]):
+        if (index := tokens.lookup(token)) is not None:
+            return index
+    raise ValueError(
+        "With every word deleted no token is left, and the tokenizer has no start or pad token "
+        "to stand alone. Keep a word with fixed=."
+    )

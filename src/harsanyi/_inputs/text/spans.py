@@ -10,6 +10,7 @@ import numpy as np
 import regex
 
 from harsanyi._core.checks import one_of
+from harsanyi._core.feedback import notify
 from harsanyi._core.lattice import Masks
 
 Span = tuple[int, int]
@@ -28,6 +29,11 @@ _WORD = regex.compile(
 )
 _SENTENCE_END = regex.compile(r"""(?<![.!?…])[.!?…]++["'”’)\]]*+(?=\s)|[。！？]+[”」』]*|\n""")
 _CONTENT = regex.compile(r"\S(?:.*\S)?", regex.DOTALL)
+
+
+def joined(parts: Iterable[str]) -> str:
+    """A pair of texts as the one in which spans are counted. No word or sentence is in both."""
+    return "\n".join(parts)
 
 
 def words(text: str) -> list[Span]:
@@ -75,6 +81,23 @@ def trimmed(text: str, spans: Iterable[Span]) -> list[Span]:
     return [match.span() for span in spans if (match := _CONTENT.search(text, *span))]
 
 
+def locate(option: str, text: str, part: Any) -> Span:
+    """The characters of a (start, stop) pair, or of a phrase where it first stands as words."""
+    if not isinstance(part, str):
+        return _span(option, part, len(text))
+    within = _within_words(text)
+    found = [match.span() for match in regex.finditer(regex.escape(part), text)] if part else []
+    found = [(a, b) for a, b in found if not (within[a] or within[b])] or found
+    if not found:
+        raise ValueError(
+            f"{option} is {part!r}, which is not in {text!r}. Copy it exactly, or give its (start, "
+            "stop) characters."
+        )
+    if len(found) > 1:
+        notify(f"{part!r} occurs {len(found)} times, and {option} is the first, {found[0]}.")
+    return found[0]
+
+
 def _free_parts(span: Span, free: Masks) -> list[Span]:
     inside = free[span[0] : span[1]]
     if inside.all():
@@ -108,7 +131,7 @@ def _fixed(text: str, fixed: Any) -> list[Span]:
     if fixed is None:
         return []
     within, spans = _within_words(text), []
-    for item in [fixed] if isinstance(fixed, str) or _is_pair(fixed) else _items("fixed", fixed):
+    for item in [fixed] if isinstance(fixed, str) or is_pair(fixed) else _items("fixed", fixed):
         if isinstance(item, str):
             spans += _occurrences("fixed", text, item, within)
         else:
@@ -141,13 +164,13 @@ def _occurrences(option: str, text: str, phrase: str, within: Masks) -> list[Spa
     return spans
 
 
-def _is_pair(item: Any) -> bool:
+def is_pair(item: Any) -> bool:
     sized = isinstance(item, tuple | list | np.ndarray) and len(item) == 2
     return sized and all(isinstance(end, Integral) for end in item)
 
 
 def _span(option: str, item: Any, length: int) -> Span:
-    if not _is_pair(item):
+    if not is_pair(item):
         raise TypeError(f"{option} must list phrases or (start, stop) pairs, but has {item!r}.")
     start, stop = map(int, item)
     if not 0 <= start < stop <= length:
