@@ -22,6 +22,7 @@ _HOMES = {
     "HarsanyiWarning": "_core.feedback",
     "Run": "_workflows.runs",
     "and_or_graph": "_methods.graph",
+    "answer": "_inputs.answers",
     "by_order": "_methods.orders",
     "connect": "_inputs.custom",
     "explain": "_workflows.explain",
@@ -48,6 +49,7 @@ __all__ = [
     "HarsanyiWarning",
     "Run",
     "and_or_graph",
+    "answer",
     "by_order",
     "connect",
     "explain",
@@ -73,6 +75,7 @@ if TYPE_CHECKING:
     from harsanyi._core.feedback import HarsanyiWarning
     from harsanyi._core.game import Game
     from harsanyi._core.keys import AnyOf
+    from harsanyi._inputs.answers import answer
     from harsanyi._inputs.custom import connect
     from harsanyi._inputs.image import image
     from harsanyi._inputs.perturb import perturb

@@ -9,6 +9,7 @@ from harsanyi._core.feedback import warn
 from harsanyi._core.lattice import Array
 
 Scalar = str | int | float | bool | None
+_QUOTED = 48  # characters of an answer that name it
 _CLASS_UNITS = ("log-odds", "probability", "decision function", "margin")
 
 
@@ -16,11 +17,11 @@ _CLASS_UNITS = ("log-odds", "probability", "decision function", "margin")
 class Subject:
     """Field names are keys in stored results: add fields with defaults, and rename none."""
 
-    medium: str = "game"  # or "table", "text", "image"
+    medium: str = "game"  # or "table", "text", "answer", "image"
     model: str = ""
     unit: str = "value"  # or "log-odds", "probability", "decision function"
     target: Scalar = None  # a class label or an output index
-    noun: str = "class"  # what the target is: a "class", or a "next token"
+    noun: str = "class"  # what the target is: a "class", a "next token", or "the answer"
     predicted: Scalar = None  # the class that the model gives the unmasked input
     baseline: str = ""  # completes "masked variables become ..."
     values: tuple[Scalar, ...] = ()  # of a table: each variable's value,
@@ -31,6 +32,9 @@ class Subject:
     magnitude: float = 0.0  # typical size of those floats, in the game's unit
     text: str | None = None
     spans: tuple[tuple[int, int], ...] = ()  # each variable's characters in `text`
+    question: str = ""  # of an answer, whose sources are the `text`
+    answer: str = ""
+    part: tuple[int, int] | None = None  # the characters of `answer` that are explained, if not all
     picture: Array | None = None  # uint8 (height, width, 3), small enough for a page
     segments: Array | None = None  # (height, width): each pixel's variable, or below 0
 
@@ -46,7 +50,8 @@ class Subject:
             whole = "the game's value" if self.medium == "game" else "the model's output"
             return whole if self.unit == "value" else f"{whole} ({self.unit})"
         if self.is_class:
-            return f"{self.unit} of {self.noun} {self.target!r}"
+            target = _shortened(str(self.target)) if self.answer else self.target
+            return f"{self.unit} of {self.noun} {target!r}"
         part = f"output {self.target!r} of the model"
         return part if self.unit == "value" else f"{part} ({self.unit})"
 
@@ -56,6 +61,10 @@ class Subject:
         for note in new:
             warn(note)
         return replace(self, notes=self.notes + new) if new else self
+
+
+def _shortened(answer: str) -> str:
+    return answer if len(answer) <= _QUOTED else answer[: _QUOTED - 1].rstrip() + "…"
 
 
 def scalar(cell: Any) -> Scalar:
