@@ -21,6 +21,7 @@ nav:
   - Guides:
       - tables.md
       - text.md
+      - answers.md
       - images.md
       - wide-inputs.md
       - bayesian-networks.md

@@ -1,6 +1,8 @@
 """Pairs, padding and deletion: the model gets what its own tokenizer would give it."""
 
 import copy
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -158,3 +160,40 @@ def test_deletion_for_bayesian_draws():
 def test_a_language_models_default_baseline_gets_a_remark(causal, byte_pairs, caplog):
     hs.text(causal(), "the cat", tokenizer=byte_pairs)
     assert 'baseline="" deletes them' in caplog.text
+
+
+@pytest.fixture(scope="module")
+def recipes():
+    """What the manual's section on other tasks defines."""
+    page = (Path(__file__).parents[2] / "docs/text.md").read_text("utf-8")
+    names = {"hs": hs, "torch": torch}
+    for block in re.findall(r"```py\n(.*?)```", page.partition("## Other tasks")[2], re.S):
+        exec(block, names)
+    return names
+
+
+def test_the_recipe_for_extractive_answers(recipes, bert, wordpiece, transformers):
+    model = transformers.BertForQuestionAnswering(bert.config).eval()
+    game = recipes["start_game"](model, wordpiece, "it is", "the cat sat")
+    full, masked = (
+        model(**wordpiece("it is", context, return_tensors="pt")).start_logits[0].softmax(0)
+        for context in ("the cat sat", "the [MASK] sat")
+    )
+    assert game.names == ("the", "cat", "sat")
+    assert game([1, 0, 1]) == pytest.approx(masked[full.argmax()].logit().item(), abs=1e-4)
+
+
+def test_the_recipe_for_a_tokens_label(recipes, bert, wordpiece, transformers):
+    model = transformers.BertForTokenClassification(bert.config).eval()
+    concepts = hs.explain(recipes["label_game"](model, wordpiece, "the cat sat", "cat"))
+    shares = model(**wordpiece("the cat sat", return_tensors="pt")).logits[0, 2].softmax(0)
+    assert concepts.target == model.config.id2label[int(shares.argmax())]
+    assert concepts.prediction == pytest.approx(shares.max().logit().item(), abs=1e-4)
+
+
+def test_the_recipe_for_similarity(recipes):
+    def embed(texts):
+        return torch.tensor([[float("cat" in text), float("sat" in text)] for text in texts])
+
+    concepts = hs.explain(recipes["similarity_game"](embed, "a cat", "the cat"))
+    assert {key: effect for key, effect in concepts if effect} == {("cat#1", "cat#2"): 1}

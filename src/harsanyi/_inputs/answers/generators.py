@@ -151,12 +151,12 @@ def _generated(model: TorchModel, tokenizer: Any, prompt: Array, most: int) -> _
     text, offsets = _decoded(tokenizer, ids)
     if not text.strip():
         raise ValueError(
-            "The model's answer is empty: it ends its text at once. Try another template, or pass "
-            "the answer to explain as answer=."
+            "The model's answer is empty: it ends its text at once. Try another template, or give "
+            "the answer to explain."
         )
     unfinished = (
-        f"The model had not finished after {most:,} tokens, so only those are explained. Raise "
-        "max_new_tokens, or pass the answer to explain as answer=."
+        f"The model had not finished after {most:,} tokens, so only those are explained. Allow "
+        "more new tokens, or give the answer to explain."
     )
     return _Answer(text, ids, offsets, lead, (unfinished,) if ids == new else ())
 

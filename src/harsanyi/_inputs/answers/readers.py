@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import checks
+from harsanyi._core.checks import Option, OptionError
 from harsanyi._core.lattice import Floats
 from harsanyi._inputs.answers.prompts import Prompts
 from harsanyi._inputs.text.spans import Span
@@ -51,14 +52,16 @@ def function_reader(
 ) -> Reader:
     """`context` has all sources. `by_token` says that parts of the answer are wanted."""
     if answer is None:
-        raise ValueError(
-            "A function scores an answer, but cannot generate one. Pass the model's as answer=."
+        raise OptionError(
+            "A function scores an answer, but cannot generate one. Give the model's with ",
+            Option("answer"),
+            ".",
         )
     (first,) = _asked(function, [prompts.text(context)], answer)
     pieces = [piece for piece, _ in first] if by_token else [answer]
     if by_token and len(pieces) == 1 and " " in answer.strip():
         raise ValueError(
-            "span= needs each token's log-probability, but the function returned one for the whole "
+            "A span needs each token's log-probability, but the function returned one for the whole "
             "answer. Return a list of (token, log-probability) pairs for each prompt."
         )
 
