@@ -189,6 +189,14 @@ def test_a_cluster_gives_the_same_json(cluster):
     assert remote == answer(f"{line} --out here --jobs 1")
 
 
+def test_a_console_in_cp932_gets_text_and_valid_json():
+    DATA.assign(**{"größe😀": 1}).to_csv("d.csv", index=False)
+    line = ["explain", "m.py:score", "d.csv", "--row", "0"]
+    console = CliRunner(charset="cp932")
+    assert "R2" in console.invoke(main, line, catch_exceptions=False).stdout
+    assert "größe😀" in json.loads(console.invoke(main, [*line, "--json"]).stdout)["names"]
+
+
 def test_a_text_and_an_image():
     found = answer("m.py:words", "--text", "it is not good")
     assert [(c["concept"], c["effect"]) for c in found["concepts"]] == [(["not", "good"], 1.0)]
@@ -211,6 +219,9 @@ def test_a_text_and_an_image():
         ("m.py:score d.csv --row 0 --label y", 1, "--label names 'y'"),
         ("m.py:score d.csv --row 0 --draws 5", 1, "needs a Bayesian network"),
         ("m.py:score d.csv --row 0 --group age", 1, "as in size=a,b"),
+        ("m.py:score d.csv --row 0 --header 99", 1, "Give another --header."),
+        ("m.py:score d.csv --row 0 --as-text zip", 1, "--as-text names 'zip'"),
+        ("m.py:score d.csv --row 0 --budget 3", 1, "groups (--group, "),
         ("m.py:score absent.csv --row 0", 1, "no file absent.csv"),
         ("m.py:two d.csv --row 0", 1, "--output logits"),
         ("m.py:picky d.csv --row 0", 1, "RuntimeError: not this age"),
