@@ -105,6 +105,7 @@ def test_a_file_without_a_header_keeps_its_first_row(read, caplog):
 
 
 def test_overrides(read):
+    assert list(read("Na,glass\n1,a\n2,b\n")) == ["Na", "glass"]
     assert list(read("2019,2020\n1,2\n", header=1)) == ["2019", "2020"]
     assert read("a,b\nc,d\n", header=0).shape == (2, 2)
     assert read("a b\n1 2\n", sep=" ").to_dict("list") == {"a": [1], "b": [2]}

@@ -116,11 +116,11 @@ class _Column:
             with suppress(ValueError):  # plain fractions, the bulk of large tables, convert at once
                 floats = np.array(self.levels, dtype=np.float64)
                 if (floats != np.floor(floats)).any():
-                    return floats[self.codes]
+                    return np.asarray(floats[self.codes])
         plain = str.maketrans({"−": "-", mark: "."} | dict.fromkeys(_OTHER[mark] + _SPACES))
         values = [_number(cell, plain) for cell in self.levels]
         whole = all(isinstance(value, int) and abs(value) < 1 << 63 for value in values)
-        return np.array(values, dtype=np.int64 if whole else np.float64)[self.codes]
+        return np.asarray(np.array(values, np.int64 if whole else np.float64)[self.codes])
 
     def mapped(self, convert: Callable[[Any], Any]) -> pd.Series:
         values = pd.Series([np.nan if cell is None else convert(cell) for cell in self.levels])
@@ -169,7 +169,7 @@ def typed_frame(
             whole = types.get(name.casefold()) is int
             mark = decimal or column.mark(settled, sep, whole, remarks)
             data[name] = column.numbers(mark, remarks)
-            seen.update(filter(is_gap, column.levels))
+            seen.update(str(cell) for cell in column.levels if is_gap(cell))
         else:
             data[name] = column.mapped(as_word) if name in texts else column.others(remarks)
     if decimal is None and "," in settled:

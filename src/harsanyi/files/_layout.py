@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from harsanyi._core.checks import OptionError
+from harsanyi._core.checks import OptionError, listing
 from harsanyi._core.wording import counted
 from harsanyi.files._cells import Flag, as_word, is_filled, is_gap, looks_numeric
 from harsanyi.files._sheets import SAMPLE, Rows
@@ -69,6 +69,7 @@ def _has_header(rows: Rows, markers: set[str], remarks: list[str]) -> bool:
     names = [as_word(cell) for cell in first if is_filled(cell)]
     if len(names) > 1 and names == [str(j) for j in range(len(names))]:
         return True  # as pandas writes a frame without names
+    first = ["" if cell in ("Na", "na") else cell for cell in first]  # a gap, or sodium
     numeric, recurring = _likeness([first, *(cells for _, cells in below)], markers)
     if any(map(_PROSE.search, names)) and _may_be_names([cells for _, cells in below], markers):
         raise _which_header(line, f"is followed by words on line {below[0][0]}")
@@ -104,9 +105,8 @@ def _skip_units(rows: Rows, markers: set[str], remarks: list[str]) -> None:
     numeric, recurring = _likeness(sample, markers)
     wordy = len(sample) > 2 and numeric.count(False) > 1
     if wordy and not any(recurring) and not any(map(looks_numeric, sample[0])):
-        line = min(rows)
-        words = ", ".join(repr(cell) for cell in rows.pop(line) if is_filled(cell))
-        remarks.append(f"skipped line {line}, which seems to hold units: {words[:60]} (--missing)")
+        words = listing(filter(is_filled, rows.pop(line := min(rows))), 3)
+        remarks.append(f"skipped line {line}, which seems to hold units: {words} (--missing)")
 
 
 def _body(rows: Rows, needed: int, width: int, remarks: list[str]) -> pd.DataFrame:
