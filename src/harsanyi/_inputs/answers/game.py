@@ -130,7 +130,7 @@ def answer(
         prompts=prompts,
         reader=reader,
         tokens=slice(None),
-        shared={} if several else None,
+        shared={} if len(wanted) > 1 else None,
     )
     games = [AnswerGame(_narrowed(whole, each)) for each in wanted]
     return games if several else games[0]

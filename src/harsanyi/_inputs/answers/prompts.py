@@ -125,7 +125,8 @@ class Prompts:
                 "The question, a source or the answer spells a special token, which this tokenizer "
                 "cannot keep as text. Remove it."
             )
-        ids, offsets = [], []
+        ids: list[int] = []
+        offsets: list[Span] = []
         for index, span in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True):
             piece = text[slice(*span)]
             typed = piece != blanked[slice(*span)] and self.controls.fullmatch(piece.strip())

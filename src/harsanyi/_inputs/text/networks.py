@@ -59,7 +59,7 @@ class _Retokenising(TorchModel):
             ids = self.tensor(np.array([each.ids for each in batch]))
             extras = {name: [each.extras[name] for each in batch] for name in batch[0].extras}
             outputs = logits_of(_classify(self, extras, ids))
-            return outputs.reshape(*[self.draws] * bool(self.draws), len(rows), -1)
+            return outputs.reshape((self.draws, len(rows), -1) if self.draws else (len(rows), -1))
 
         texts = [each.ids for each in encodings]
         return by_length(texts, run, partial(pass_size, self), axis=1 if self.draws else 0)

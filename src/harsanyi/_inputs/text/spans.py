@@ -86,7 +86,8 @@ def locate(option: str, text: str, part: Any) -> Span:
     if not isinstance(part, str):
         return _span(option, part, len(text))
     within = _within_words(text)
-    found = [match.span() for match in regex.finditer(regex.escape(part), text)] if part else []
+    matches = regex.finditer(regex.escape(part), text) if part else ()
+    found: list[Span] = [match.span() for match in matches]
     found = [(a, b) for a, b in found if not (within[a] or within[b])] or found
     if not found:
         raise ValueError(
