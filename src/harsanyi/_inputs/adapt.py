@@ -1,78 +1,38 @@
 """Which adapter a user's model needs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from importlib import import_module
+from dataclasses import replace
 from typing import Any
 
 from harsanyi._core.checks import one_of
-from harsanyi._inputs.estimators import Estimator
 from harsanyi._inputs.models import Model, is_instance
 
-_METHODS = ("predict", "predict_proba", "decision_function")
-# Each has `owns(model)` and `describe(model, examples)`. Other estimators follow scikit-learn.
-_LIBRARIES = ("xgboost", "lightgbm", "catboost", "onnx")
 
-
-@dataclass(frozen=True, eq=False)
-class Labelled:
-    """A classifier that knows its classes by index only, with their names."""
-
-    model: Any
-    labels: tuple[Any, ...]
-
-
-def adapt(
-    model: Any, output: str | None = None, unit: str | None = None, examples: Sequence[Any] = ()
-) -> Model:
-    """The adapter for a torch module, an estimator or a function.
-
-    Args:
-        output: what the user says that it returns.
-        unit: the scale on which the user wants it explained.
-        examples: the row and the background, which settle what a model's file leaves open.
-    """
+def adapt(model: Any, output: str | None = None) -> Model:
+    """The adapter for a torch module, an estimator or a function."""
     one_of("output", output, (None, "logits", "probabilities", "value"))
-    one_of("unit", unit, (None, "log-odds", "probability", "margin"))
-    if isinstance(model, Labelled):
-        return adapt(model.model, output, unit, examples).with_labels(model.labels)
     if isinstance(model, Model):
-        adapted = replace(model, output=output) if output else model
+        adapted = model
     elif is_instance(model, "torch.nn", "Module"):
         from harsanyi._inputs.libraries.torch import adapt_module
 
-        adapted = adapt_module(model, output)
-    elif is_estimator(model):
-        return describe(model, examples).reading(output, unit)
+        return adapt_module(model, output)
+    elif any(hasattr(model, name) for name in ("predict", "predict_proba", "decision_function")):
+        from harsanyi._inputs.estimators import adapt_estimator
+
+        return adapt_estimator(model, output)
     elif callable(model):
-        adapted = _adapt_function(model, output, examples)
+        adapted = _adapt_function(model, output)
     else:
         raise TypeError(
-            f"The model is a {type(model).__name__}. Expected a scikit-learn, LightGBM, XGBoost or "
-            "CatBoost model, a torch module, or a function from a batch of inputs to outputs."
+            f"The model is a {type(model).__name__}. Expected a scikit-learn, LightGBM or XGBoost "
+            "model, a torch module, or a function from a batch of inputs to outputs."
         )
-    return replace(adapted, unit=unit) if unit else adapted
+    return replace(adapted, output=output) if output else adapted
 
 
-def is_estimator(model: Any) -> bool:
-    return any(hasattr(model, name) for name in _METHODS)
-
-
-def describe(model: Any, examples: Sequence[Any] = ()) -> Estimator:
-    """What its library says of an estimator."""
-    from harsanyi._inputs.libraries import sklearn
-
-    for name in _LIBRARIES:
-        library = import_module(f"harsanyi._inputs.libraries.{name}")
-        if library.owns(model):
-            described: Estimator = library.describe(model, examples)
-            return described
-    return sklearn.describe(model, examples, describe)
-
-
-def _adapt_function(function: Any, output: str | None, examples: Sequence[Any]) -> Model:
+def _adapt_function(function: Any, output: str | None) -> Model:
     name = getattr(function, "__name__", type(function).__name__)
     owner = getattr(function, "__self__", None)
     if name == "predict_proba" and hasattr(owner, "classes_") and output in (None, "probabilities"):
-        return describe(owner, examples).own
-    return Model(function, name, output)
+        return replace(adapt(owner, "probabilities"), predict=function)
+    return Model(function, name)

@@ -1,14 +1,11 @@
 """One interface to every kind of model."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from harsanyi._core.checks import Option, OptionError
-from harsanyi._core.lattice import Array, Floats, Masks
+from harsanyi._core.lattice import Masks
 from harsanyi._core.subject import Scalar
 from harsanyi._inputs.forest import Forest
 from harsanyi._inputs.maskers import ArrayMasker, Masker
@@ -28,7 +25,7 @@ class Model:
     columns: tuple[str, ...] | None = None  # the columns that it was fitted on, by name
     width: int | None = None  # their number
     categorical: tuple[int, ...] = ()  # the positions of those that it reads as codes
-    decide: Callable[[Any], Any] | None = None  # its own choice of a class for each input
+    decide: Callable[[Any], Any] | None = None  # its classes, if they may not be the likeliest
     takes_frames: bool = True
     batch: int = 16384  # the most rows a call
     floor: float | None = None  # where probabilities are clipped, if not at their precision
@@ -36,10 +33,6 @@ class Model:
     draws: int | None = None  # the length of the outputs' draw axis
     missing: float | None = None  # a number that it reads as missing, as it does NaN
     forest: Callable[[], Forest | None] | None = None  # reads its trees, if it is a sum of them
-    unit: str | None = None  # the scale that the user asked for
-    witness: "Witness | None" = None  # what `predict` is checked against
-    # The values that it knows, for columns that it reads as pandas categories, by position.
-    categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
 
     def bind(self, masker: Masker) -> Callable[[Masks], Any]:
         """The function from masks to outputs."""
@@ -52,25 +45,11 @@ class Model:
     def convention(self, width: int) -> str:
         """What `width` outputs are when neither the model nor the user says."""
         if width > 1:
-            raise OptionError(
-                f"The function returns {width} numbers for each input. Say what they are with ",
-                *(Option("output", "probabilities"), ", ", Option("output", "logits")),
-                *(" or ", Option("output", "value"), "."),
+            raise ValueError(
+                f"The function returns {width} numbers for each input. Say what they are with "
+                'output="probabilities", output="logits" or output="value".'
             )
         return "value"
-
-    def with_labels(self, labels: Sequence[Scalar]) -> "Model":
-        """The same model, with other names for its classes."""
-        renamed = dict(zip(self.labels or range(len(labels)), labels, strict=False))
-        own, witness = self.decide, self.witness
-
-        def decide(batch: Any) -> list[Scalar]:
-            assert own is not None
-            return [renamed[label] for label in np.ravel(own(batch)).tolist()]
-
-        if witness is not None:
-            witness = replace(witness, model=witness.model.with_labels(labels))
-        return replace(self, labels=tuple(labels), decide=decide if own else None, witness=witness)
 
     def draw_range(self, start: int, stop: int) -> "Model":
         """The model of some of the draws."""
@@ -79,14 +58,6 @@ class Model:
     def replicated(self) -> "Model | None":
         """See `Rules.replicated`."""
         return None
-
-
-@dataclass(frozen=True, eq=False)
-class Witness:
-    """A model's own public method, which `link` of its raw scores must equal."""
-
-    model: Model
-    link: Callable[[Floats], Array]
 
 
 def fitting(masker: Masker, elements: int) -> int:
