@@ -10,6 +10,11 @@ settings.register_profile("quick", max_examples=30, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("torch finds no CUDA device")
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of the papers' data sets."""

@@ -1,4 +1,6 @@
+import collections
 import copy
+import types
 
 import numpy as np
 import pandas as pd
@@ -120,3 +122,117 @@ def test_many_masks_reach_a_module_in_batches_and_come_back_in_order():
     masks = all_masks(15)[: 16384 + 4097]
     assert hs.tabular(Reusing(), np.ones(15), baseline=0)(masks) == approx(masks @ weights.numpy())
     assert max(sizes) == 4096
+
+
+Named = collections.namedtuple("Named", ["features", "scores"])
+
+
+class Packing(nn.Module):
+    """Returns its hidden features and its scores, packed by `pack`."""
+
+    def __init__(self, first, pack):
+        super().__init__()
+        self.first, self.last, self.pack = first, nn.Linear(5, 3), pack
+
+    def forward(self, inputs):
+        features = self.first(inputs).tanh()
+        return self.pack(features, self.last(features))
+
+
+ENTRIES = {
+    "tabular": (
+        lambda: nn.Linear(4, 5),
+        lambda model, **options: hs.tabular(model, ROW, baseline=0, **options),
+    ),
+    "text": (
+        lambda: nn.EmbeddingBag(5, 5),
+        lambda model, **options: hs.text(
+            model, "a b c d", tokenizer={"a": 1, "b": 2, "c": 3, "d": 4}, baseline=0, **options
+        ),
+    ),
+    "image": (
+        lambda: nn.Sequential(nn.Flatten(), nn.Linear(4, 5)),
+        lambda model, **options: hs.image(model, ROW.reshape(1, 2, 2), grid=2, **options),
+    ),
+    "connect": (
+        lambda: nn.Linear(4, 5),
+        lambda model, **options: hs.connect(model, lambda m: m * ROW, list("abcd"), **options),
+    ),
+}
+
+
+@pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.parametrize(
+    ("pack", "part", "choices"),
+    [
+        (lambda a, b: (a, b), 1, "0, 1"),
+        (lambda a, b: [a, None, b], -1, "0, 2"),
+        (lambda a, b: {"hidden": a, "out": b}, "out", "'hidden', 'out'"),
+        (Named, "scores", "'features', 'scores'"),
+        (lambda a, b: types.SimpleNamespace(h=a, z=b), "z", "'h', 'z'"),
+    ],
+)
+def test_part_chooses_among_what_a_module_returns(entry, pack, part, choices):
+    first, game = ENTRIES[entry]
+    module = Packing(first(), lambda features, scores: scores)
+    expected = game(module)(all_masks(4))
+    module.pack = pack
+    assert np.array_equal(game(module, part=part)(all_masks(4)), expected)
+    for wrong in (None, 7, "other"):
+        with pytest.raises(TypeError, match=f"with part=, which can be {choices}"):
+            game(module, part=wrong)
+
+
+def test_part_reaches_draws_and_gradients():
+    from harsanyi import bayes
+
+    module = Packing(nn.Linear(4, 5), lambda features, scores: scores)
+
+    def found(**options):
+        drawn = hs.tabular(bayes.MeanField(module, 0.1).predictive(3), ROW, baseline=0, **options)
+        plain = hs.tabular(module, ROW, baseline=0, **options)
+        return [*drawn(all_masks(4)), hs.learn_baseline(plain, scale=1.0, steps=2).after]
+
+    expected = found()
+    module.pack = Named
+    assert found(part=1) == expected
+
+
+def test_part_is_refused_where_there_are_no_parts():
+    with pytest.raises(ValueError, match="returns one tensor"):
+        hs.tabular(network(), ROW, baseline=0, part=0)
+    with pytest.raises(TypeError, match="what a torch module returns"):
+        hs.tabular(lambda rows: (rows, rows), ROW, baseline=0, part=0)
+
+
+def seeded_in_every_call(rows):
+    """Looks repeatable, but a row's noise follows from its place in the batch."""
+    return rows.sum(1) + np.random.default_rng(0).normal(0, 0.3, len(rows))
+
+
+class Reseeding(nn.Module):
+    def forward(self, rows):
+        noise = torch.randn(len(rows), generator=torch.Generator().manual_seed(0))
+        return rows.sum(1) + 0.3 * noise
+
+
+@pytest.mark.parametrize(
+    "game",
+    [
+        lambda: hs.Game(seeded_in_every_call, list("abcdef")),
+        lambda: hs.Game(lambda m: np.stack([seeded_in_every_call(m)] * 2), list("abcdef")),
+        lambda: hs.tabular(seeded_in_every_call, np.ones(6), baseline=0),
+        lambda: hs.tabular(Reseeding(), np.ones(6), baseline=0),
+        lambda: hs.connect(seeded_in_every_call, lambda masks: masks * 2.0, list("abcdef")),
+    ],
+)
+def test_a_model_that_is_seeded_in_every_call_gets_a_warning(game):
+    with pytest.warns(hs.HarsanyiWarning, match="batch") as caught:
+        concepts = hs.explain(game())
+    assert [str(warning.message) for warning in caught] == list(concepts.notes)
+
+
+@pytest.mark.filterwarnings("error")
+def test_noise_that_is_drawn_once_gets_no_warning():
+    weights = np.random.default_rng(0).normal(size=6)
+    hs.explain(hs.Game(lambda masks: np.tanh(masks @ weights), list("abcdef")))

@@ -7,15 +7,20 @@ from harsanyi._core.checks import one_of
 from harsanyi._inputs.models import Model, is_instance
 
 
-def adapt(model: Any, output: str | None = None) -> Model:
+def adapt(model: Any, output: str | None = None, part: int | str | None = None) -> Model:
     """The adapter for a torch module, an estimator or a function."""
     one_of("output", output, (None, "logits", "probabilities", "value"))
+    if part is not None and not is_instance(model, "torch.nn", "Module"):
+        raise TypeError(
+            f"part chooses among what a torch module returns, but the model is a "
+            f"{type(model).__name__}. Pass a function that returns only that part."
+        )
     if isinstance(model, Model):
         adapted = model
     elif is_instance(model, "torch.nn", "Module"):
         from harsanyi._inputs.libraries.torch import adapt_module
 
-        return adapt_module(model, output)
+        return adapt_module(model, output, part)
     elif any(hasattr(model, name) for name in ("predict", "predict_proba", "decision_function")):
         from harsanyi._inputs.estimators import adapt_estimator
 

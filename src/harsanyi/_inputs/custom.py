@@ -22,6 +22,7 @@ def connect(
     *,
     target: Any = None,
     output: str | None = None,
+    part: int | str | None = None,
     unit: str | None = None,
 ) -> Game:
     """The game of a model on your own kind of input.
@@ -34,13 +35,16 @@ def connect(
         target: a class label if the model has labels, else an output index. By default, the
             class predicted with every variable present.
         output: what the model returns: "logits", "probabilities" or "value".
+        part: the position or key of the tensor to explain, if a module returns a tuple or a dict.
         unit: the scale to explain: "log-odds", "probability" or "margin".
     """
     if not callable(build):
         raise TypeError(f"build must be a function of masks, but is {type(build).__name__}.")
     names = checks.unique_names(names)
     masker, subject = BuildMasker(build, len(names)), Subject("custom")
-    return as_game(model_game.connect(adapt(model, output), masker, names, subject, target=target))
+    return as_game(
+        model_game.connect(adapt(model, output, part), masker, names, subject, target=target)
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-def batch_size(budget: int, each: int, least: int = 1) -> int:
-    """The largest power of two of inputs, of size `each`, that fit in `budget`."""
-    return max(1 << max((budget // each).bit_length() - 1, 0), least)
-
-
 @contextmanager
 def first_call(given: str, remedy: str) -> Iterator[None]:
     """Say what the model was given, if it fails on the first inputs that it sees."""

@@ -7,18 +7,16 @@ from typing import Any
 
 from harsanyi._core.lattice import Masks
 from harsanyi._core.subject import Scalar
+from harsanyi._inputs import batches
 from harsanyi._inputs.forest import Forest
-from harsanyi._inputs.maskers import ArrayMasker, Masker
-from harsanyi._inputs.media import batch_size
-
-ELEMENTS = 1 << 22  # in one batch of inputs on a CPU
+from harsanyi._inputs.maskers import Masker
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """A function from a batch of inputs to outputs of shape (m,), (m, k) or (draws, m, k)."""
 
-    predict: Callable[[Any], Any]
+    predict: Callable[..., Any]
     name: str
     output: str | None = None  # a key of `scores.UNITS`, where the kind of model settles it
     labels: Sequence[Scalar] | None = None  # one a class
@@ -27,7 +25,7 @@ class Model:
     categorical: tuple[int, ...] = ()  # the positions of those that it reads as codes
     decide: Callable[[Any], Any] | None = None  # its classes, if they may not be the likeliest
     takes_frames: bool = True
-    batch: int = 16384  # the most rows a call
+    batch: int = batches.ROWS  # the most rows a call
     floor: float | None = None  # where probabilities are clipped, if not at their precision
     precision: float | None = None  # of its arithmetic, if coarser than that of its outputs
     draws: int | None = None  # the length of the outputs' draw axis
@@ -40,7 +38,7 @@ class Model:
 
     def batch_for(self, masker: Masker) -> int:
         """The most masks a call."""
-        return min(self.batch, fitting(masker, ELEMENTS))
+        return batches.of_inputs(self.batch, masker)
 
     def convention(self, width: int) -> str:
         """What `width` outputs are when neither the model nor the user says."""
@@ -58,11 +56,6 @@ class Model:
     def replicated(self) -> "Model | None":
         """See `Rules.replicated`."""
         return None
-
-
-def fitting(masker: Masker, elements: int) -> int:
-    """How many of the masker's inputs fit in so many elements."""
-    return batch_size(elements, masker.point.size if isinstance(masker, ArrayMasker) else 1)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

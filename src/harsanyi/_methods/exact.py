@@ -13,7 +13,7 @@ from harsanyi._core.terms import Dense
 from harsanyi._methods import rounding
 
 MAX_VARIABLES = 26  # the table then takes 512 MiB
-_COARSE = 1e-4  # float16 and bfloat16 are coarser than this
+_COARSE = 1e-4  # float16, bfloat16 and TF32 are coarser than this
 _ASKED_AGAIN = 4  # masks
 _NEGLIGIBLE = 1e-4  # of the range of values; float32 arithmetic varies by less with the batch
 
@@ -96,8 +96,9 @@ def _with_rounding_note(result: Result) -> Result:
     order = rounding.dominates_from(result)
     reach = f"dominates from order {order}" if order else "dominates no order here"
     note = (
-        f"The model computes in half precision, and rounding {reach}. Convert it to float32 for "
-        "reliable effects."
+        f"The model computes in half precision or TF32, and rounding {reach}. For reliable "
+        "effects, convert it to float32, and on a GPU set allow_tf32 = False in "
+        "torch.backends.cudnn and torch.backends.cuda.matmul."
     )
     warn(note)
     return result.with_note(note)

@@ -14,6 +14,7 @@ from harsanyi._core.game import Game, as_game
 from harsanyi._core.lattice import Array
 from harsanyi._core.subject import Subject
 from harsanyi._inputs.adapt import adapt
+from harsanyi._inputs.image.regions import central_patches, patches
 from harsanyi._inputs.maskers import ALWAYS_MASKED, ALWAYS_PRESENT, ArrayMasker, shifted
 from harsanyi._inputs.model_game import connect
 
@@ -92,12 +93,10 @@ def _variables(shape: tuple[int, ...], grid: int | None, segments: Any) -> tuple
     side = max(min(height, width) // _PATCH, 2) if grid is None else whole_number("grid", grid)
     if side > min(height, width):
         raise ValueError(f"A grid of {side} is finer than images of {height} x {width} pixels.")
-    down, across = (np.arange(length) * side // length for length in (height, width))
-    owner = _fitted("grid", down[:, None] * side + across, shape)
-    patches = np.arange(side * side).reshape(side, side)
-    if (central := patches[1:-1, 1:-1].ravel()).size >= MAX_VARIABLES:
+    owner = _fitted("grid", patches(side, side, (height, width)), shape)
+    if len(central := central_patches(side, side)) >= MAX_VARIABLES:
         return owner, central, f"central patches of a {side} x {side} grid"
-    return owner, patches.ravel(), "patches"
+    return owner, np.arange(side * side), "patches"
 
 
 def _fitted(name: str, array: Array, shape: tuple[int, ...]) -> Array:

@@ -10,9 +10,9 @@ from harsanyi._core import checks
 from harsanyi._core.game import Game, as_game
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import Subject
+from harsanyi._inputs import batches
 from harsanyi._inputs.adapt import adapt
 from harsanyi._inputs.image import baselines
-from harsanyi._inputs.image.batches import batch_for
 from harsanyi._inputs.image.canvas import Canvas, canvas_of
 from harsanyi._inputs.image.masker import image_masker
 from harsanyi._inputs.image.preparing import preparation
@@ -34,6 +34,7 @@ def image(
     baseline: Any = None,
     target: Any = None,
     output: str | None = None,
+    part: int | str | None = None,
     sample: int | None = None,
     background: Any = None,
     tau: float | None = None,
@@ -59,6 +60,7 @@ def image(
         target: a class label if the model has labels, else an output index. By default, the
             class predicted with every variable present.
         output: what the model returns: "logits", "probabilities" or "value".
+        part: the position or key of the tensor to explain, if a module returns a tuple or a dict.
         sample: the ICML paper's variables: this many patches, drawn from those off the border
             (or from the segments). All others stay masked.
         background: model inputs, such as the training images, that give a mean and a scale.
@@ -74,7 +76,7 @@ def image(
     """
     image = read(image) if is_picture(image) else image  # a bad file costs no download
     model, preprocess = pretrained.resolve(model, preprocess, "image")
-    adapted = adapt(model, output)
+    adapted = adapt(model, output, part)
     if pretrained.is_transformer(model):
         adapted = pretrained.described(adapted, model, output)
     adapted = pretrained.labelled(adapted, labels)
@@ -95,7 +97,8 @@ def image(
     subject = Subject("image", baseline=wording, picture=picture, segments=shown)
     given = f"images of shape (batch, {', '.join(map(str, masker.point.shape))})"
     with first_call(given, "Pass an image in the form that it takes, or preprocess=."):
-        adapted = replace(adapted, batch=batch_for(adapted, masker.point.shape, canvas.size))
+        batch = batches.of_images(adapted, masker.point.shape, canvas.size)
+        adapted = replace(adapted, batch=batch)
         target = _label(target, adapted)
         return as_game(connect(adapted, masker, names, subject, target=target, costly=True))
 

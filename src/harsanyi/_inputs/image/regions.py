@@ -20,9 +20,9 @@ def regions(
     """Each pixel's variable, of shape (height, width), and the variables' names."""
     if segments is None:
         rows, columns = _grid_shape(grid, canvas.size)
-        owner = _patches(rows, columns, canvas.size)
+        owner = patches(rows, columns, canvas.size)
         names = [f"r{row + 1}c{column + 1}" for row in range(rows) for column in range(columns)]
-        eligible = np.arange(rows * columns).reshape(rows, columns)[1:-1, 1:-1].ravel()
+        eligible = central_patches(rows, columns)
         kind = f"central patches in a {rows} x {columns} grid"
     elif grid is None:
         owner, names = _segments(canvas, segments)
@@ -56,10 +56,15 @@ def _grid_shape(grid: Any, size: tuple[int, int]) -> tuple[int, int]:
     return rows, columns
 
 
-def _patches(rows: int, columns: int, size: tuple[int, int]) -> Array:
-    """Where the grid does not divide the size, patches differ by one pixel at most."""
+def patches(rows: int, columns: int, size: tuple[int, int]) -> Array:
+    """Each pixel's patch. Where the grid does not divide the size, they differ by one pixel."""
     down, across = np.arange(size[0]) * rows // size[0], np.arange(size[1]) * columns // size[1]
     return np.asarray(down[:, None] * columns + across)
+
+
+def central_patches(rows: int, columns: int) -> Array:
+    """The numbers of the patches that do not touch the border."""
+    return np.arange(rows * columns).reshape(rows, columns)[1:-1, 1:-1].ravel()
 
 
 def _segments(canvas: Canvas, segments: Any) -> tuple[Array, list[str]]:

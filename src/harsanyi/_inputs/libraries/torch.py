@@ -1,26 +1,24 @@
-"""Torch modules. Device, dtype, eval mode and gradients are settled here and nowhere else."""
+"""Torch modules: their inputs, their outputs, and the setting in which they run."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any, TypeGuard, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from harsanyi._core.checks import precision_of
 from harsanyi._core.lattice import Array, Masks
+from harsanyi._inputs import batches
 from harsanyi._inputs.maskers import ArrayMasker, Masker
-from harsanyi._inputs.models import ELEMENTS, Model, fitting
-from harsanyi._inputs.networks.ensemble import Ensemble, logits_of
-from harsanyi._inputs.networks.folding import fold, is_foldable, is_untouched, parts_of
+from harsanyi._inputs.models import Model
+from harsanyi._inputs.networks import devices
+from harsanyi._inputs.networks.ensemble import Ensemble
+from harsanyi._inputs.networks.folding import fold, is_foldable, is_untouched
+from harsanyi._inputs.networks.returned import Part, tensor_in
 from harsanyi._inputs.networks.selection import Selection
-
-_FOLDED = 16384  # masks a call on a CPU, over which the cost of folding is spread
-_NARROW = 32  # elements of a row, up to which
-_GATHERED = 4  # batches of the module are built and scored as one, since each has a fixed cost
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,6 +30,10 @@ class TorchModel(Model):
     dtype: torch.dtype
     codes: bool = False  # it takes token ids, whether or not it has an embedding
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.device.type == "cpu"
+
     def bind(self, masker: Masker) -> Callable[[Masks], Any]:
         inputs, shortcut = self.inputs(masker), self.shortcut(masker)
         run = self._in_parts if self._gathers(masker) else self.predict
@@ -39,29 +41,25 @@ class TorchModel(Model):
         def outputs(masks: Masks) -> Tensor:
             with self.evaluating():
                 shared = None if shortcut is None else shortcut(masks)
-                return logits_of(run(inputs(masks))) if shared is None else shared
+                return tensor_in(run(inputs(masks))) if shared is None else shared
 
         return outputs
 
     def batch_for(self, masker: Masker) -> int:
-        if self.device.type != "cpu":
-            return min(self.batch, fitting(masker, 16 * ELEMENTS))
-        if self._may_fold(masker) and is_untouched(self.module):
-            # No input is built, unless a hook comes later.
-            return min(_FOLDED // (4 if self.draws else 1), fitting(masker, 4 * ELEMENTS))
-        return super().batch_for(masker) * (_GATHERED if self._gathers(masker) else 1)
+        if self.on_cpu and self._may_fold(masker) and is_untouched(self.module):
+            return batches.of_folded(masker, draws=bool(self.draws))
+        batch = batches.of_inputs(self.batch, masker, on_cpu=self.on_cpu)
+        return batch * batches.GATHERED if self._gathers(masker) else batch
 
     def _gathers(self, masker: Masker) -> bool:
-        if not isinstance(masker, ArrayMasker) or self.draws or self.codes:
-            return False
-        return self.device.type == "cpu" and masker.point.ndim == 1 and masker.point.size <= _NARROW
+        return self.on_cpu and not self.draws and not self.codes and batches.is_narrow(masker)
 
     def _in_parts(self, rows: Tensor) -> Any:
         if len(rows) <= self.batch:
             return self.predict(rows)
-        parts = rows.tensor_split(-(-len(rows) // self.batch))
+        parts = rows.tensor_split(math.ceil(len(rows) / self.batch))
         # Copies, since a module may return a buffer that its next call overwrites.
-        return torch.cat([logits_of(self.predict(part)).clone() for part in parts])
+        return torch.cat([tensor_in(self.predict(part)).clone() for part in parts])
 
     def _may_fold(self, masker: Masker) -> TypeGuard[ArrayMasker]:
         plain = self.predict is self.module
@@ -81,7 +79,7 @@ class TorchModel(Model):
     def _placed(self, batch: Any) -> Any:
         """A user's own batch, on the model's device and in its floats if it is an array."""
         if isinstance(batch, Tensor):
-            return batch.to(self.device, self.dtype if batch.is_floating_point() else None)
+            return devices.placed(batch, self.device, self.dtype)
         return self.tensor(batch) if isinstance(batch, np.ndarray) else batch
 
     def tensor(self, array: Array) -> Tensor:
@@ -94,24 +92,15 @@ class TorchModel(Model):
     @contextmanager
     def evaluating(self, *, gradients: bool = False) -> Iterator[None]:
         """Eval mode for a while; every part then gets its own mode back."""
-        modes = [(part, getattr(part, "training", False)) for part in parts_of(self.module)]
-        switched = any(training for _, training in modes)
-        cudnn = torch.backends.cudnn.enabled
         try:
-            if switched:
-                self.module.eval()
-            if gradients and any(isinstance(part, nn.RNNBase) for part in self.module.modules()):
-                torch.backends.cudnn.enabled = False  # it has no recurrent backward in eval mode
-            with torch.set_grad_enabled(gradients):
-                yield
+            if gradients:
+                with devices.differentiating(self.module):
+                    yield
+            else:
+                with torch.no_grad(), devices.in_mode(self.module, training=False):
+                    yield
         except torch.OutOfMemoryError as error:
             raise MemoryError(str(error)) from error  # on which the game halves its batch
-        finally:
-            if torch.backends.cudnn.enabled != cudnn:
-                torch.backends.cudnn.enabled = cudnn
-            for part, training in modes if switched else ():  # parents first, since train recurses
-                if part.training != training:
-                    part.train(training)
 
     def convention(self, width: int) -> str:
         return "logits" if width > 1 else "value"
@@ -129,28 +118,41 @@ class TorchModel(Model):
         return replace(self, predict=ensemble, module=ensemble, draws=ensemble.rows)
 
 
-def adapt_module(module: nn.Module, declared: str | None = None) -> TorchModel:
-    """`declared` is what the user says that it returns."""
-    tensors = chain(module.parameters(), module.buffers())
-    weight = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
-    output = declared or _output(module)
-    # Probabilities saturate, so a last softmax is left out.
-    before_softmax = output == _output(module) == "probabilities" and is_untouched(module)
+def adapt_module(module: nn.Module, declared: str | None = None, part: Part = None) -> TorchModel:
+    """`declared` is what the user says that it returns, or that its `part` is."""
+    if isinstance(part, bool) or not isinstance(part, int | str | None):
+        raise TypeError(f"part must be a position, a key or an attribute's name, but is {part!r}.")
+    weight = devices.first_weight(module)
     model = TorchModel(
-        cast(nn.Sequential, module)[:-1] if before_softmax else module,
+        module,
         type(module).__name__,
-        "logits" if before_softmax else output,
+        declared or _output(module),
         width=_input_width(module),
         takes_frames=False,
-        batch=4096 if weight.device.type == "cpu" else 65536,
-        precision=precision_of(weight),
+        batch=batches.network_limit(on_cpu=weight.is_cpu),
+        precision=devices.precision(module),
         module=module,
         device=weight.device,
         dtype=weight.dtype,
     )
     if isinstance(module, Ensemble):
-        return replace(model, name=f"Bayesian {type(module.module).__name__}", draws=module.rows)
+        model = replace(model, name=f"Bayesian {type(module.module).__name__}")
+        return model.with_ensemble(module.reading(part))
+    if part is not None:
+        return replace(model, predict=_PartOf(module, part))
+    if model.output == _output(module) == "probabilities" and is_untouched(module):
+        # Probabilities saturate, so a last softmax is left out.
+        return replace(model, predict=cast(nn.Sequential, module)[:-1], output="logits")
     return model
+
+
+@dataclass(frozen=True)
+class _PartOf:
+    module: nn.Module
+    part: Part
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        return tensor_in(self.module(*args, **kwargs), self.part)
 
 
 def _output(module: nn.Module) -> str | None:

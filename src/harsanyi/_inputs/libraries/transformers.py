@@ -109,7 +109,9 @@ def _load_model(source: str, medium: str, changed: int) -> Any:
             f"{source!r} lacks the weights {checks.listing(missing, 3)}, which would be random. "
             "Give a model that was saved whole."
         )
-    return model.cuda() if torch.cuda.is_available() else model
+    from harsanyi._inputs.networks.devices import on_best_device
+
+    return on_best_device(model)
 
 
 @lru_cache(maxsize=1)

@@ -8,6 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from harsanyi._inputs.networks.devices import in_float64
+from harsanyi._inputs.networks.returned import Part, tensor_in
+
 _GROUPS = 4  # of draws; the first with each of the others makes three halves
 
 
@@ -34,6 +37,7 @@ class Ensemble(nn.Module):
         self.pooled = pooled
         self.regression = regression
         self.halves = False  # pooled: also give means over halves of the draws, on a leading axis
+        self.part: Part = None  # of what the module returns
         self.eval()
 
     @property
@@ -43,7 +47,7 @@ class Ensemble(nn.Module):
 
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
         return self.combine(
-            logits_of(functional_call(self.module, dict(self.weights(i)), args, kwargs))
+            tensor_in(functional_call(self.module, dict(self.weights(i)), args, kwargs), self.part)
             for i in self.members
         )
 
@@ -64,7 +68,7 @@ class Ensemble(nn.Module):
 
     def _poolable(self, output: Tensor) -> Tensor:
         """Float64, with classes first: softmax over a short last axis is slow."""
-        values = output.reshape(len(output), -1).T.contiguous().double()
+        values = in_float64(output.reshape(len(output), -1).T.contiguous())
         if self.regression:
             return values
         return torch.cat([-values, values]).sigmoid() if len(values) == 1 else values.softmax(0)
@@ -74,20 +78,14 @@ class Ensemble(nn.Module):
         part.members = self.members[start:stop]
         return part
 
+    def reading(self, part: Part) -> "Ensemble":
+        twin = copy.copy(self)
+        twin.part = part
+        return twin
+
     def replicated(self) -> "Ensemble | None":
         if not self.pooled or len(self.members) < _GROUPS:
             return None
         twin = copy.copy(self)
         twin.halves = True
         return twin
-
-
-def logits_of(output: Any) -> Tensor:
-    """The tensor in what a module returns."""
-    output = getattr(output, "logits", output)
-    if not isinstance(output, Tensor):
-        raise TypeError(
-            f"The module must return a tensor, but returned a {type(output).__name__}. Wrap it "
-            "in a module that returns only the output to explain."
-        )
-    return output

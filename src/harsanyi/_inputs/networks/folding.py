@@ -17,23 +17,14 @@ from torch.nn.functional import linear
 
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._inputs.maskers import ALWAYS_MASKED, ArrayMasker
-from harsanyi._inputs.networks.ensemble import Ensemble, logits_of
+from harsanyi._inputs.networks.devices import parts_of
+from harsanyi._inputs.networks.ensemble import Ensemble
+from harsanyi._inputs.networks.returned import tensor_in
 
 _NARROWEST = 96  # inputs; a layer with fewer costs less than folding it
 _ELEMENTS = 1 << 24  # in the 2n + 1 vectors
 _ROWS = 1024  # at a time, so that their features stay in a CPU's cache
 _RELU = nn.ReLU(inplace=True)
-
-
-def parts_of(module: nn.Module) -> list[nn.Module]:
-    """`list(module.modules())`, parents first, and quick enough for every batch."""
-    parts, seen = [module], {id(module), id(None)}
-    for part in parts:
-        for child in part._modules.values():  # noqa: SLF001
-            if id(child) not in seen:
-                seen.add(id(child))
-                parts.append(child)  # type: ignore[arg-type]
-    return parts
 
 
 def is_untouched(module: nn.Module) -> bool:
@@ -101,7 +92,7 @@ class Fold:
         def member(draw: Mapping[str, Tensor]) -> Tensor:
             own, later = ({k: draw.get(name, t) for k, name, t in part} for part in (head, tail))
             arguments = (choice, vectors(own["weight"], own.get("bias")))
-            return logits_of(functional_call(rest, later, arguments))
+            return tensor_in(functional_call(rest, later, arguments))
 
         return module.combine(member(module.weights(i)) for i in module.members)
 
@@ -123,7 +114,7 @@ class _Later(nn.Module):
             features = rows @ vectors
             for layer in self.layers:
                 features = layer.forward(features)  # no layer has hooks
-            outputs.append(logits_of(features))
+            outputs.append(tensor_in(features))
         return torch.cat(outputs)
 
 

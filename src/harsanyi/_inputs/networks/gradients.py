@@ -5,10 +5,12 @@ import torch
 from harsanyi._core import lattice
 from harsanyi._core.game import FunctionRules
 from harsanyi._core.lattice import Floats, Masks
+from harsanyi._inputs import batches
 from harsanyi._inputs.libraries.torch import TorchModel
 from harsanyi._inputs.maskers import ArrayMasker
 from harsanyi._inputs.model_game import ModelGame
-from harsanyi._inputs.networks.ensemble import logits_of
+from harsanyi._inputs.networks.devices import in_float64
+from harsanyi._inputs.networks.returned import tensor_in
 
 
 def baseline_gradient(game: ModelGame, masker: ArrayMasker, weights: Floats) -> Floats | None:
@@ -24,7 +26,7 @@ def baseline_gradient(game: ModelGame, masker: ArrayMasker, weights: Floats) -> 
 
     def accumulate(masks: Masks) -> torch.Tensor:
         with model.evaluating(gradients=True):
-            outputs = logits_of(model.predict(inputs(masks)))
+            outputs = in_float64(tensor_in(model.predict(inputs(masks))))
             outputs = outputs.reshape(model.draws or 1, len(masks), -1)
             values: torch.Tensor = game.scorer.differentiable(outputs).mean(dim=0)
             if values.requires_grad:
@@ -32,9 +34,7 @@ def baseline_gradient(game: ModelGame, masker: ArrayMasker, weights: Floats) -> 
                 values.backward(shares, inputs=[baseline])  # and so to no weight of the model
         return values
 
-    # A backward pass keeps every activation, of every draw.
     draws = len(getattr(model.module, "members", [0]))
-    forward = min(game.batch, model.batch)
-    batch = max(1, forward // (8 if game.costly else 2) // -(-draws // 8))
+    batch = batches.of_gradients(min(game.batch, model.batch), costly=game.costly, draws=draws)
     FunctionRules(fn=accumulate, names=game.names, subject=game.subject, batch=batch).table()
-    return None if baseline.grad is None else baseline.grad.double().cpu().numpy()
+    return None if baseline.grad is None else in_float64(baseline.grad).cpu().numpy()

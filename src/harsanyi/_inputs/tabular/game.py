@@ -21,6 +21,7 @@ def tabular(
     target: Any = None,
     groups: Mapping[str, Iterable[Hashable]] | None = None,
     output: str | None = None,
+    part: int | str | None = None,
     categorical: Iterable[Hashable] | None = None,
     names: Iterable[str] | None = None,
     tau: float | None = None,
@@ -41,6 +42,7 @@ def tabular(
         output: what the model returns: "logits", "probabilities" or "value". The first two are
             explained as log-odds. For an estimator that classifies, "value" explains the
             probability itself.
+        part: the position or key of the tensor to explain, if a module returns a tuple or a dict.
         categorical: numeric columns that hold codes, by name or position, besides those that
             the model is known to encode.
         names: column names, for data that has none.
@@ -48,7 +50,7 @@ def tabular(
             background (or units, without one) towards the baseline above, and stop there.
         overshoot: with `tau`, move the full distance even past it, as in that paper's Appendix H.
     """
-    adapted = adapt(model, output)
+    adapted = adapt(model, output, part)
     if background is None and baseline is None:
         raise ValueError(
             "A masked column needs a value to take. Pass background= (such as the training "
