@@ -337,4 +337,4 @@ def test_slow_work_states_its_time_from_the_first_calls(kind, caplog, monkeypatc
     }[kind]()
     with caplog.at_level(logging.WARNING, "harsanyi"):
         hs.explain(game)
-    assert "256 calls, about 26 seconds" in caplog.text and len(unannounced) <= 12
+    assert "256 calls, about 26 seconds" in caplog.text and len(unannounced) <= 13

@@ -220,7 +220,7 @@ def test_large_images_come_in_small_batches_and_previews():
 
 def test_running_out_of_memory_halves_the_batch():
     model, image, sizes = convnet(), torch.rand(3, 8, 8), []
-    expected = hs.image(model, image)._table()
+    expected = rules_of(hs.image(model, image)).table().values
 
     def cramped(module, args):
         sizes.append(len(args[0]))
@@ -236,7 +236,7 @@ def test_running_out_of_memory_halves_the_batch():
 def test_inputs_are_built_on_the_models_device():
     from harsanyi._inputs.adapt import adapt
 
-    masker = hs.image(total, torch.rand(3, 8, 8))._masker
+    masker = rules_of(hs.image(total, torch.rand(3, 8, 8))).masker
     batch = adapt(convnet().to("meta")).inputs(masker)(np.ones((512, 9), bool))
     assert (batch.device.type, batch.shape) == ("meta", (512, 3, 8, 8))
 

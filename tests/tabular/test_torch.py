@@ -223,6 +223,7 @@ class Reseeding(nn.Module):
         lambda: hs.Game(lambda m: np.stack([seeded_in_every_call(m)] * 2), list("abcdef")),
         lambda: hs.tabular(seeded_in_every_call, np.ones(6), baseline=0),
         lambda: hs.tabular(Reseeding(), np.ones(6), baseline=0),
+        lambda: hs.tabular(nn.BatchNorm1d(4, track_running_stats=False), ROW, baseline=0),
         lambda: hs.connect(seeded_in_every_call, lambda masks: masks * 2.0, list("abcdef")),
     ],
 )

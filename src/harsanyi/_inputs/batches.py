@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 ROWS = 16384  # the most a call, for a model that is no network
 NETWORK_ROWS = 4096  # and for a network on a CPU
 GATHERED = 4  # batches of narrow rows are built and scored as one, since each has a fixed cost
+SHARING = 256  # masks of a text, where they share prefixes
 
 _GPU = 16  # a GPU takes so many times what a CPU does
+_GPU_TEXT = 32  # and of text, so many
 _ELEMENTS = 1 << 22  # in one batch of inputs
 _NARROW = 32  # elements of a row that counts as narrow
 _FOLDED = 16384  # masks, over which the cost of folding a first layer is spread
 _CHARACTERS = 1 << 14  # in one batch of strings
 _TOKEN_FEATURES = 1 << 19  # tokens times embedding width
+_LOGITS = 1 << 24  # of a language model, held at once
 _PIXELS = 1 << 20  # elements in one batch of images
 _IMAGE_FEATURES = 1 << 21  # elements in the first convolution's output
 _LEAST_IMAGES = 4
@@ -63,10 +66,19 @@ def of_strings(model: "Model", characters: int) -> int:
     return min(model.batch, fitting(_CHARACTERS, characters, least=8))
 
 
-def of_tokens(model: "TorchModel", length: int) -> int:
-    widths = (getattr(part, "embedding_dim", 0) for part in model.module.modules())
-    budget = _TOKEN_FEATURES if model.on_cpu else 2 * _GPU * _TOKEN_FEATURES
-    return min(model.batch, fitting(budget, length * max(64, *widths)))
+def of_tokens(model: "TorchModel", length: int, keep: int = 0) -> int:
+    """Texts of `length` tokens, of which the last `keep` get logits over the vocabulary."""
+    parts = list(model.module.modules())
+    width = max(64, *(getattr(part, "embedding_dim", 0) for part in parts))
+    vocabulary = max(getattr(part, "num_embeddings", 1) for part in parts)
+    budget = _TOKEN_FEATURES if model.on_cpu else _GPU_TEXT * _TOKEN_FEATURES
+    texts = min(model.batch, fitting(budget, length * width))
+    return min(texts, of_logits(model, max(keep * vocabulary, 1)))
+
+
+def of_logits(model: "TorchModel", each: int) -> int:
+    """Inputs to a language model's output layer, which give `each` logits."""
+    return fitting(_LOGITS if model.on_cpu else _GPU_TEXT * _LOGITS, each)
 
 
 def of_images(model: Any, shape: tuple[int, ...], size: tuple[int, int]) -> int:

@@ -131,12 +131,12 @@ def _kind(model: Model, outputs: Array, precision: float) -> str:
 
 
 def _probe(model: Model, run: Callable[[Masks], Any], masks: Masks) -> tuple[Array, Array, float]:
-    """The outputs of two calls, the second in reverse order, and their precision."""
+    """The outputs of two calls, the second in another order and company, and their precision."""
     returned = run(masks.copy())
     first = _shaped(returned, len(masks), model.draws).copy()
     precision = max(checks.precision_of(returned), model.precision or 0.0)
-    again = _shaped(run(masks[::-1].copy()), len(masks), model.draws)
-    return first, again[..., ::-1, :], precision
+    again = _shaped(run(masks[[1, 0, 0]]), 3, model.draws)
+    return first, again[..., [1, 0], :], precision
 
 
 def _shaped(returned: object, count: int, draws: int | None) -> Array:

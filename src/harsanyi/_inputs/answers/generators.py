@@ -15,12 +15,13 @@ from torch.nn.utils.rnn import pad_sequence
 from harsanyi._core import checks
 from harsanyi._core.feedback import notify
 from harsanyi._core.lattice import Array, Floats
+from harsanyi._inputs import batches
 from harsanyi._inputs.answers.prompts import Prompts
 from harsanyi._inputs.answers.readers import Reader
 from harsanyi._inputs.libraries.torch import TorchModel, adapt_module
 from harsanyi._inputs.libraries.transformers import token_limit
 from harsanyi._inputs.media import first_call
-from harsanyi._inputs.text.continuation import Continuation, pairs, pass_size
+from harsanyi._inputs.text.continuation import Continuation, pairs
 from harsanyi._inputs.text.spans import Span
 
 _PASSES = 8  # over prompts with every source, that make one batch of masks
@@ -63,7 +64,7 @@ def generator_reader(
             found = checks.as_array(score([_prompt_ids(prompts, each) for each in contexts]))
         return np.asarray(found[..., 1].astype(np.float64) - found[..., 0])
 
-    batch = _PASSES * pass_size(model, len(prompt) + len(answer.ids))
+    batch = _PASSES * batches.of_tokens(model, len(prompt) + len(answer.ids))
     return Reader(
         read,
         answer.text,
@@ -117,7 +118,7 @@ def _scorer(
     def score(prompts: Sequence[Array]) -> Tensor:
         """An encoder reads both ways, so nothing is shared. Like lengths go together."""
         order = np.argsort([len(each) for each in prompts])
-        size = pass_size(model, len(prompts[order[-1]]) + len(forced), len(forced))
+        size = batches.of_tokens(model, len(prompts[order[-1]]) + len(forced), len(forced))
         passes = np.array_split(order, -(-len(order) // size))
         found = torch.cat([one_pass([prompts[row] for row in rows]) for rows in passes])
         return found[model.tensor(np.argsort(order))]

@@ -13,14 +13,10 @@ from torch import Tensor
 from harsanyi._core import checks
 from harsanyi._core.feedback import notify
 from harsanyi._core.lattice import Array
+from harsanyi._inputs import batches
 from harsanyi._inputs.libraries.torch import TorchModel
-from harsanyi._inputs.media import batch_size
 from harsanyi._inputs.text import prefixes
 from harsanyi._inputs.text.tokens import is_pretrained
-
-_ACTIVATIONS = 1 << 19  # tokens times embedding width in one pass, on a CPU
-_LOGITS = 1 << 24  # held at once, on a CPU
-_GPU = 32  # times as much of either
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +37,7 @@ class Continuation:
         return by_length(
             texts,
             lambda rows: self.whole(self.model.tensor(np.stack([texts[row] for row in rows]))),
-            lambda length: pass_size(self.model, length, keep),
+            lambda length: batches.of_tokens(self.model, length, keep),
         )
 
     def whole(self, texts: Tensor) -> Tensor:
@@ -74,7 +70,7 @@ class Continuation:
         """Hidden states through the output layer, many at once since it is slow to load."""
         head = cast(Any, self.model.module).get_output_embeddings()
         ids = np.resize(self.ids, len(states))
-        size = batch_size(_LOGITS * _scale(self.model), len(head.weight))
+        size = batches.of_logits(self.model, len(head.weight))
         parts = [slice(start, start + size) for start in range(0, len(states), size)]
         found = [pairs(head(states[part])[None], ids[part])[0] for part in parts]
         return torch.cat(found).reshape(-1, len(self.ids), 2)
@@ -114,29 +110,13 @@ def by_length(
 ) -> Tensor:
     """`run(rows)` on texts of one length, `size(length)` at a time, joined in the texts' order."""
     lengths = np.array([len(text) for text in texts])
-    batches = []
+    passes = []
     for length in np.unique(lengths).tolist():
         rows = np.flatnonzero(lengths == length)
-        batches += np.array_split(rows, -(-len(rows) // size(length)))
-    outputs = torch.cat([run(rows).clone() for rows in batches], dim=axis)
-    order = torch.as_tensor(np.argsort(np.concatenate(batches)), device=outputs.device)
+        passes += np.array_split(rows, -(-len(rows) // size(length)))
+    outputs = torch.cat([run(rows).clone() for rows in passes], dim=axis)
+    order = torch.as_tensor(np.argsort(np.concatenate(passes)), device=outputs.device)
     return outputs.index_select(axis, order)
-
-
-def pass_size(model: TorchModel, length: int, keep: int = 0) -> int:
-    """How many texts of `length` tokens go through the model at once, `keep` of them to logits."""
-    tables = [part for part in model.module.modules() if hasattr(part, "embedding_dim")]
-    width = max([64, *(cast(int, table.embedding_dim) for table in tables)])
-    vocabulary = max([1, *(getattr(table, "num_embeddings", 1) for table in tables)])
-    return min(
-        batch_size(_ACTIVATIONS * _scale(model), length * width),
-        batch_size(_LOGITS * _scale(model), max(keep * vocabulary, 1)),
-        model.batch,
-    )
-
-
-def _scale(model: TorchModel) -> int:
-    return 1 if model.device.type == "cpu" else _GPU
 
 
 def token_index(target: Any, tokenizer: Any, text: str, size: int) -> int:

@@ -6,15 +6,13 @@ from typing import Any, cast
 
 from harsanyi._core.game import Game, Rules, as_game
 from harsanyi._core.subject import Subject
+from harsanyi._inputs import batches
 from harsanyi._inputs.adapt import adapt
 from harsanyi._inputs.libraries import transformers as pretrained
-from harsanyi._inputs.media import batch_size
 from harsanyi._inputs.model_game import connect
 from harsanyi._inputs.models import Model, is_instance
 from harsanyi._inputs.text import spans, strings
 from harsanyi._inputs.text.request import Request, parts_of
-
-_CHARACTERS = 1 << 14  # in one batch of strings
 
 
 def text(
@@ -24,6 +22,7 @@ def text(
     tokenizer: Any = None,
     target: Any = None,
     output: str | None = None,
+    part: int | str | None = None,
     variables: str | Iterable[str | tuple[int, int]] = "words",
     fixed: str | Iterable[str | tuple[int, int]] | None = None,
     baseline: Any = None,
@@ -42,6 +41,7 @@ def text(
         target: a class label if the model has labels, else an output index; for a language
             model, the next token or its id. By default, what the model predicts.
         output: what the model returns: "logits", "probabilities" or "value".
+        part: the position or key of the tensor to explain, if a module returns a tuple or a dict.
         variables: "words", "sentences", or a list of phrases or (start, stop) characters.
             Whatever lies outside them stays, as do special tokens.
         fixed: a phrase, or a list of phrases or (start, stop) characters, that is never masked.
@@ -54,7 +54,7 @@ def text(
     """
     parts = parts_of(text)
     model, tokenizer = pretrained.resolve(model, tokenizer, "text")
-    adapted = adapt(model, output)
+    adapted = adapt(model, output, part)
     if pretrained.is_transformer(model):
         adapted = pretrained.described(adapted, model, output)
     adapted = pretrained.labelled(adapted, labels)
@@ -71,7 +71,7 @@ def _string_game(model: Model, request: Request) -> Rules:
     filler, wording = strings.filler_for(request.baseline, request.tokenizer)
     subject = Subject("text", baseline=wording, text=request.text, spans=tuple(chosen))
     game = connect(
-        replace(model, batch=min(batch_size(_CHARACTERS, len(request.text), 8), model.batch)),
+        replace(model, batch=batches.of_strings(model, len(request.text))),
         strings.string_masker(request.parts, chosen, filler),
         spans.names(request.text, chosen),
         subject.noted(*request.notes()),

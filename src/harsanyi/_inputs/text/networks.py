@@ -15,20 +15,19 @@ from harsanyi._core import checks
 from harsanyi._core.feedback import notify
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._core.subject import Subject
+from harsanyi._inputs import batches
 from harsanyi._inputs.libraries import transformers as pretrained
 from harsanyi._inputs.libraries.torch import TorchModel
 from harsanyi._inputs.maskers import ArrayMasker, Masker
 from harsanyi._inputs.media import first_call
 from harsanyi._inputs.model_game import ModelGame, connect
-from harsanyi._inputs.networks.ensemble import logits_of
+from harsanyi._inputs.networks.returned import tensor_in
 from harsanyi._inputs.text import continuation, spans, strings
-from harsanyi._inputs.text.continuation import Continuation, by_length, pass_size
+from harsanyi._inputs.text.continuation import Continuation, by_length
 from harsanyi._inputs.text.embedding import embedded, hiding
 from harsanyi._inputs.text.request import Request
 from harsanyi._inputs.text.tokens import ROLES, Encoding, Tokens, assign, encode, tokenize
 from harsanyi._inputs.text.tree import InTreeOrder
-
-_SHARED = 256  # masks a batch, where they share prefixes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,11 +57,11 @@ class _Retokenising(TorchModel):
             batch = [encodings[row] for row in rows]
             ids = self.tensor(np.array([each.ids for each in batch]))
             extras = {name: [each.extras[name] for each in batch] for name in batch[0].extras}
-            outputs = logits_of(_classify(self, extras, ids))
+            outputs = tensor_in(_classify(self, extras, ids))
             return outputs.reshape((self.draws, len(rows), -1) if self.draws else (len(rows), -1))
 
         texts = [each.ids for each in encodings]
-        return by_length(texts, run, partial(pass_size, self), axis=1 if self.draws else 0)
+        return by_length(texts, run, partial(batches.of_tokens, self), axis=1 if self.draws else 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +141,7 @@ def network_game(model: TorchModel, request: Request) -> ModelGame:
     start, wording = (None, strings.DELETED) if request.deletes else _baseline(request, tokens)
     subject = Subject("text", baseline=wording, text=text, spans=tuple(chosen))
     masking = _Masking(request, tokens, owner, start, subject.noted(*request.notes()))
-    model = replace(model, codes=True, batch=pass_size(model, len(tokens.ids)))
+    model = replace(model, codes=True, batch=batches.of_tokens(model, len(tokens.ids)))
     given = f"token ids of shape (batch, {'1 to ' * request.deletes}{len(tokens.ids)})"
     with first_call(given, "Check that the tokenizer, the baseline and the length suit it."):
         game = _next_token_game(model, masking) if causal else _classifier_game(model, masking)
@@ -173,7 +172,8 @@ def _unpadded(encoded: Encoding | Tokens) -> list[int]:
 
 def _classifier_game(model: TorchModel, masking: _Masking) -> ModelGame:
     accepted = inspect.signature(model.module.forward).parameters
-    if any(name in accepted for name in ("attention_mask", *masking.tokens.extras)):
+    takes_extras = any(name in accepted for name in ("attention_mask", *masking.tokens.extras))
+    if takes_extras and not masking.request.deletes:  # with deletion, each text has its own
         model = replace(model, predict=partial(_classify, model, masking.tokens.extras))
     return masking.game(model, masking.request.target)
 
@@ -190,9 +190,10 @@ def _classify(model: TorchModel, extras: Mapping[str, Any], ids: Tensor) -> Any:
     # A classifier on a decoder's last token refuses batches unless it has a pad token.
     config = getattr(module, "config", None)
     if not hasattr(module, "score") or getattr(config, "pad_token_id", 0) is not None:
-        return module(ids, **tensors)
+        return model.predict(ids, **tensors)
     singles = ({name: rest[[i]] for name, rest in tensors.items()} for i in range(len(ids)))
-    return torch.cat([logits_of(module(ids[[i]], **rest)) for i, rest in enumerate(singles)])
+    outputs = (model.predict(ids[[i]], **rest) for i, rest in enumerate(singles))
+    return torch.cat([tensor_in(output) for output in outputs])
 
 
 def _next_token_game(model: TorchModel, masking: _Masking) -> ModelGame:
@@ -211,7 +212,7 @@ def _next_token_game(model: TorchModel, masking: _Masking) -> ModelGame:
     def predict(ids: Tensor) -> Tensor:
         return (token(list(checks.as_array(ids))) if token.shares else token.whole(ids))[:, 0]
 
-    batch = _SHARED if token.shares else model.batch
+    batch = batches.SHARING if token.shares else model.batch
     model = replace(model, predict=predict, labels=(None, target), batch=batch)
     game = masking.game(model, target, token)
     game = replace(game, subject=replace(game.subject, predicted=predicted, noun="next token"))

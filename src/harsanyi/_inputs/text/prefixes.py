@@ -86,7 +86,7 @@ def last_states(model: TorchModel, texts: Sequence[Array], keep: int, path: Path
     ids = np.concatenate([text[start:] for text, start in tails])
     depths = np.concatenate([np.arange(start, len(text)) for text, start in tails])
     wanted = np.concatenate([np.arange(start, len(t)) >= len(t) - keep for t, start in tails])
-    size = PACK if model.device.type == "cpu" else PACK * _GPU_PACKS
+    size = PACK if model.on_cpu else PACK * _GPU_PACKS
     states = []
     # Packs are of like size, since each reads all the weights.
     for nodes in np.array_split(np.arange(len(ids)), -(-len(ids) // size)):
