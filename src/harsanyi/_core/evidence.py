@@ -32,6 +32,9 @@ class Evidence:
     table: Floats | None = None  # a summary's copy of v on all masks, where that is small
     measured: Measured | None = None
     shapley: Floats | None = None  # a summary's copy of the Shapley values of all concepts
+    # The largest standard error of an effect (in an estimate: of a value) that comes of using a
+    # sample of the background's rows. It is 0 if all were used, and NaN if it is unknown.
+    sample_error: float = 0.0
 
 
 def r_squared(error: float, variance: float) -> float:

@@ -32,6 +32,7 @@ def as_json(result: Result, path: str | PathLike[str] | None, top: int | None) -
         "predicted": subject.predicted,
         "unit": result.subject.unit,
         "baseline": subject.baseline,
+        **(_sample(result) if subject.rows else {}),
         "names": result.names,
         "values": subject.values,
         "baseline_values": subject.baselines,
@@ -48,6 +49,14 @@ def as_json(result: Result, path: str | PathLike[str] | None, top: int | None) -
     if path is not None:
         write_text(path, text)
     return text
+
+
+def _sample(result: Result) -> dict[str, float]:
+    return {
+        "background_rows": result.subject.rows,
+        "background_population": result.subject.population,
+        "sample_error": result.evidence.sample_error,
+    }
 
 
 def strict(value: Any) -> Any:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from harsanyi._core import checks, lattice
 from harsanyi._core.feedback import progress, warn
-from harsanyi._core.lattice import Array, Floats, Masks
+from harsanyi._core.lattice import Array, Floats, Masks, Positions
 from harsanyi._core.result import Result
 from harsanyi._core.subject import Subject, scalar
 
@@ -26,6 +26,7 @@ class Evaluation:
     values: Floats  # (masks,) or (draws, masks)
     notes: tuple[str, ...] = ()
     precision: float = 0.0  # of the floats that came back
+    sample_error: float = 0.0  # see `Evidence.sample_error`
 
     def describe(self, subject: Subject) -> Subject:
         """`subject` with these findings. Warns of each note that is new to it."""
@@ -44,6 +45,13 @@ class Rules(ABC):
     probed: bool = True  # whether its shape and its repeatability were tried when it was made
     gradual: bool = False  # nothing is known of its speed, so its first batches are small
     sparse_prior: bool = False  # few of its variables are expected to matter
+    null: Positions = ()  # variables whose masking changes no input, and so are in no concept
+    inputs: int = 1  # the distinct model inputs that a mask stands for, at most
+
+    @property
+    def live(self) -> Positions:
+        """The variables that are not null."""
+        return tuple(sorted(set(range(len(self.names))).difference(self.null)))
 
     @abstractmethod
     def score(self, masks: Masks) -> Evaluation:
@@ -75,6 +83,21 @@ class Rules(ABC):
         """All 2^n masks."""
         n = len(self.names)
         return self.in_batches(1 << n, lambda start, stop: lattice.mask_range(start, stop, n))
+
+    def live_table(self) -> Evaluation:
+        """All masks of the live variables."""
+        if not self.null:
+            return self.table()
+        n, live = len(self.names), self.live
+
+        def masks(start: int, stop: int) -> Masks:
+            return lattice.widened(lattice.mask_range(start, stop, len(live)), live, n, True)
+
+        return self.in_batches(1 << len(live), masks)
+
+    def table_cost(self) -> int:
+        """The most model inputs that `live_table` needs."""
+        return 1 << len(self.live)
 
     def in_batches(self, count: int, masks: Callable[[int, int], Masks]) -> Evaluation:
         """`masks(start, stop)` makes each batch. One that runs out of memory is halved.

@@ -101,6 +101,13 @@ def mask_range(start: int, stop: int, n: int) -> Masks:
     return block
 
 
+def widened(masks: Masks, positions: Positions, n: int, others: bool) -> Masks:
+    """Masks of some of n variables, as masks of all."""
+    wide = np.full((len(masks), n), others)
+    wide[:, positions] = masks
+    return wide
+
+
 @lru_cache(maxsize=8)
 def _first_block(count: int, n: int) -> Masks:
     return _unpacked(0, count, n)

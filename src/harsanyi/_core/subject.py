@@ -26,6 +26,8 @@ class Subject:
     baseline: str = ""  # completes "masked variables become ..."
     values: tuple[Scalar, ...] = ()  # of a table: each variable's value,
     baselines: tuple[Scalar, ...] = ()  # and its value when masked
+    rows: int = 0  # under marginal masking: the background rows that were averaged over,
+    population: int = 0  # and those that there are
     draws: str = ""  # what varies along the draw axis
     notes: tuple[str, ...] = ()  # reasons for care
     precision: float = 2.0**-52  # relative spacing of the floats that the model returns

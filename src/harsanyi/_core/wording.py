@@ -121,7 +121,8 @@ def count_and_r2(result: Result) -> str:
 
 
 def headline(result: Result) -> str:
-    return f"{count_and_r2(result)}, from {counted(result.evidence.calls, 'model call')}"
+    noun = "averaged mask" if result.subject.rows > 1 else "model call"
+    return f"{count_and_r2(result)}, from {counted(result.evidence.calls, noun)}"
 
 
 def facts(result: Result) -> list[tuple[str, str]]:
@@ -132,11 +133,22 @@ def facts(result: Result) -> list[tuple[str, str]]:
     pairs = [
         ("explains", subject.output + remark),
         ("baseline", subject.baseline),
+        ("sampling", sampling_text(result)),
         ("all masked", output_text(result, result.masked_output)),
         ("this input", output_text(result, result.evidence.prediction)),
         ("draws", f"{result.terms.draws:,} {subject.draws}".strip() if result.terms.draws else ""),
     ]
     return [(heading, printable(text)) for heading, text in pairs if text]
+
+
+def sampling_text(result: Result) -> str:
+    """How far the choice of background rows could move an effect, if they were sampled."""
+    error = result.evidence.sample_error
+    if result.subject.rows == result.subject.population:
+        return ""
+    if math.isnan(error):
+        return "one row cannot tell how far other rows would move the effects"
+    return f"other rows could move an effect by about {error:.2g} (the largest standard error)"
 
 
 def cautions(result: Result) -> list[str]:

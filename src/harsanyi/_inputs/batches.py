@@ -46,7 +46,7 @@ def network_limit(*, on_cpu: bool) -> int:
 def of_inputs(limit: int, masker: Masker, *, on_cpu: bool = True) -> int:
     """As many of the masker's inputs as fit in memory, up to `limit`."""
     budget = _ELEMENTS if on_cpu else _GPU * _ELEMENTS
-    return min(limit, fitting(budget, _input_size(masker)))
+    return min(limit, fitting(budget, masker.elements))
 
 
 def is_narrow(masker: Masker) -> bool:
@@ -59,7 +59,7 @@ def is_narrow(masker: Masker) -> bool:
 def of_folded(masker: Masker, *, draws: bool) -> int:
     """For a folded first layer, which builds no input unless a hook comes later."""
     masks = _FOLDED // 4 if draws else _FOLDED
-    return min(masks, fitting(4 * _ELEMENTS, _input_size(masker)))
+    return min(masks, fitting(4 * _ELEMENTS, masker.elements))
 
 
 def of_strings(model: "Model", characters: int) -> int:
@@ -95,10 +95,6 @@ def of_gradients(forward: int, *, costly: bool, draws: int) -> int:
     """A part of the `forward` batch, since a backward pass keeps every draw's activations."""
     share = 8 if costly else 2
     return max(1, forward // share // math.ceil(draws / 8))
-
-
-def _input_size(masker: Masker) -> int:
-    return masker.point.size if isinstance(masker, ArrayMasker) else 1
 
 
 def _first_features(model: "TorchModel", size: tuple[int, int]) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from harsanyi._core.lattice import Array, Floats, Masks
+from harsanyi._core.lattice import Array, Floats, Masks, Positions
 from harsanyi._core.subject import Subject
 
 # Owners of elements that belong to no variable. They index the two columns `padded` adds.
@@ -21,9 +21,18 @@ class Masker(ABC):
     def __call__(self, masks: Masks) -> Any:
         """A fresh batch of inputs, which the model may change in place."""
 
+    @property
+    def elements(self) -> int:
+        """The size of one input, where that is known."""
+        return 1
+
     def masked_input(self) -> Any:
         """What users see as `game.baseline`."""
         return None
+
+    def null(self) -> Positions:
+        """Variables whose masking is known to change no input."""
+        return ()
 
     def describe(self, subject: Subject) -> Subject:
         """`subject`, with what this masker knows of the variables' values."""
@@ -45,6 +54,10 @@ class ArrayMasker(Masker):
 
     def __call__(self, masks: Masks) -> Any:
         return select(self.present(masks), self.point, self.baseline)
+
+    @property
+    def elements(self) -> int:
+        return self.point.size
 
     def present(self, masks: Masks) -> Masks:
         """For each mask, whether each element is present."""

@@ -49,7 +49,9 @@ class ModelGame(Rules):
         """The same target and score, with another model or masker."""
         model, masker = model or self.model, masker or self.masker
         batch = model.batch_for(masker)
-        return replace(self, model=model, masker=masker, batch=batch, draws=model.draws)
+        return replace(
+            self, model=model, masker=masker, batch=batch, draws=model.draws, null=masker.null()
+        )
 
     def draw_range(self, start: int, stop: int) -> Rules:
         return self.using(model=self.model.draw_range(start, stop))
@@ -103,6 +105,7 @@ def connect(
         costly=costly,
         draws=model.draws,
         model=model,
+        null=masker.null(),
         masker=masker,
         scorer=score,
     )
@@ -175,5 +178,5 @@ def movable(game: Game, purpose: str) -> tuple[ModelGame, ArrayMasker]:
     raise ValueError(
         f"{purpose} needs an input with continuous numbers, and this game offers none. Give it a "
         "game from tabular (with a numeric column), from image, or from text with a baseline "
-        "embedding, before any perturb."
+        "embedding, before any perturb and without marginal masking."
     )

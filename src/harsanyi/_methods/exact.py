@@ -1,41 +1,67 @@
 """All 2^n dividends, from the value of every mask."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from harsanyi._core import lattice
 from harsanyi._core.evidence import Evidence
 from harsanyi._core.feedback import warn
-from harsanyi._core.game import Evaluation, Rules
+from harsanyi._core.game import Evaluation, Rules, check_memory
 from harsanyi._core.lattice import Floats
 from harsanyi._core.result import Result
 from harsanyi._core.subject import Subject
 from harsanyi._core.terms import Dense
 from harsanyi._methods import rounding
+from harsanyi._methods.live import dense_terms, sparse_terms
 
 MAX_VARIABLES = 26  # the table then takes 512 MiB
+MAX_INPUTS = 1 << 22  # of the model, that a game may use without a budget
+_USUAL_VARIABLES = 20
 _COARSE = 1e-4  # float16, bfloat16 and TF32 are coarser than this
 _ASKED_AGAIN = 4  # masks
 _NEGLIGIBLE = 1e-4  # of the range of values; float32 arithmetic varies by less with the batch
 
 
 def affordable(game: Rules) -> int:
-    """The most variables for which a complete table needs no budget."""
-    return 12 if game.costly else 20
+    """The most live variables for which a complete table needs no budget."""
+    most = 12 if game.costly else _USUAL_VARIABLES
+    if game.inputs == 1 or game.table_cost() <= MAX_INPUTS:
+        return most
+    return min(most, max(0, math.floor(math.log2(MAX_INPUTS / game.inputs))))
 
 
-def exact(game: Rules) -> Result:
-    """The complete table of a game."""
-    replicated = game.replicated()
-    found = (replicated or game).table()
+def exact(game: Rules, budget: int = 0) -> Result:
+    """All dividends. Those of null variables are listed too up to 20 variables, or `budget`."""
+    n, live = len(game.names), game.live
+    listed = n <= _USUAL_VARIABLES or (n <= MAX_VARIABLES and budget >= 1 << n)
+    check_memory(game.draws or 1, 1 << (n if listed else len(live)))
+    result = _of_live(game)
+    if result.subject.precision > _COARSE:
+        result = _with_rounding_note(result)
+    if not game.null:
+        return result
+    if (noise := result.evidence.noise) is not None:  # a mean over the sets of each order
+        shares = [math.comb(len(live), k) / math.comb(n, k) for k in range(1, len(live) + 1)]
+        result = result.with_evidence(noise=np.pad(noise * shares, (0, len(game.null))))
+    terms = (dense_terms if listed else sparse_terms)(result.terms.effects, live, n)
+    return replace(result, names=game.names, terms=terms)
+
+
+def _of_live(game: Rules) -> Result:
+    """The complete table of the live variables."""
+    names, replicated = tuple(game.names[j] for j in game.live), game.replicated()
+    found = (replicated or game).live_table()
     subject = found.describe(game.subject)
     if replicated is not None:
-        result = from_values(found.values[0].copy(), game.names, subject)
+        result = from_values(found.values[0].copy(), names, subject)
         result = result.with_evidence(noise=_monte_carlo_noise(found.values))
     else:
         if not game.probed:
             subject = subject.noted(*_batch_notes(game, found))
-        result = from_values(found.values, game.names, subject)
-    return _with_rounding_note(result) if subject.precision > _COARSE else result
+        result = from_values(found.values, names, subject)
+    return result.with_evidence(sample_error=found.sample_error) if subject.rows else result
 
 
 def from_values(values: Floats, names: tuple[str, ...], subject: Subject) -> Result:

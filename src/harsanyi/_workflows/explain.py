@@ -13,7 +13,8 @@ from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.measured import Measured
 from harsanyi._core.result import Result
 from harsanyi._core.subject import Subject
-from harsanyi._methods.exact import MAX_VARIABLES, affordable, exact
+from harsanyi._methods.exact import MAX_INPUTS, MAX_VARIABLES, affordable, exact
+from harsanyi._methods.live import estimate_live
 from harsanyi._workflows import recheck
 
 MAX_ESTIMATED = 500  # variables
@@ -39,6 +40,8 @@ def explain(
         budget: the most masks to evaluate. By default the result is exact up to 20 variables,
             or 12 for a costly model such as a transformer. Beyond that the budget is 2,000, or
             20 a variable if that is more and the model is not costly, and it is announced.
+            Variables that equal their baseline do not count. Under marginal masking, the default
+            also keeps the model's inputs to about four million.
         seed: chooses the masks of an estimate.
         resume: an earlier estimate of the same game, whose calls are used again. They count
             towards `budget`, which is then by default twice their number. Eight are repeated, to
@@ -55,7 +58,7 @@ def explain(
 def concepts_of(
     game: Rules, budget: int | None = None, seed: int = 0, resume: Result | None = None
 ) -> Result:
-    n = len(game.names)
+    n = len(game.live)
     seed = checks.whole_number("seed", seed, 0)
     if budget is not None:
         budget = checks.whole_number("budget", budget)
@@ -65,15 +68,22 @@ def concepts_of(
         return resume
     earlier = None if resume is None else _measurements(resume)
     calls = _calls(game, budget, 0 if resume is None else resume.evidence.calls)
+    if game.inputs > 1:
+        _announce_inputs(game, calls)
     if calls == 1 << n:
-        return exact(game if earlier is None else _remembering(game, earlier))
-
-    from harsanyi._methods.estimate import estimate
-
-    result = estimate(game, calls, seed, earlier)
+        return exact(_remembering(game, earlier), budget or 0)
+    result = estimate_live(game, calls, seed, resume)
     if (measured := result.evidence.measured) and not measured.reliable:
         warn(measured.lines()[-1])
     return result
+
+
+def _announce_inputs(game: Rules, calls: int) -> None:
+    cost = game.table_cost() if calls == 1 << len(game.live) else calls * game.inputs
+    notify(
+        f"Averaging {calls:,} masks over {game.subject.rows:,} background rows takes at most "
+        f"{cost:,} model inputs. Pass samples= for more rows or fewer."
+    )
 
 
 def _as_rules(concepts: Concepts) -> Rules:
@@ -84,11 +94,12 @@ def _as_rules(concepts: Concepts) -> Rules:
 
 def _calls(game: Rules, budget: int | None, spent: int) -> int:
     """How many masks the result will rest on. It depends on the game, never on the clock."""
-    n = len(game.names)
+    n = len(game.live)
     if budget is None:
         if n <= affordable(game):
             return 1 << n
         usual = 2000 if game.costly else max(2000, 20 * n)
+        usual = min(usual, max(MAX_INPUTS // game.inputs, 20 * n + 100))
         calls = min(max(usual, 2 * spent), MAX_CALLS, 1 << n)
         if calls < 1 << n:
             notify(
@@ -161,14 +172,18 @@ def _measurements(earlier: Result) -> Measured:
     return measured
 
 
-def _remembering(game: Rules, earlier: Measured) -> Rules:
+def _remembering(game: Rules, earlier: Measured | None) -> Rules:
+    # A marginal table needs each background row's own scores, and only their means are kept.
+    if earlier is None or game.subject.rows:
+        return game
     assert earlier.masks is not None and earlier.values is not None
-    codes = lattice.to_codes(earlier.masks)
+    codes = lattice.to_codes(earlier.masks[:, game.live])
     order = np.argsort(codes)
     return _Remembering(
         names=game.names,
         subject=game.subject,
         batch=game.batch,
+        null=game.null,
         game=game,
         codes=codes[order],
         values=earlier.values[..., order],
@@ -184,7 +199,7 @@ class _Remembering(Rules):
     values: Floats
 
     def score(self, masks: Masks) -> Evaluation:
-        wanted = lattice.to_codes(masks)
+        wanted = lattice.to_codes(masks[:, self.live])
         places = np.searchsorted(self.codes, wanted)  # within bounds: the full mask is known
         values, new = self.values[..., places], self.codes[places] != wanted
         if not new.any():

@@ -1,106 +1,124 @@
-"""Rows without column labels. This path needs NumPy alone."""
+"""Rows without column labels: arrays, tensors and sparse matrices. This path needs NumPy alone."""
 
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.lattice import Array
-from harsanyi._inputs.maskers import ALWAYS_PRESENT, shifted
-from harsanyi._inputs.models import Model
-from harsanyi._inputs.tabular import columns as cols
-from harsanyi._inputs.tabular.masker import RowMasker
+from harsanyi._core.lattice import Array, Floats, Masks
+from harsanyi._inputs.tabular.request import check_width, is_sparse, one_row
+from harsanyi._inputs.tabular.rows import Layout, RowMasker, Rows, in_form
+from harsanyi._inputs.tabular.variables import Variables
 
 _WIDE = 20  # in a sparse row past this width, columns at their baseline are no variables
 
 
-def array_masker(request: cols.Request, model: Model) -> RowMasker:
-    point = cols.one_row(request.row, "row")
-    if point.dtype.kind not in "biuf":
-        from harsanyi._inputs.tabular.frames import frame_masker
+@dataclass(frozen=True, eq=False)
+class ArrayRows(Rows):
+    data: Any  # an array, or a CSR matrix
+    like: Any = None  # a tensor or sparse matrix, whose form the batches take
 
-        return frame_masker(request, model)
-    cols.check_width("model's input", model.width, len(point))
-    columns = request.names or tuple(f"x{j}" for j in range(len(point)))
-    cols.check_width("list of names", len(columns), len(point))
-    names, owner = cols.variables(columns, request.groups)
-    movable = np.full(len(point), point.dtype != bool)
-    movable[[*model.categorical, *cols.locate(request.categorical, columns, "categorical")]] = False
+    def __len__(self) -> int:
+        return int(self.data.shape[0])
 
-    scale = None
-    if request.background is not None:
-        data = _matrix(request.background, len(point))
-        for members in cols.grouped(owner):
-            movable[members] &= ~cols.indicators(_dense(data, members))
-        centre, scale = cols.moments(data)
-    if request.baseline is not None:
-        centre = _given(request, len(point))
-    else:
-        for members in cols.code_sets(owner, movable):
-            centre[members] = _most_frequent(_dense(data, members))
-    if request.tau is not None:
-        step = request.tau * (1.0 if scale is None else scale)
-        centre = np.where(
-            movable, shifted(point, centre, step, overshoot=request.overshoot), centre
+    def take(self, rows: Array | slice) -> Self:
+        return replace(self, data=self.data[rows])
+
+    def cells(self, row: int) -> Array:
+        return np.asarray(dense(self.data[[row]])[0])
+
+    def column(self, column: int) -> Array:
+        return dense(self.data[:, [column]])[:, 0]
+
+    def numbers(self, columns: Array) -> Any:
+        whole = len(columns) == self.data.shape[1]
+        return (self.data if whole else self.data[:, columns]).astype(np.float64)
+
+    def commonest(self, columns: Array, among: Masks) -> Array:
+        rows, counts = np.unique(dense(self.data[:, columns])[among], axis=0, return_counts=True)
+        return np.asarray(rows[counts.argmax()])
+
+    def batch(self) -> Any:
+        if is_sparse(self.like):
+            return type(self.like)(self.data, copy=True)
+        return in_form(dense(self.data).copy(), self.like)
+
+    def mixed(self, present: Masks, donors: Array) -> Any:
+        batch = np.where(present, self.data[-1], self.data.take(donors, axis=0))
+        return in_form(batch, self.like)
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayLayout(Layout):
+    like: Any
+
+    def row(self, data: Any, role: str) -> Array:
+        row = one_row(data, role)
+        check_width(role, len(row), len(self.columns))
+        if row.dtype.kind not in "biuf":
+            raise TypeError(
+                f"The row holds numbers, but the {role} holds {checks.listing(row[:1])}. Pass a "
+                "number or a row; for the mean of some data, pass it as background=."
+            )
+        return row
+
+    def rows(self, data: Any, role: str) -> Rows:
+        width = len(self.columns)
+        matrix = data.tocsr() if is_sparse(data) else checks.as_array(data)
+        if matrix.ndim == 1:
+            matrix = matrix.reshape(1, -1) if width > 1 and matrix.size else matrix.reshape(-1, 1)
+        if matrix.ndim != 2 or not matrix.shape[0] or matrix.dtype.kind not in "biuf":
+            raise ValueError(
+                f"The {role} must be numbers of shape (rows, {width}) with at least one row, but "
+                f"has shape {matrix.shape} and dtype {matrix.dtype}."
+            )
+        check_width(role, matrix.shape[1], width)
+        return ArrayRows(matrix, self.like)
+
+    def vector(self, numbers: Floats) -> Array:
+        return numbers
+
+    def pool(self, donors: Rows, point: Array) -> Rows:
+        assert isinstance(donors, ArrayRows)
+        block = dense(donors.data)
+        dtype = _common_dtype(point, block)
+        return ArrayRows(np.vstack([block.astype(dtype), point.astype(dtype)]), self.like)
+
+    def masker(
+        self, point: Array, baseline: Array, variables: Variables, movable: Masks, scale: Any
+    ) -> RowMasker:
+        dtype = _common_dtype(point, baseline)
+        point, baseline = point.astype(dtype), baseline.astype(dtype)
+        if is_sparse(self.like) and len(variables.names) > _WIDE and (point != baseline).any():
+            variables = variables.only(np.unique(variables.owner[point != baseline]))
+        return RowMasker(
+            point, baseline, variables.owner, movable, scale, variables=variables, like=self.like
         )
 
-    dtype = _common_dtype(point, centre)
-    point, baseline = point.astype(dtype), centre.astype(dtype)
-    if cols.is_sparse(request.row) and len(names) > _WIDE and (point != baseline).any():
-        used = np.unique(owner[point != baseline])
-        names = tuple(names[i] for i in used)
-        owner = np.where(np.isin(owner, used), np.searchsorted(used, owner), ALWAYS_PRESENT)
-    like = _form(request.row)
-    return RowMasker(
-        point, baseline, owner, movable, scale, names=names, columns=columns, like=like
-    )
+
+def array_layout(row: Any, point: Array, names: tuple[str, ...] | None) -> ArrayLayout:
+    """The layout of a `row` of numbers, which `point` holds as a vector."""
+    width = len(point)
+    columns = names or tuple(f"x{j}" for j in range(width))
+    check_width("list of names", len(columns), width)
+    numeric = np.full(width, point.dtype != bool)
+    return ArrayLayout(columns, numeric, np.ones(width, dtype=bool), _form(row))
 
 
-def _matrix(background: Any, width: int) -> Any:
-    data = background.tocsr() if cols.is_sparse(background) else checks.as_array(background)
-    data = data.reshape(1, -1) if data.ndim == 1 and width > 1 else data
-    data = data.reshape(-1, 1) if data.ndim == 1 else data
-    if data.ndim != 2 or not data.shape[0] or data.dtype.kind not in "biuf":
-        raise ValueError(
-            f"The background must be numbers of shape (rows, {width}) with at least one row, but "
-            f"has shape {data.shape} and dtype {data.dtype}."
-        )
-    cols.check_width("background", data.shape[1], width)
-    return data
+def dense(matrix: Any) -> Array:
+    return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix)
 
 
-def _dense(data: Any, members: Array) -> Array:
-    return np.asarray(data[:, members].toarray() if cols.is_sparse(data) else data[:, members])
-
-
-def _most_frequent(block: Array) -> Array:
-    known = block[~np.isnan(block).any(axis=1)]
-    rows, counts = np.unique(known if len(known) else block, axis=0, return_counts=True)
-    return np.asarray(rows[counts.argmax()])
-
-
-def _given(request: cols.Request, width: int) -> Array:
-    if request.has_scalar_baseline:
-        row = np.full(width, checks.as_array(request.baseline))
-    else:
-        row = cols.one_row(request.baseline, "baseline")
-    cols.check_width("baseline", len(row), width)
-    if row.dtype.kind not in "biuf":
-        raise TypeError(
-            f"The row holds numbers, but the baseline holds {checks.listing(row[:1])}. Pass a "
-            "number or a row; for the mean of some data, pass it as background=."
-        )
-    return row
-
-
-def _common_dtype(point: Array, baseline: Array) -> Any:
-    """The row's dtype, unless it is no float and cannot hold the baseline."""
+def _common_dtype(point: Array, other: Array) -> Any:
+    """The row's dtype, unless it is no float and cannot hold the other cells."""
+    if point.dtype.kind == "f":
+        return point.dtype
     with np.errstate(invalid="ignore"):
-        fits = point.dtype.kind == "f" or (baseline.astype(point.dtype) == baseline).all()
-    return point.dtype if fits else np.float64
+        return point.dtype if (other.astype(point.dtype) == other).all() else np.float64
 
 
 def _form(row: Any) -> Any:
-    if cols.is_sparse(row):
+    if is_sparse(row):
         return row.reshape(1, -1).tocsr()
     return row.detach().new_empty(0) if hasattr(row, "detach") else None

@@ -1,211 +1,215 @@
 """Rows with column labels or mixed types. The model gets the names and dtypes that it knows."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from harsanyi._core import checks
 from harsanyi._core.lattice import Array, Floats, Masks
-from harsanyi._inputs.maskers import select, shifted
+from harsanyi._inputs.maskers import select
 from harsanyi._inputs.models import Model
 from harsanyi._inputs.tabular import align
-from harsanyi._inputs.tabular import columns as cols
-from harsanyi._inputs.tabular.masker import RowMasker
+from harsanyi._inputs.tabular.arrays import ArrayRows
+from harsanyi._inputs.tabular.request import check_width, is_labelled
+from harsanyi._inputs.tabular.rows import Layout, RowMasker, Rows
+from harsanyi._inputs.tabular.variables import Variables
+
+Form = Literal["pandas", "array"]  # of the batches
+
+
+@dataclass(frozen=True, eq=False)
+class FrameRows(Rows):
+    labels: tuple[Hashable, ...]
+    arrays: tuple[Any, ...]  # one a column
+    form: Form
+
+    def __len__(self) -> int:
+        return len(self.arrays[0])
+
+    def take(self, rows: Array | slice) -> Self:
+        return replace(self, arrays=tuple(array[rows] for array in self.arrays))
+
+    def cells(self, row: int) -> Array:
+        return _objects([array[row] for array in self.arrays])
+
+    def column(self, column: int) -> Array:
+        array = self.arrays[column]
+        return array if isinstance(array, np.ndarray) else array.to_numpy(object)
+
+    def numbers(self, columns: Array) -> Any:
+        block = [_floats(self.arrays[j]) for j in columns]
+        return np.array(block, dtype=np.float64).reshape(len(columns), len(self)).T
+
+    def commonest(self, columns: Array, among: Masks) -> Array:
+        codes = np.zeros(len(self), np.intp)
+        for column in columns:
+            own, levels = pd.factorize(self.arrays[column])
+            among = among & (own >= 0)
+            codes = pd.factorize(codes * (len(levels) + 1) + own + 1)[0]
+        row = np.argmax(codes == np.bincount(codes[among], minlength=1).argmax())
+        return _objects([self.arrays[column][row] for column in columns])
+
+    def batch(self) -> Any:
+        if self.form == "array":
+            return self.block()
+        return self.picked([np.arange(len(self))] * len(self.arrays))
+
+    def mixed(self, present: Masks, donors: Array) -> Any:
+        if self.floats is not None:
+            return self.framed(self.floats.mixed(present, donors))
+        away = donors - (len(self) - 1)
+        return self.picked(donors - away * own for own in np.ascontiguousarray(present.T))
+
+    def picked(self, picks: Iterable[Array]) -> Any:
+        """A frame, given for each column the rows from which its cells come."""
+        columns = (
+            _series(array.take(pick)) for array, pick in zip(self.arrays, picks, strict=True)
+        )
+        return pd.DataFrame(dict(zip(self.labels, columns, strict=True)), copy=False)
+
+    def framed(self, block: Array) -> Any:
+        return pd.DataFrame(block, columns=list(self.labels), copy=False)
+
+    @cached_property
+    def floats(self) -> ArrayRows | None:
+        """All columns in one block, if they are plain floats of one size."""
+        first = self.arrays[0].dtype
+        plain = isinstance(first, np.dtype) and first.kind == "f"
+        alike = plain and all(array.dtype == first for array in self.arrays)
+        return ArrayRows(np.column_stack(self.arrays)) if alike else None
+
+    def block(self) -> Array:
+        """One array, for a model that takes no frames: numbers if it can be, else objects."""
+        frame = pd.DataFrame(dict(enumerate(self.arrays)))
+        if not all(align.is_countable(array.dtype) for array in self.arrays):
+            return np.array(frame.to_numpy(object), order="C")
+        block = frame.to_numpy()
+        if block.dtype == object:
+            block = frame.to_numpy(np.float64, na_value=np.nan)
+        return np.array(block, order="C")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FrameMasker(RowMasker):
     """`point` and `baseline` repeat the movable columns' numbers, and hold 0 for the others."""
 
-    labels: tuple[Hashable, ...]
-    pairs: tuple[Any, ...]  # for each column, an array of its baseline and its value
+    pair: FrameRows  # the baseline, then the row
 
-    def __call__(self, masks: Masks) -> pd.DataFrame:
+    def __call__(self, masks: Masks) -> Any:
         present = self.present(masks)
-        if self._float_dtype is not None:
-            block = select(present, self.point, self.baseline).astype(self._float_dtype, copy=False)
-            return pd.DataFrame(block, columns=list(self.labels), copy=False)
-        picks = present.T.astype(np.intp, order="C")
-        columns = (_series(pair.take(pick)) for pair, pick in zip(self.pairs, picks, strict=True))
-        return pd.DataFrame(dict(zip(self.labels, columns, strict=True)), copy=False)
-
-    @cached_property
-    def _float_dtype(self) -> Any:
-        """The dtype of all columns, if they are plain numbers that fit in one block."""
-        first = self.pairs[0].dtype
-        plain = isinstance(first, np.dtype) and first.kind == "f" and np.all(self.movable)
-        return first if plain and all(pair.dtype == first for pair in self.pairs) else None
+        if self.pair.floats is not None:
+            baseline, point = self.pair.floats.data
+            return self.pair.framed(select(present, point, baseline))
+        return self.pair.picked(present.T.astype(np.intp, order="C"))
 
     def cells(self) -> tuple[list[Any], list[Any]]:
-        return [pair[1] for pair in self.pairs], [pair[0] for pair in self.pairs]
+        return self.pair.cells(1).tolist(), self.pair.cells(0).tolist()
 
-    def masked_input(self) -> pd.DataFrame:
-        return self(np.zeros((1, len(self.names)), dtype=bool))
+    def masked_input(self) -> Any:
+        return self.pair.take(slice(1)).batch()
 
     def moved(self, *, point: Array | None = None, baseline: Array | None = None) -> Self:
-        moved, pairs = super().moved(point=point, baseline=baseline), list(self.pairs)
+        moved, arrays = super().moved(point=point, baseline=baseline), list(self.pair.arrays)
         for j in np.flatnonzero(self.movable):
-            pairs[j] = _pair(self.labels[j], moved.baseline[j], moved.point[j], pairs[j].dtype)
-        return replace(moved, pairs=tuple(pairs))
+            cells = [moved.baseline[j], moved.point[j]]
+            arrays[j] = align.conformed(self.pair.labels[j], cells, arrays[j].dtype)
+        return replace(moved, pair=replace(self.pair, arrays=tuple(arrays)))
 
 
-def frame_masker(request: cols.Request, model: Model) -> RowMasker:
-    labels = align.column_labels(request, model)
-    unnamed = labels == list(range(len(labels)))
-    columns = request.names or tuple(f"x{label}" if unnamed else str(label) for label in labels)
-    cols.check_width("model's input", model.width, len(labels))
-    cols.check_width("list of names", len(columns), len(labels))
-    names, owner = cols.variables(columns, request.groups)
-    cells, dtypes = align.row_cells(request.row, labels, "row")
-    data = None
-    if request.background is not None:
-        data = align.background_columns(request.background, labels)
-        dtypes = [column.dtype for column in data]
-    given, given_dtypes = _given(request, labels)
-    dtypes = [_dtype(*p) for p in zip(cells, given or cells, dtypes, given_dtypes, strict=True)]
-    movable = np.array([_is_number(dtype) for dtype in dtypes])
-    movable[[*model.categorical, *cols.locate(request.categorical, columns, "categorical")]] = False
+@dataclass(frozen=True, eq=False)
+class FrameLayout(Layout):
+    labels: tuple[Hashable, ...]
+    dtypes: tuple[Any, ...]
+    form: Form
 
-    scale = None
-    if data is not None:
-        for members in cols.grouped(owner):
-            if all(types.is_numeric_dtype(dtypes[j]) for j in members):
-                movable[members] &= ~cols.indicators(_numbers(data, members))
-        means, scale = np.zeros((2, len(labels)))
-        means[movable], scale[movable] = cols.moments(_numbers(data, np.flatnonzero(movable)))
-    centre = given if given is not None else _typical(data or [], means, owner, movable)
-    if request.tau is not None:
-        step = request.tau * (1.0 if scale is None else scale)
-        start, end = _floats(cells, movable), _floats(centre, movable)
-        moved = shifted(start, end, step, overshoot=request.overshoot)
-        centre = [moved[j] if movable[j] else centre[j] for j in range(len(labels))]
+    def row(self, data: Any, role: str) -> Array:
+        return _objects(align.row_cells(data, self.labels, role))
 
-    pairs = tuple(_pair(*parts) for parts in zip(labels, centre, cells, dtypes, strict=True))
-    baseline, point = (_floats([pair[i] for pair in pairs], movable) for i in (0, 1))
-    masker = FrameMasker(
-        *(point, baseline, owner, movable, scale),
-        names=names,
-        columns=columns,
-        labels=tuple(labels),
-        pairs=pairs,
-    )
-    labelled = model.columns or any(map(cols.is_labelled, (request.row, request.background)))
-    return masker if model.takes_frames and labelled else _as_arrays(masker, model)
+    def rows(self, data: Any, role: str) -> Rows:
+        arrays = align.frame_columns(align.as_frame(data, self.labels, role), self.labels, role)
+        for j, (label, dtype) in enumerate(zip(self.labels, self.dtypes, strict=True)):
+            if not align.same_dtype(arrays[j].dtype, dtype):
+                arrays[j] = align.conformed(label, arrays[j].tolist(), dtype)
+        return FrameRows(self.labels, tuple(arrays), self.form)
 
+    def vector(self, numbers: Floats) -> Array:
+        return numbers.astype(object)
 
-def _given(request: cols.Request, labels: list[Hashable]) -> tuple[list[Any] | None, list[Any]]:
-    if request.baseline is None:
-        return None, [None] * len(labels)
-    if request.has_scalar_baseline:
-        return [checks.as_array(request.baseline).item()] * len(labels), [None] * len(labels)
-    return align.row_cells(request.baseline, labels, "baseline")
+    def pool(self, donors: Rows, point: Array) -> Rows:
+        assert isinstance(donors, FrameRows)
+        pool = self._stacked(donors, point)
+        return ArrayRows(pool.block()) if self.form == "array" else pool
 
-
-def _dtype(cell: Any, baseline: Any, *known: Any) -> Any:
-    """The first dtype that is known, else that of the row's value, unless that is missing."""
-    dtype = next((dtype for dtype in known if dtype is not None), None)
-    if dtype is None:
-        return pd.Series([baseline if pd.isna(cell) and isinstance(baseline, str) else cell]).dtype
-    return dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
-
-
-def _is_number(dtype: Any) -> bool:
-    return bool(types.is_integer_dtype(dtype) or types.is_float_dtype(dtype))
-
-
-def _numbers(data: list[pd.Series], members: Array) -> Floats:
-    """Some columns, with NaN for what is missing."""
-    block = [data[j].array.to_numpy(np.float64, na_value=np.nan) for j in members]
-    return np.array(block).reshape(len(members), len(data[0])).T
-
-
-def _floats(cells: list[Any], movable: Masks) -> Floats:
-    kept = [cell if free else 0.0 for cell, free in zip(cells, movable, strict=True)]
-    return np.array([np.nan if pd.isna(cell) else cell for cell in kept], dtype=np.float64)
-
-
-def _typical(data: list[pd.Series], means: Floats, owner: Array, movable: Masks) -> list[Any]:
-    """Means of numbers. A variable's other columns take their most frequent values together."""
-    centre = list(means)
-    for members in cols.code_sets(owner, movable):
-        codes = data[members[0]].array.factorize()[0]
-        for j in members[1:]:
-            own, levels = data[j].array.factorize()
-            known = (own >= 0) & (codes >= 0)
-            codes = np.where(known, pd.factorize(codes * len(levels) + own)[0], -1)
-        row = np.argmax(codes == np.bincount(codes[codes >= 0], minlength=1).argmax())
-        for j in members:
-            centre[j] = data[j].array[row]
-    return centre
-
-
-def _pair(label: Hashable, baseline: Any, value: Any, dtype: Any) -> Any:
-    """Both in the column's dtype. Integers become floats only where they must."""
-    cells = [None if pd.isna(cell) else cell for cell in (baseline, value)]
-    known = [cell for cell in cells if cell is not None]
-    plain = isinstance(dtype, np.dtype)
-    if isinstance(dtype, pd.CategoricalDtype):
-        if strange := [cell for cell in known if cell not in dtype.categories]:
-            raise ValueError(
-                f"The column {label!r} has no category {checks.listing(strange)}. It has "
-                f"{checks.listing(dtype.categories)}."
-            )
-    elif types.is_numeric_dtype(dtype) or types.is_bool_dtype(dtype):
-        if strange := [cell for cell in known if not isinstance(cell, Real | np.bool_)]:
-            raise ValueError(f"The column {label!r} holds numbers, but got {strange[0]!r}.")
-        if not types.is_float_dtype(dtype) and not _holds(dtype, known, missing=len(known) < 2):
-            dtype = np.dtype(np.float64) if plain else pd.Float64Dtype()
-        elif not types.is_float_dtype(dtype):
-            cast = bool if types.is_bool_dtype(dtype) else int
-            cells = [None if cell is None else cast(cell) for cell in cells]
-    elif types.is_object_dtype(dtype):
-        cells = [baseline, value]
-    elif strange := [cell for cell in known if isinstance(cell, Real)]:
-        raise ValueError(
-            f"The column {label!r} has dtype {dtype}, which cannot hold {strange[0]!r}. Give a "
-            "row as the baseline, or pass background=."
+    def masker(
+        self, point: Array, baseline: Array, variables: Variables, movable: Masks, scale: Any
+    ) -> RowMasker:
+        pair = self._conformed(zip(baseline, point, strict=True))
+        if self.form == "array":
+            baseline, point = pair.block()
+            movable = movable & (point.dtype != object)
+            return RowMasker(point, baseline, variables.owner, movable, scale, variables=variables)
+        numbers = np.zeros((2, len(point)))
+        numbers[:, movable] = pair.numbers(np.flatnonzero(movable))
+        baseline, point = numbers
+        return FrameMasker(
+            point, baseline, variables.owner, movable, scale, variables=variables, pair=pair
         )
-    if plain and dtype.kind not in "mM":
-        return np.array(cells, dtype=dtype)
-    return pd.array(cells, dtype=dtype)
+
+    def _stacked(self, donors: FrameRows, point: Array) -> FrameRows:
+        last = self._conformed([cell] for cell in point)
+        arrays = tuple(_joined(*parts) for parts in zip(donors.arrays, last.arrays, strict=True))
+        return replace(last, arrays=arrays)
+
+    def _conformed(self, columns: Iterable[Sequence[Any]]) -> FrameRows:
+        parts = zip(self.labels, columns, self.dtypes, strict=True)
+        return FrameRows(self.labels, tuple(align.conformed(*part) for part in parts), self.form)
 
 
-def _holds(dtype: Any, numbers: list[Any], missing: bool) -> bool:
-    if missing and isinstance(dtype, np.dtype):
-        return False
-    with np.errstate(invalid="ignore"):
-        cast = np.array(numbers).astype(getattr(dtype, "numpy_dtype", dtype))
-    return bool((cast == np.array(numbers)).all())
+def frame_layout(
+    model: Model, row: Any, background: Any, baseline: Any, names: tuple[str, ...] | None
+) -> FrameLayout:
+    """The dtypes are the background's, else the row's, else those of the `baseline` row."""
+    labels = align.column_labels(row, (background, row, baseline), names, model.columns)
+    unnamed = labels == list(range(len(labels)))
+    columns = names or tuple(f"x{label}" if unnamed else str(label) for label in labels)
+    check_width("list of names", len(columns), len(labels))
+    cells = align.row_cells(row, labels, "row")
+    source = row if background is None else align.as_frame(background, labels, "background")
+    known = align.own_dtypes(source, labels, "background")
+    given = cells if baseline is None else align.row_cells(baseline, labels, "baseline")
+    further = align.own_dtypes(baseline, labels, "baseline")
+    dtypes = tuple(align.column_dtype(*p) for p in zip(cells, given, known, further, strict=True))
+    numeric = np.array([align.is_number(dtype) for dtype in dtypes])
+    countable = np.array([align.is_countable(dtype) for dtype in dtypes])
+    labelled = model.columns or is_labelled(row) or is_labelled(background)
+    form: Form = "pandas" if model.takes_frames and labelled else "array"
+    if form == "array" and model.precision is not None and not countable.all():
+        words = [columns[j] for j in np.flatnonzero(~countable)]
+        raise ValueError(
+            f"A torch module takes numbers, but the column {checks.listing(words)} holds none. "
+            "Encode it first, or pass a function that encodes a DataFrame and calls the module."
+        )
+    return FrameLayout(columns, numeric, countable, tuple(labels), dtypes, form)
+
+
+def _objects(cells: list[Any]) -> Array:
+    return np.fromiter(cells, object, len(cells))
+
+
+def _floats(array: Any) -> Array:
+    return array if isinstance(array, np.ndarray) else array.to_numpy(np.float64, na_value=np.nan)
+
+
+def _joined(first: Any, second: Any) -> Any:
+    if isinstance(first, np.ndarray):
+        return np.concatenate([first, second])
+    return pd.concat([pd.Series(first), pd.Series(second)]).array
 
 
 def _series(column: Any) -> Any:
     """pandas would turn bare objects into its string dtype."""
     return pd.Series(column, dtype=object, copy=False) if column.dtype == object else column
-
-
-def _as_arrays(masker: FrameMasker, model: Model) -> RowMasker:
-    """The same masker for a model that takes arrays."""
-    both = pd.DataFrame(dict(enumerate(masker.pairs)))
-    words = [masker.columns[j] for j in both if not types.is_numeric_dtype(both[j])]
-    if not words:
-        rows = both.to_numpy()
-        rows = both.to_numpy(np.float64, na_value=np.nan) if rows.dtype == object else rows
-    elif model.precision is None:
-        rows = both.to_numpy(object)
-    else:
-        raise ValueError(
-            f"A torch module takes numbers, but the column {checks.listing(words)} holds none. "
-            "Encode it first, or pass a function that encodes a DataFrame and calls the module."
-        )
-    movable = np.asarray(masker.movable) & (not words)
-    return RowMasker(
-        *(rows[1], rows[0], masker.owner, movable, masker.scale),
-        names=masker.names,
-        columns=masker.columns,
-    )

@@ -3,13 +3,10 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from harsanyi._core import checks
 from harsanyi._core.game import Game, as_game
-from harsanyi._core.subject import Subject
 from harsanyi._inputs.adapt import adapt
-from harsanyi._inputs.model_game import connect
-from harsanyi._inputs.tabular.arrays import array_masker
-from harsanyi._inputs.tabular.columns import Request, is_labelled
+from harsanyi._inputs.tabular.request import Request
+from harsanyi._inputs.tabular.setup import prepare
 
 
 def tabular(
@@ -26,8 +23,11 @@ def tabular(
     names: Iterable[str] | None = None,
     tau: float | None = None,
     overshoot: bool = False,
+    masking: str = "baseline",
+    samples: int | None = None,
+    seed: int = 0,
 ) -> Game:
-    """The game of a model on one row, whose masked columns take their baseline values.
+    """The game of a model on one row, whose masked columns take other values.
 
     Args:
         model: a scikit-learn estimator or Pipeline, a LightGBM or XGBoost model, a torch
@@ -49,52 +49,23 @@ def tabular(
         tau: the ICML paper's baseline: move each number by this many standard deviations of the
             background (or units, without one) towards the baseline above, and stop there.
         overshoot: with `tau`, move the full distance even past it, as in that paper's Appendix H.
+        masking: "baseline" gives masked columns the values of one row. "marginal" gives them
+            those of each background row in turn, and averages the scores, as SHAP does.
+        samples: the most background rows for marginal masking; by default 100.
+        seed: chooses those rows.
     """
     adapted = adapt(model, output, part)
-    if background is None and baseline is None:
-        raise ValueError(
-            "A masked column needs a value to take. Pass background= (such as the training "
-            "data) or baseline= (a row, or one number)."
-        )
-    if overshoot and tau is None:
-        raise ValueError("overshoot applies to the shifted baseline. Pass tau as well.")
     request = Request(
-        row,
-        background,
-        baseline,
-        groups or {},
-        () if categorical is None else categorical,
-        None if names is None else checks.unique_names(names),
-        None if tau is None else checks.positive_number("tau", tau),
-        overshoot,
+        background=background,
+        baseline=baseline,
+        groups=groups,
+        categorical=categorical,
+        names=names,
+        tau=tau,
+        overshoot=overshoot,
+        masking=masking,
+        samples=samples,
+        seed=seed,
     )
-    if adapted.columns or any(map(is_labelled, (row, background, baseline))):
-        from harsanyi._inputs.tabular.frames import frame_masker
-
-        masker = frame_masker(request, adapted)
-    else:
-        masker = array_masker(request, adapted)
-    subject = Subject("table", baseline=_baseline_text(request, masker.movable))
-    try:
-        return as_game(connect(adapted, masker, masker.names, subject, target=target))
-    except Exception as error:
-        if "categor" in str(error).lower() or "indices" in str(error):
-            error.add_note(
-                "If a column of numbers holds codes, list it in categorical=, or its baseline is "
-                "a mean."
-            )
-            error.add_note("A Series forgets the category dtype: pass X.iloc[[i]] as the row.")
-        raise
-
-
-def _baseline_text(request: Request, movable: Any) -> str:
-    if request.baseline is None:
-        mixed = "" if movable.all() else " (for categories, its most frequent value)"
-        text = f"the background's mean{mixed}"
-        text = text if movable.any() else "the background's most frequent value"
-    else:
-        text = f"{request.baseline}" if request.has_scalar_baseline else "the given row"
-    if request.tau is None:
-        return text
-    step = "" if request.background is None else " standard deviations"
-    return f"each number moved by {request.tau:g}{step} towards {text}"
+    setup = prepare(adapted, row, request)
+    return as_game(setup.game(setup.layout.row(row, "row"), target))

@@ -1,0 +1,131 @@
+"""Rows of a table in any storage, and the layout that reads a user's data into them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from harsanyi._core.lattice import Array, Floats, Masks, Positions
+from harsanyi._core.subject import Subject
+from harsanyi._inputs.maskers import ArrayMasker, tensor_like
+from harsanyi._inputs.tabular.variables import Variables
+
+
+class Rows(ABC):
+    """Some rows, with the model's columns in the model's order."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, rows: Array | slice) -> Self: ...
+
+    @abstractmethod
+    def cells(self, row: int) -> Array:
+        """One row as a vector."""
+
+    @abstractmethod
+    def column(self, column: int) -> Array:
+        """One column, as NumPy's numbers or as objects."""
+
+    @abstractmethod
+    def numbers(self, columns: Array) -> Any:
+        """Numeric columns as a new float64 matrix, with NaN for what is missing. May be sparse."""
+
+    @abstractmethod
+    def commonest(self, columns: Array, among: Masks) -> Array:
+        """The cells that some columns most often hold together, `among` some rows."""
+
+    @abstractmethod
+    def batch(self) -> Any:
+        """A fresh batch of all rows, in the form that the model takes."""
+
+    @abstractmethod
+    def mixed(self, present: Masks, donors: Array) -> Any:
+        """A batch whose row i is the last row where `present[i]`, and elsewhere `donors[i]`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layout(ABC):
+    """The columns that a model gets, and their form."""
+
+    columns: tuple[str, ...]
+    numeric: Masks  # which hold numbers that admit values between
+    countable: Masks  # which hold numbers or booleans
+
+    @abstractmethod
+    def row(self, data: Any, role: str) -> Array:
+        """One row of the user's as a vector of cells."""
+
+    @abstractmethod
+    def rows(self, data: Any, role: str) -> Rows:
+        """A table of the user's."""
+
+    @abstractmethod
+    def vector(self, numbers: Floats) -> Array:
+        """A row of numbers, in a vector that can hold any cell of this table."""
+
+    @abstractmethod
+    def pool(self, donors: Rows, point: Array) -> Rows:
+        """`donors` and then `point`, in dtypes that hold both."""
+
+    @abstractmethod
+    def masker(
+        self, point: Array, baseline: Array, variables: Variables, movable: Masks, scale: Any
+    ) -> "RowMasker":
+        """The masker of one row against one baseline row."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowMasker(ArrayMasker):
+    variables: Variables
+    like: Any = None  # a tensor or sparse matrix, whose form the batches take
+
+    def __call__(self, masks: Masks) -> Any:
+        return in_form(super().__call__(masks), self.like)
+
+    def cells(self) -> tuple[list[Any], list[Any]]:
+        """Each column's value in the row, and in the baseline."""
+        return self.point.tolist(), self.baseline.tolist()
+
+    def null(self) -> Positions:
+        same = [_key(value) == _key(masked) for value, masked in zip(*self.cells(), strict=True)]
+        if not any(same):
+            return ()
+        members = self.variables.members
+        return tuple(i for i, columns in enumerate(members) if all(same[j] for j in columns))
+
+    def describe(self, subject: Subject) -> Subject:
+        values, baselines = map(self.variables.values, self.cells())
+        return replace(subject, values=values, baselines=baselines)
+
+
+def in_form(batch: Array, like: Any) -> Any:
+    """An array as it is, or as a sparse matrix or tensor `like` another."""
+    if like is None:
+        return batch
+    return type(like)(batch) if hasattr(like, "tocsr") else tensor_like(batch, like)
+
+
+def value_codes(rows: Rows, columns: list[int]) -> Array:
+    """A number from 0 up for each row, equal where rows hold the same cells in those columns."""
+    codes = _codes(rows.column(columns[0]))
+    for column in columns[1:]:
+        codes = _codes(codes * len(rows) + _codes(rows.column(column)))
+    return codes
+
+
+def _codes(cells: Array) -> Array:
+    if cells.dtype != object:
+        return np.unique(cells, return_inverse=True)[1]
+    seen: dict[Hashable, int] = {}
+    return np.array([seen.setdefault(_key(cell), len(seen)) for cell in cells])
+
+
+def _key(cell: Any) -> Hashable:
+    """Equal for cells that no model can tell apart."""
+    if isinstance(cell, float | np.floating) and np.isnan(cell):
+        return "NaN"
+    return (type(cell), cell) if isinstance(cell, Hashable) else id(cell)

@@ -1,0 +1,97 @@
+"""All that games on the rows of one table share. It is made once, and makes each row's game."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from harsanyi._core import checks
+from harsanyi._core.game import Rules
+from harsanyi._core.lattice import Array
+from harsanyi._core.subject import Subject
+from harsanyi._inputs.maskers import Masker
+from harsanyi._inputs.model_game import ModelGame, connect
+from harsanyi._inputs.models import Model
+from harsanyi._inputs.tabular.arrays import array_layout
+from harsanyi._inputs.tabular.baselines import Baseline, baseline_of
+from harsanyi._inputs.tabular.marginal import Mixer, Sample, marginal_game, sample_of
+from harsanyi._inputs.tabular.request import Request, check_width, is_labelled, one_row
+from harsanyi._inputs.tabular.rows import Layout, Rows, value_codes
+from harsanyi._inputs.tabular.variables import Variables, group_of_columns, locate, variables_of
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """`layout.rows(data, "data")` reads a table, and `game(rows.cells(i))` is a row's game."""
+
+    model: Model
+    layout: Layout
+    variables: Variables
+    reference: Baseline | Sample  # where masked columns get their values
+
+    def game(self, point: Array, target: object = None) -> Rules:
+        """The game of a row, given as its cells."""
+        variables, reference = self.variables, self.reference
+        subject = Subject("table", baseline=reference.text)
+        if isinstance(reference, Sample):
+            subject = replace(subject, rows=len(reference.rows), population=reference.population)
+            mixer = Mixer(self.layout.pool(reference.rows, point), variables)
+            single = self._connect(mixer, variables, subject, target)
+            return marginal_game(single, mixer, reference)
+        cells = reference.near(point)
+        masker = self.layout.masker(point, cells, variables, reference.movable, reference.scale)
+        return self._connect(masker, masker.variables, subject, target)
+
+    def values(self, rows: Rows) -> list[Array]:
+        """What each variable shows in each of the rows: its cell, or a group's category."""
+        return [self._shown(rows, columns) for columns in self.variables.members]
+
+    def _shown(self, rows: Rows, columns: list[int]) -> Array:
+        if len(columns) == 1:
+            return rows.column(columns[0])
+        _, firsts, places = np.unique(value_codes(rows, columns), True, True)
+        shown = [self.variables.value(columns, rows.cells(row).tolist()) for row in firsts]
+        return np.array(shown, dtype=object)[places]
+
+    def _connect(
+        self, masker: Masker, variables: Variables, subject: Subject, target: object
+    ) -> ModelGame:
+        try:
+            return connect(self.model, masker, variables.names, subject, target=target)
+        except Exception as error:
+            if "categor" in str(error).lower() or "indices" in str(error):
+                error.add_note(
+                    "If a column of numbers holds codes, list it in categorical=, or its baseline "
+                    "is a mean."
+                )
+                error.add_note("A Series forgets the category dtype: pass X.iloc[[i]] as the row.")
+            raise
+
+
+def prepare(model: Model, row: Any, request: Request) -> Setup:
+    """The setup for rows in the form of `row`, which is any one of them."""
+    layout = _layout(model, row, request)
+    columns = layout.columns
+    check_width("model's input", model.width, len(columns))
+    variables = variables_of(columns, group_of_columns(columns, request.groups or {}))
+    codes = [] if request.categorical is None else request.categorical
+    movable = layout.numeric.copy()
+    movable[[*model.categorical, *locate(codes, columns, "categorical")]] = False
+    data = None if request.background is None else layout.rows(request.background, "background")
+    if data is not None and request.is_marginal:
+        return Setup(model, layout, variables, sample_of(data, request.samples, request.seed))
+    return Setup(model, layout, variables, baseline_of(request, layout, variables, data, movable))
+
+
+def _layout(model: Model, row: Any, request: Request) -> Layout:
+    names = None if request.names is None else checks.unique_names(request.names)
+    baseline = None if request.has_scalar_baseline else request.baseline
+    if not (model.columns or any(map(is_labelled, (row, request.background, baseline)))):
+        point = one_row(row, "row")
+        if point.dtype.kind in "biuf":
+            check_width("model's input", model.width, len(point))
+            return array_layout(row, point, names)
+
+    from harsanyi._inputs.tabular.frames import frame_layout
+
+    return frame_layout(model, row, request.background, baseline, names)

@@ -1,0 +1,228 @@
+"""Marginal masking and null variables, against brute force and shap."""
+
+import json
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted import all_masks
+from pytest import approx
+from scipy import sparse
+
+import harsanyi as hs
+
+
+def curved(x):
+    x = np.nan_to_num(np.asarray(x.toarray() if sparse.issparse(x) else x, dtype=float), nan=-1)
+    return np.sin(x @ np.linspace(0.3, 1.1, x.shape[1])) + x[:, 0] * x[:, -1]
+
+
+def by_row(fn, row, data, masks):
+    """(background rows, masks), with nothing shared."""
+    return np.array([fn(np.where(masks, row, other)) for other in data])
+
+
+def dividends(values):
+    """By the definition."""
+    masks = all_masks(values.shape[-1].bit_length() - 1)
+    inside = (masks[:, None] <= masks[None]).all(axis=2)
+    return values @ (inside * (-1.0) ** (masks.sum(axis=1)[None] + masks.sum(axis=1)[:, None]))
+
+
+def effects(concepts):
+    return np.array([concepts[()], *(effect for _, effect in concepts)])
+
+
+def marginal(fn, row, data, **options):
+    return hs.tabular(fn, row, background=data, masking="marginal", **options)
+
+
+def recorded(fn):
+    seen = []
+    return lambda x: seen.append(np.array(x)) or fn(x), seen
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame, sparse.csr_matrix])
+@pytest.mark.parametrize("seed", range(6))
+def test_dividends_are_those_of_the_mean_over_rows(form, seed):
+    rng = np.random.default_rng(seed)
+    n = int(rng.integers(1, 7))
+    data = rng.integers(0, rng.integers(1, 30, n) ** (seed % 3) + 1, (rng.integers(1, 30), n)) / 2
+    data[rng.random(data.shape) < 0.1] = np.nan
+    table = form(data)
+    row = table.iloc[0] if form is pd.DataFrame else table[0]
+    game, masks = marginal(curved, row, table), all_masks(n)
+    truth = by_row(curved, data[0], data, masks).mean(axis=0)
+    assert game(masks) == approx(truth)
+    assert effects(hs.explain(game)) == approx(dividends(truth), abs=1e-10)
+
+
+def test_the_score_is_averaged_and_shapley_values_are_shaps():
+    shap = pytest.importorskip("shap")
+    from sklearn.ensemble import GradientBoostingClassifier
+
+    data = np.random.default_rng(0).integers(0, 4, (60, 5)).astype(float)
+    model = GradientBoostingClassifier(n_estimators=8, random_state=0).fit(data, curved(data) > 2)
+    game = marginal(
+        lambda x: model.predict_proba(x), data[3], data, output="probabilities", target=1
+    )
+    theirs = shap.TreeExplainer(model, data, feature_perturbation="interventional")
+    ours = hs.shapley_values(hs.explain(game))
+    assert list(ours) == approx(list(theirs.shap_values(data[3])), abs=1e-6)
+
+
+def test_a_frame_keeps_its_dtypes_and_groups_move_together():
+    frame = pd.DataFrame(
+        {
+            "job": pd.Categorical(["cook", "nurse", "pilot"], ["pilot", "nurse", "cook"]),
+            "town": pd.array(["Oslo", "Lima", None], dtype="string"),
+            "note": pd.Series(["a", None, "c"], dtype=object),
+            "kids": pd.array([0, None, 3], dtype="Int64"),
+            "born": pd.to_datetime(["1990-01-02", "1980-05-06", "1970-01-01"]),
+            "age": [20, 30, 40],
+        }
+    )
+    seen = []
+
+    def model(batch):
+        seen.append(batch)
+        return (batch.age * (batch.job == "cook")).to_numpy()
+
+    concepts = hs.explain(marginal(model, frame.iloc[0], frame, groups={"g": ["job", "born"]}))
+    assert concepts["g", "age"] == approx(20 - 30 - 20 / 3 + 20 / 3)
+    for batch in seen:
+        pd.testing.assert_series_equal(batch.dtypes, frame.dtypes)
+        assert set(zip(batch.job, batch.born, strict=True)) <= set(
+            zip(frame.job, frame.born, strict=True)
+        )
+
+
+@pytest.mark.parametrize(("n", "budget"), [(9, None), (13, None), (12, 900)])
+def test_each_distinct_input_is_scored_once(n, budget, caplog):
+    rng = np.random.default_rng(n)
+    data = np.column_stack([rng.integers(0, 4, (100, n - 1)), rng.normal(size=100)])
+    fn, seen = recorded(lambda x: x.sum(axis=1))
+    game = marginal(fn, data[0], data)
+    seen.clear()
+    concepts = hs.explain(game, budget=budget)
+    inputs = np.vstack(seen)
+    assert len(np.unique(inputs @ rng.normal(size=n))) == len(inputs)
+    announced = caplog.text.split("at most ")[1].split()[0]
+    assert len(inputs) <= int(announced.replace(",", ""))
+    assert list(hs.shapley_values(concepts)) == approx(list(data[0] - data.mean(axis=0)), abs=1e-6)
+
+
+def test_the_sample_and_its_error_are_stated():
+    data = np.random.default_rng(0).normal(size=(400, 3))
+    game = marginal(curved, data[0], data, samples=40, seed=3)
+    concepts, sample = hs.explain(game), game.baseline
+    assert sample.shape == (40, 3) and np.isin(sample, data).all()
+    each = dividends(by_row(curved, data[0], sample, all_masks(3)))[:, 1:]
+    error = (each.std(axis=0, ddof=1) * np.sqrt((1 - 40 / 400) / 40)).max()
+    stated = json.loads(concepts.to_json())
+    assert (stated["background_rows"], stated["background_population"]) == (40, 400)
+    assert stated["sample_error"] == approx(error)
+    assert "40 of the 400 background rows" in str(concepts) and f"{error:.2g}" in str(concepts)
+    assert concepts == hs.explain(marginal(curved, data[0], data, samples=40, seed=3))
+    assert concepts[0] != hs.explain(marginal(curved, data[0], data, samples=40))[0]
+    assert len(marginal(curved, data[0], data).baseline) == 100
+    whole = hs.explain(marginal(curved, data[0], data, samples=1000))
+    assert json.loads(whole.to_json())["sample_error"] == 0
+
+
+def test_a_wide_row_is_estimated_and_resumed():
+    data = np.random.default_rng(0).normal(size=(300, 17))
+    data[:, 5] = 1
+    game = marginal(lambda x: x[:, 0] * x[:, 1] + x[:, 16], data[0], data)
+    first = hs.explain(game, budget=150)
+    second = hs.explain(game, budget=250, resume=first)
+    masks = np.random.default_rng(1).random((50, 17)) < 0.5
+    assert not second.exact and second(masks) == approx(game(masks), abs=1e-6)
+    assert 0.05 < json.loads(second.to_json())["sample_error"] < 0.3
+    assert hs.summarize(second).r2 > 0.9
+
+
+def test_draws():
+    torch = pytest.importorskip("torch")
+    from harsanyi._inputs.networks.ensemble import Ensemble
+
+    weights = torch.randn(3, 1, 4, generator=torch.Generator().manual_seed(0))
+    module = torch.nn.Linear(4, 1, bias=False)
+    model = Ensemble(module, lambda i: {"weight": weights[i]}, 3, pooled=False, regression=True)
+    data = np.random.default_rng(0).integers(0, 3, (20, 4)).astype(np.float32)
+    game, masks = marginal(model, data[0], data), all_masks(4)
+    truth = weights[:, 0].numpy() @ np.where(masks, data[0], data.mean(axis=0)).T
+    assert game(masks) == approx(truth, abs=1e-5)
+    concepts = hs.explain(game)
+    assert concepts.draws == 3 and concepts(masks) == approx(truth.mean(axis=0), abs=1e-5)
+
+
+def test_memory_does_not_grow_with_the_rows():
+    data = np.random.default_rng(0).normal(size=(200, 13))
+
+    def peak(rows):
+        game = marginal(lambda x: x[:, 0], data[0], data, samples=rows)
+        tracemalloc.start()
+        hs.explain(game)
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    assert peak(200) < 1.2 * peak(25)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"background": np.ones((0, 2))}, "at least one row"),
+        ({"background": pd.DataFrame({"a": [], "b": []})}, "no rows"),
+        ({"baseline": 0}, "background="),
+        ({"background": np.eye(2), "baseline": 0}, "baseline=.*marginal"),
+        ({"background": np.eye(2), "tau": 0.5}, "tau=.*marginal"),
+        ({"background": np.eye(2), "samples": 0}, "at least 1"),
+        ({"background": np.eye(2), "samples": 5, "masking": "baseline"}, "samples=.*marginal"),
+        ({"background": np.eye(2), "masking": "mean"}, "'baseline', 'marginal'"),
+    ],
+)
+def test_what_does_not_fit_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        hs.tabular(curved, [1.0, 2.0], **{"masking": "marginal"} | options)
+
+
+@pytest.mark.parametrize("change", [hs.perturb, hs.learn_baseline])
+def test_one_baseline_row_is_needed_to_move_numbers(change):
+    with pytest.raises(ValueError, match="marginal"):
+        change(marginal(curved, [1.0, 2.0], np.eye(2)))
+
+
+def test_a_row_that_gives_nan_is_named():
+    data = np.array([[1.0, 1], [2, 2], [3, np.nan]])
+    with pytest.raises(ValueError, match="NaN for the mask"):
+        hs.explain(marginal(lambda x: x.sum(axis=1), data[0], data))
+
+
+@pytest.mark.parametrize("n", [6, 30, 700])
+def test_null_variables_cost_nothing(n, tmp_path):
+    row, live = np.zeros(n), [0, 2, n - 1]
+    row[live] = 1, 2, 3
+    fn, seen = recorded(curved)
+    game = hs.tabular(fn, row, baseline=0)
+    seen.clear()
+    concepts = hs.explain(game)
+    assert concepts.exact and concepts.calls == sum(map(len, seen)) == 8
+    assert len(concepts) == (63 if n == 6 else 7)
+    masks = np.random.default_rng(0).random((40, n)) < 0.5
+    assert concepts(masks) == approx(game(masks))
+    assert concepts[0, 1] == 0
+    hs.save(concepts, tmp_path / "result.npz")
+    assert hs.load(tmp_path / "result.npz") == concepts
+
+
+def test_a_baseline_that_moves_brings_null_variables_back():
+    game = hs.tabular(lambda x: x.sum(axis=1), [1.0, 0.0], baseline=0)
+    assert hs.explain(hs.perturb(game, draws=3))[1] != 0
+    learned = hs.learn_baseline(
+        hs.tabular(lambda x: x[:, 0] * (1 + x[:, 1]), [1.0, 0], baseline=0), scale=1
+    )
+    assert hs.explain(learned)(all_masks(2)) == approx(learned(all_masks(2)))
