@@ -22,6 +22,10 @@ def _escaped(error: Any) -> tuple[str, int]:
     return json.dumps(error.object[error.start : error.end])[1:-1], error.end
 
 
+def _show_warning(warning: Any, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {message(warning)}", err=True)
+
+
 class _Commands(click.Group):
     """Loads each command from the module of its name, and reports bad input in one message."""
 
@@ -40,7 +44,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: click.echo(f"Warning: {message}", err=True)
+            warnings.showwarning = _show_warning
             try:
                 return super().invoke(ctx)
             except BrokenPipeError:

@@ -62,14 +62,25 @@ def cells(result: Result, rows: list[int]) -> dict[str, list[str]]:
     }
 
 
+def _concept_labels(result: Result, rows: list[int]) -> list[str]:
+    """A variable shows its baseline where it first appears."""
+    plain, baselines = wording.variable_labels(result), result.subject.baselines
+    labels = list(map(wording.with_baseline, plain, baselines)) if baselines else plain.copy()
+    texts = []
+    for row in rows:
+        members = result.terms.term(row).members
+        texts.append(wording.concept_label(members, labels))
+        for variable in members:
+            if labels[variable] in texts[-1]:
+                labels[variable] = plain[variable]
+    return texts
+
+
 def _table(result: Result) -> tuple[list[list[str]], list[str]]:
     """A header and rows of cells, the concept last, and the remarks that go below them."""
     rows = result.terms.strongest(10 if result.exact or len(result.terms) > 50 else 50)
-    labels = wording.variable_labels(result)
     columns = cells(result, rows)
-    columns["concept"] = [
-        wording.concept_label(result.terms.term(row).members, labels) for row in rows
-    ]
+    columns["concept"] = _concept_labels(result, rows)
     remarks = wording.cautions(result)
     if len(rows) < len(result.terms):
         remarks.insert(

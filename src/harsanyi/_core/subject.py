@@ -26,6 +26,7 @@ class Subject:
     baseline: str = ""  # completes "masked variables become ..."
     values: tuple[Scalar, ...] = ()  # of a table: each variable's value,
     baselines: tuple[Scalar, ...] = ()  # and its value when masked
+    null: tuple[int, ...] = ()  # the variables that masking leaves as they are
     rows: int = 0  # under marginal masking: the background rows that were averaged over,
     population: int = 0  # and those that there are
     draws: str = ""  # what varies along the draw axis

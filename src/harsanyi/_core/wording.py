@@ -4,6 +4,7 @@ import math
 import unicodedata
 from collections.abc import Callable, Iterable
 
+from harsanyi._core.checks import listing
 from harsanyi._core.lattice import Positions
 from harsanyi._core.result import Result
 from harsanyi._core.subject import Scalar, Subject
@@ -75,6 +76,10 @@ def variable_labels(result: Result) -> list[str]:
     if not values:
         return [printable(name) for name in result.names]
     return [printable(f"{n} = {value_text(v)}") for n, v in zip(result.names, values, strict=True)]
+
+
+def with_baseline(label: str, baseline: Scalar) -> str:
+    return printable(f"{label} (vs {value_text(baseline)})")
 
 
 def concept_label(members: Positions, labels: list[str], wrap: float = math.inf) -> str:
@@ -160,7 +165,20 @@ def cautions(result: Result) -> list[str]:
             f"The effect of all {len(result.names)} variables together is the remainder that "
             "makes the effects add up to the prediction. It stands for the concepts left out."
         )
+    if result.subject.null:
+        lines.append(_null_text(result))
     return [printable(line) for line in lines]
+
+
+def _null_text(result: Result) -> str:
+    subject = result.subject
+    names = listing(result.names[variable] for variable in subject.null)
+    other = "every background row" if subject.rows else "the baseline"
+    return (
+        f"The input equals {other} in {names}, so masking changes nothing there. That alone "
+        "makes the effect 0: the model may still depend on "
+        f"{'it' if len(subject.null) == 1 else 'them'}."
+    )
 
 
 def is_remainder(result: Result, members: Positions) -> bool:

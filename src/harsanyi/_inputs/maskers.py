@@ -107,17 +107,6 @@ def padded(masks: Masks) -> Masks:
     return wide
 
 
-def shifted(point: Array, centre: Array, step: Array | float, *, overshoot: bool = False) -> Floats:
-    """The ICML paper's baseline: each value moved by `step` towards `centre`.
-
-    Its footnote 1 stops at the centre. With `overshoot`, as in its Appendix H, none does.
-    """
-    gap = point.astype(np.float64) - centre
-    if overshoot:
-        return np.asarray(point - np.sign(gap) * step)
-    return np.asarray(np.where(np.abs(gap) > step, point - np.sign(gap) * step, centre))
-
-
 def tensor_like(batch: Array, like: Any) -> Any:
     """A batch on the device of the tensor `like`, and in its floats if it has any."""
     import torch

@@ -29,7 +29,7 @@ def perturb(game: Game, *, sigma: float = 0.05, draws: int = 100, seed: int = 0)
         )
     perturbed = Perturbed(
         names=clean.names,
-        subject=replace(clean.subject, draws=f"draws of input noise with sd {sigma:g}"),
+        subject=replace(clean.subject, draws=f"draws of input noise with sd {sigma:g}", null=()),
         batch=clean.batch,
         costly=clean.costly,
         draws=draws,

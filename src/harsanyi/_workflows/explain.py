@@ -158,8 +158,8 @@ def _known_values(earlier: Result) -> tuple[Masks, Floats]:
 
 
 def _identity(subject: Subject) -> Subject:
-    """A subject without what evaluating the game can change."""
-    return replace(subject, notes=(), precision=0.0, magnitude=0.0)
+    """A subject without what evaluating the game can change, or a stored one may lack."""
+    return replace(subject, notes=(), null=(), precision=0.0, magnitude=0.0)
 
 
 def _measurements(earlier: Result) -> Measured:

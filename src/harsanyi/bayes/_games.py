@@ -15,8 +15,9 @@ from harsanyi._core.lattice import Array
 from harsanyi._core.subject import Subject
 from harsanyi._inputs.adapt import adapt
 from harsanyi._inputs.image.regions import central_patches, patches
-from harsanyi._inputs.maskers import ALWAYS_MASKED, ALWAYS_PRESENT, ArrayMasker, shifted
+from harsanyi._inputs.maskers import ALWAYS_MASKED, ALWAYS_PRESENT, ArrayMasker
 from harsanyi._inputs.model_game import connect
+from harsanyi._inputs.shift import Shift
 
 from ._data import Task
 
@@ -115,6 +116,7 @@ def _baselines(data: Array, rows: Array, baseline: Any, tau: float) -> tuple[lis
         return [fixed] * len(rows), "A masked value takes the given baseline."
     if data.dtype.kind != "f":
         raise ValueError("X holds token ids, which have no mean. Pass the padding id as baseline=.")
-    centre, step = data.mean(0, dtype=np.float64), tau * data.std(0, dtype=np.float64)
-    moved = [shifted(data[row], centre, step, overshoot=True).astype(data.dtype) for row in rows]
+    centre, scale = data.mean(0, dtype=np.float64), data.std(0, dtype=np.float64)
+    shift = Shift(tau, overshoot=True)
+    moved = [shift.moved(data[row], centre, scale).astype(data.dtype) for row in rows]
     return moved, f"A masked value moves {tau:g} standard deviations towards its mean."

@@ -8,7 +8,7 @@ import numpy as np
 
 from harsanyi._core import checks
 from harsanyi._core.game import Game, as_game
-from harsanyi._core.lattice import Array, Floats
+from harsanyi._core.lattice import Floats
 from harsanyi._core.subject import Subject
 from harsanyi._inputs import batches
 from harsanyi._inputs.adapt import adapt
@@ -19,10 +19,10 @@ from harsanyi._inputs.image.preparing import preparation
 from harsanyi._inputs.image.reading import is_picture, read
 from harsanyi._inputs.image.regions import regions
 from harsanyi._inputs.libraries import transformers as pretrained
-from harsanyi._inputs.maskers import shifted
 from harsanyi._inputs.media import first_call
 from harsanyi._inputs.model_game import connect
 from harsanyi._inputs.models import Model, is_instance
+from harsanyi._inputs.shift import shift_of
 
 
 def image(
@@ -86,8 +86,9 @@ def image(
 
     mean, deviation = _statistics(canvas, background, scale)
     masked, wording = baselines.reference(canvas, baseline, mean)
-    if tau is not None or overshoot:
-        masked, wording = _shifted(canvas, masked, wording, tau, deviation, overshoot)
+    if shift := shift_of(tau, overshoot):
+        masked = shift.moved(canvas.point, masked, deviation)
+        wording = shift.text("value", wording, deviation)
     if sample is not None:
         wording += f"; all but the {sample} sampled regions stay masked"
 
@@ -113,17 +114,6 @@ def _statistics(canvas: Canvas, background: Any, scale: Any) -> tuple[Floats | N
         deviation = baselines.spread(canvas, "scale", scale)
         checks.positive_number("scale", deviation.min().item())
     return mean, deviation
-
-
-def _shifted(
-    canvas: Canvas, centre: Array, wording: str, tau: Any, scale: Floats | None, overshoot: bool
-) -> tuple[Array, str]:
-    if tau is None:
-        raise ValueError("overshoot applies to the shifted baseline. Pass tau as well.")
-    step = checks.positive_number("tau", tau) * (1.0 if scale is None else scale)
-    unit = "" if scale is None else " standard deviations"
-    moved = shifted(canvas.point, centre, step, overshoot=overshoot)
-    return moved, f"each value moved by {tau:g}{unit} towards {wording}"
 
 
 def _label(target: Any, model: Model) -> Any:

@@ -12,13 +12,13 @@ from harsanyi._core import checks
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._inputs.maskers import select
 from harsanyi._inputs.models import Model
-from harsanyi._inputs.tabular import align
+from harsanyi._inputs.tabular import align, polars
 from harsanyi._inputs.tabular.arrays import ArrayRows
-from harsanyi._inputs.tabular.request import check_width, is_labelled
+from harsanyi._inputs.tabular.request import check_width, is_labelled, is_polars, is_series
 from harsanyi._inputs.tabular.rows import Layout, RowMasker, Rows
 from harsanyi._inputs.tabular.variables import Variables
 
-Form = Literal["pandas", "array"]  # of the batches
+Form = Literal["pandas", "polars", "array"]  # of the batches
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,7 @@ class FrameRows(Rows):
     labels: tuple[Hashable, ...]
     arrays: tuple[Any, ...]  # one a column
     form: Form
+    schema: tuple[polars.Column, ...] = ()  # of the polars form
 
     def __len__(self) -> int:
         return len(self.arrays[0])
@@ -66,6 +67,9 @@ class FrameRows(Rows):
 
     def picked(self, picks: Iterable[Array]) -> Any:
         """A frame, given for each column the rows from which its cells come."""
+        if self.form == "polars":
+            parts = zip(self._polars_series, picks, strict=True)
+            return polars.frame([series.gather(pick) for series, pick in parts])
         columns = (
             _series(array.take(pick)) for array, pick in zip(self.arrays, picks, strict=True)
         )
@@ -75,10 +79,14 @@ class FrameRows(Rows):
         return pd.DataFrame(block, columns=list(self.labels), copy=False)
 
     @cached_property
+    def _polars_series(self) -> list[Any]:
+        return [own.series(array) for own, array in zip(self.schema, self.arrays, strict=True)]
+
+    @cached_property
     def floats(self) -> ArrayRows | None:
-        """All columns in one block, if they are plain floats of one size."""
+        """All columns in one block, if they are plain floats of one size and pandas takes it."""
         first = self.arrays[0].dtype
-        plain = isinstance(first, np.dtype) and first.kind == "f"
+        plain = self.form != "polars" and isinstance(first, np.dtype) and first.kind == "f"
         alike = plain and all(array.dtype == first for array in self.arrays)
         return ArrayRows(np.column_stack(self.arrays)) if alike else None
 
@@ -125,16 +133,22 @@ class FrameLayout(Layout):
     labels: tuple[Hashable, ...]
     dtypes: tuple[Any, ...]
     form: Form
+    schema: tuple[polars.Column, ...] = ()
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(map(str, self.labels))
 
     def row(self, data: Any, role: str) -> Array:
-        return _objects(align.row_cells(data, self.labels, role))
+        return _objects(align.row_cells(polars.as_pandas(data), self.labels, role))
 
     def rows(self, data: Any, role: str) -> Rows:
-        arrays = align.frame_columns(align.as_frame(data, self.labels, role), self.labels, role)
+        frame = align.as_frame(polars.as_pandas(data), self.labels, role)
+        arrays = align.frame_columns(frame, self.labels, role)
         for j, (label, dtype) in enumerate(zip(self.labels, self.dtypes, strict=True)):
             if not align.same_dtype(arrays[j].dtype, dtype):
                 arrays[j] = align.conformed(label, arrays[j].tolist(), dtype)
-        return FrameRows(self.labels, tuple(arrays), self.form)
+        return FrameRows(self.labels, tuple(arrays), self.form, self.schema)
 
     def vector(self, numbers: Floats) -> Array:
         return numbers.astype(object)
@@ -166,13 +180,16 @@ class FrameLayout(Layout):
 
     def _conformed(self, columns: Iterable[Sequence[Any]]) -> FrameRows:
         parts = zip(self.labels, columns, self.dtypes, strict=True)
-        return FrameRows(self.labels, tuple(align.conformed(*part) for part in parts), self.form)
+        arrays = tuple(align.conformed(*part) for part in parts)
+        return FrameRows(self.labels, arrays, self.form, self.schema)
 
 
 def frame_layout(
     model: Model, row: Any, background: Any, baseline: Any, names: tuple[str, ...] | None
 ) -> FrameLayout:
     """The dtypes are the background's, else the row's, else those of the `baseline` row."""
+    form, sources = _form(model, row, background), (background, row, baseline)
+    background, row, baseline = map(polars.as_pandas, sources)
     labels = align.column_labels(row, (background, row, baseline), names, model.columns)
     unnamed = labels == list(range(len(labels)))
     columns = names or tuple(f"x{label}" if unnamed else str(label) for label in labels)
@@ -185,15 +202,22 @@ def frame_layout(
     dtypes = tuple(align.column_dtype(*p) for p in zip(cells, given, known, further, strict=True))
     numeric = np.array([align.is_number(dtype) for dtype in dtypes])
     countable = np.array([align.is_countable(dtype) for dtype in dtypes])
-    labelled = model.columns or is_labelled(row) or is_labelled(background)
-    form: Form = "pandas" if model.takes_frames and labelled else "array"
     if form == "array" and model.precision is not None and not countable.all():
         words = [columns[j] for j in np.flatnonzero(~countable)]
         raise ValueError(
             f"A torch module takes numbers, but the column {checks.listing(words)} holds none. "
             "Encode it first, or pass a function that encodes a DataFrame and calls the module."
         )
-    return FrameLayout(columns, numeric, countable, tuple(labels), dtypes, form)
+    schema = polars.columns_of(labels, sources) if form == "polars" else ()
+    return FrameLayout(columns, numeric, countable, tuple(labels), dtypes, form, schema)
+
+
+def _form(model: Model, row: Any, background: Any) -> Form:
+    """The library of the row, or else that of the background."""
+    if not (model.takes_frames and (model.columns or is_labelled(row) or is_labelled(background))):
+        return "array"
+    is_pandas = is_series(row) or isinstance(row, pd.DataFrame)
+    return "polars" if is_polars(row) or (is_polars(background) and not is_pandas) else "pandas"
 
 
 def _objects(cells: list[Any]) -> Array:

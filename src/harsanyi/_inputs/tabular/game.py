@@ -3,10 +3,22 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from harsanyi._core.game import Game, as_game
+from harsanyi._core.game import Game
 from harsanyi._inputs.adapt import adapt
 from harsanyi._inputs.tabular.request import Request
-from harsanyi._inputs.tabular.setup import prepare
+from harsanyi._inputs.tabular.setup import Setup, prepare
+
+
+class TableGame(Game):
+    """The game of a model on one row. `with_row` makes that of another."""
+
+    def __init__(self, setup: Setup, row: Any, target: Any) -> None:
+        self._setup, self._target = setup, target
+        self._rules = setup.game(setup.layout.row(row, "row"), target)
+
+    def with_row(self, row: Any, *, target: Any = None) -> "TableGame":
+        """The game of another row with the same options, without reading the background again."""
+        return TableGame(self._setup, row, self._target if target is None else target)
 
 
 def tabular(
@@ -26,19 +38,22 @@ def tabular(
     masking: str = "baseline",
     samples: int | None = None,
     seed: int = 0,
-) -> Game:
+) -> TableGame:
     """The game of a model on one row, whose masked columns take other values.
 
     Args:
         model: a scikit-learn estimator or Pipeline, a LightGBM or XGBoost model, a torch
             module, or a function of a batch of rows. A function gets rows in the form given.
-        row: an array, tensor, list, Series, dict, one-row DataFrame or SciPy sparse row.
+        row: an array, tensor, list, Series, dict, SciPy sparse row, or a pandas or polars
+            DataFrame of one row.
         background: data that gives the baseline: the mean of a numeric column, and the most
             frequent value of any other.
-        baseline: a row or a number, in place of the background's.
+        baseline: "median" for the background's median in place of its mean; a row or a number; or
+            a mapping that gives some columns other values than the background does.
         target: a class label if the model has labels, else an output index. By default, the
             class predicted for the row.
-        groups: maps a name to the columns that form one variable, such as one-hot columns.
+        groups: maps a name to the columns that form one variable. Marginal masking also
+            joins the one-hot columns that it finds among the others, unless `groups` is empty.
         output: what the model returns: "logits", "probabilities" or "value". The first two are
             explained as log-odds. For an estimator that classifies, "value" explains the
             probability itself.
@@ -67,5 +82,4 @@ def tabular(
         samples=samples,
         seed=seed,
     )
-    setup = prepare(adapted, row, request)
-    return as_game(setup.game(setup.layout.row(row, "row"), target))
+    return TableGame(prepare(adapted, row, request), row, target)

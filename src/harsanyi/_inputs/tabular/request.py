@@ -43,6 +43,19 @@ class Request:
     def has_scalar_baseline(self) -> bool:
         return np.isscalar(self.baseline) or getattr(self.baseline, "shape", None) == ()
 
+    @property
+    def overrides(self) -> Mapping[Hashable, Any] | None:
+        """The values that some columns take in place of the background's."""
+        is_mapping = isinstance(self.baseline, Mapping)
+        return self.baseline if is_mapping and self.background is not None else None
+
+    @property
+    def statistic(self) -> str | None:
+        """What numeric columns take from the background, unless the baseline is given whole."""
+        if self.baseline is None or self.overrides is not None:
+            return "mean"
+        return self.baseline if is_statistic(self.baseline) else None
+
     def _check_marginal(self) -> None:
         if self.background is None:
             raise ValueError(
@@ -74,14 +87,24 @@ class Request:
                 Option("masking", "marginal"),
                 " as well.",
             )
-        if self.overshoot and self.tau is None:
-            raise ValueError("overshoot applies to the shifted baseline. Pass tau as well.")
-        if self.tau is not None:
-            checks.positive_number("tau", self.tau)
+        if self.background is None and self.statistic is not None:
+            raise ValueError(
+                f'baseline="{self.statistic}" needs data to take it from. Pass background= (such '
+                "as the training data)."
+            )
+
+
+def is_statistic(value: object) -> bool:
+    return isinstance(value, str) and value in ("mean", "median")
 
 
 def is_labelled(data: object) -> bool:
-    return isinstance(data, Mapping) or is_instance(data, "pandas", "DataFrame") or is_series(data)
+    is_frame = is_instance(data, "pandas", "DataFrame") or is_polars(data)
+    return is_frame or is_series(data) or isinstance(data, Mapping)
+
+
+def is_polars(data: object) -> bool:
+    return any(is_instance(data, "polars", name) for name in ("DataFrame", "LazyFrame"))
 
 
 def is_series(data: object) -> bool:

@@ -55,6 +55,11 @@ class Layout(ABC):
     numeric: Masks  # which hold numbers that admit values between
     countable: Masks  # which hold numbers or booleans
 
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """What the columns are called in the user's data, which `names=` does not change."""
+        return self.columns
+
     @abstractmethod
     def row(self, data: Any, role: str) -> Array:
         """One row of the user's as a vector of cells."""
@@ -99,7 +104,7 @@ class RowMasker(ArrayMasker):
 
     def describe(self, subject: Subject) -> Subject:
         values, baselines = map(self.variables.values, self.cells())
-        return replace(subject, values=values, baselines=baselines)
+        return replace(subject, values=values, baselines=baselines, null=self.null())
 
 
 def in_form(batch: Array, like: Any) -> Any:

@@ -1,5 +1,6 @@
 """All that games on the rows of one table share. It is made once, and makes each row's game."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,8 +14,10 @@ from harsanyi._inputs.maskers import Masker
 from harsanyi._inputs.model_game import ModelGame, connect
 from harsanyi._inputs.models import Model
 from harsanyi._inputs.tabular.arrays import array_layout
-from harsanyi._inputs.tabular.baselines import Baseline, baseline_of
+from harsanyi._inputs.tabular.baselines import Background, Baseline, baseline_of
 from harsanyi._inputs.tabular.marginal import Mixer, Sample, marginal_game, sample_of
+from harsanyi._inputs.tabular.notes import one_hot_notes, rare_baseline_notes
+from harsanyi._inputs.tabular.one_hot import Code, one_hot_codes
 from harsanyi._inputs.tabular.request import Request, check_width, is_labelled, one_row
 from harsanyi._inputs.tabular.rows import Layout, Rows, value_codes
 from harsanyi._inputs.tabular.variables import Variables, group_of_columns, locate, variables_of
@@ -28,11 +31,12 @@ class Setup:
     layout: Layout
     variables: Variables
     reference: Baseline | Sample  # where masked columns get their values
+    notes: tuple[str, ...] = ()  # reasons for care, in every row's result
 
     def game(self, point: Array, target: object = None) -> Rules:
         """The game of a row, given as its cells."""
         variables, reference = self.variables, self.reference
-        subject = Subject("table", baseline=reference.text)
+        subject = Subject("table", baseline=reference.text).noted(*self.notes)
         if isinstance(reference, Sample):
             subject = replace(subject, rows=len(reference.rows), population=reference.population)
             mixer = Mixer(self.layout.pool(reference.rows, point), variables)
@@ -73,21 +77,40 @@ def prepare(model: Model, row: Any, request: Request) -> Setup:
     layout = _layout(model, row, request)
     columns = layout.columns
     check_width("model's input", model.width, len(columns))
-    variables = variables_of(columns, group_of_columns(columns, request.groups or {}))
-    codes = [] if request.categorical is None else request.categorical
+    groups = group_of_columns(columns, request.groups or {})
+    listed = [] if request.categorical is None else request.categorical
     movable = layout.numeric.copy()
-    movable[[*model.categorical, *locate(codes, columns, "categorical")]] = False
-    data = None if request.background is None else layout.rows(request.background, "background")
-    if data is not None and request.is_marginal:
-        return Setup(model, layout, variables, sample_of(data, request.samples, request.seed))
-    return Setup(model, layout, variables, baseline_of(request, layout, variables, data, movable))
+    movable[[*model.categorical, *locate(listed, columns, "categorical")]] = False
+    variables = variables_of(columns, groups)
+    if request.background is None:
+        baseline = baseline_of(request, layout, variables, None, movable)
+        return Setup(model, layout, variables, baseline)
+
+    rows = layout.rows(request.background, "background")
+    wants_no_groups = request.groups is not None and not groups
+    codes = [] if wants_no_groups else one_hot_codes(rows, layout, groups)
+    if request.is_marginal:
+        sample = sample_of(rows, request.samples, request.seed)
+        return Setup(model, layout, _with_codes(columns, groups, codes), sample)
+    data = Background(rows, layout, model.missing)
+    baseline = baseline_of(request, layout, variables, data, movable)
+    notes = (*one_hot_notes(codes), *rare_baseline_notes(baseline, data, codes))
+    return Setup(model, layout, variables, baseline, notes)
+
+
+def _with_codes(columns: tuple[str, ...], groups: dict[int, str], codes: list[Code]) -> Variables:
+    found = {column: code.name for code in codes for column in code.categories}
+    categories = {column: text for code in codes for column, text in code.categories.items()}
+    return replace(variables_of(columns, groups | found), categories=categories)
 
 
 def _layout(model: Model, row: Any, request: Request) -> Layout:
     names = None if request.names is None else checks.unique_names(request.names)
-    baseline = None if request.has_scalar_baseline else request.baseline
+    is_row = not request.has_scalar_baseline and request.overrides is None
+    baseline = request.baseline if is_row else None
     if not (model.columns or any(map(is_labelled, (row, request.background, baseline)))):
         point = one_row(row, "row")
+        names = names or _names_in(request.overrides or {}, len(point))
         if point.dtype.kind in "biuf":
             check_width("model's input", model.width, len(point))
             return array_layout(row, point, names)
@@ -95,3 +118,10 @@ def _layout(model: Model, row: Any, request: Request) -> Layout:
     from harsanyi._inputs.tabular.frames import frame_layout
 
     return frame_layout(model, row, request.background, baseline, names)
+
+
+def _names_in(baseline: Mapping[Hashable, Any], width: int) -> tuple[str, ...] | None:
+    """A whole row with keys of its own names the columns of data that has none."""
+    keys = tuple(map(str, baseline))
+    positions = {f"{prefix}{j}" for j in range(len(keys)) for prefix in ("", "x")}
+    return keys if len(keys) == width and not positions.issuperset(keys) else None

@@ -23,7 +23,7 @@ def difference(game: Rules, stored: Result, probe: Probe | None) -> str | None:
     if game.names != stored.names:
         return f"the variables were {listing(stored.names)} and are now {listing(game.names)}"
     before, now = stored.subject, game.subject
-    if now.notes and before.target == before.predicted != now.predicted == now.target:
+    if before.target == before.predicted != now.predicted == now.target and _samples(game):
         return None  # a model that samples can change its mind
     if (before.target, before.unit) != (now.target, now.unit):
         return (
@@ -37,3 +37,10 @@ def difference(game: Rules, stored: Result, probe: Probe | None) -> str | None:
         masks = np.array([[bit == "1" for bit in mask] for mask in probe.masks])
         values = np.array(probe.values)
     return recheck.disagreement(game, stored, masks, values)
+
+
+def _samples(game: Rules) -> bool:
+    """Whether the same masks get other values when they are asked again."""
+    masks = recheck.some_masks(len(game.names), 0)
+    first, second = (recheck.mean_values(game, masks) for _ in range(2))
+    return not np.allclose(first, second)
