@@ -27,6 +27,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--label", metavar="COLUMN", help="The column of true labels, which is set aside.")
 @click.option("--target", metavar="CLASS", help="The class to explain; by default, the predicted.")
 @click.option("--true-class", is_flag=True, help="Explain the class that --label gives each row.")
+@click.option("--classes", metavar="A,B,...", help="Class names, for a model that stores none.")
 @click.option(
     "--output",
     type=click.Choice(["logits", "probabilities", "value"]),
@@ -75,9 +76,9 @@ def explain(**arguments: Any) -> None:
       harsanyi explain distilbert/distilgpt2 --text "The capital of France is"
       harsanyi explain microsoft/resnet-50 --image cat.jpg --html cat.html
 
-    MODEL is file.py:name or module:name; an ONNX, skops, LightGBM, XGBoost or safetensors file;
-    or, for a text or an image, a Hugging Face name or folder. DATA is a CSV, TSV, XLSX or Parquet
-    file. A run with --all can be stopped at any time: the same command resumes it.
+    MODEL is file.py:name or module:name; an ONNX, skops, LightGBM, XGBoost, CatBoost or safetensors
+    file; or, for a text or an image, a Hugging Face name or folder. DATA is a CSV, TSV, XLSX or
+    Parquet file. A run with --all can be stopped at any time: the same command resumes it.
     """
     request = Request(**arguments)
     _check_choice(request)
@@ -99,7 +100,10 @@ def _check_choice(request: Request) -> None:
 
 def _check_options(request: Request) -> None:
     needs = {
-        ("label", "background", "categorical", "group", "draws"): (request.data, "the table DATA"),
+        ("label", "background", "categorical", "group", "draws", "classes"): (
+            request.data,
+            "the table DATA",
+        ),
         ("jobs", "scheduler"): (request.every, "--all"),
         ("grid",): (request.image, "--image"),
         ("true_class",): (request.label, "--label"),

@@ -38,6 +38,7 @@ class Request:
     label: str | None
     target: str | None
     true_class: bool
+    classes: str | None
     output: str | None
     background: str | None
     categorical: tuple[str, ...]
@@ -120,21 +121,25 @@ def _row_game(request: Request) -> "hs.Game":
 
 def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
     from harsanyi._cli import row_games
-    from harsanyi.files import load_model
+    from harsanyi.files import load_model, model_columns
 
     assert request.data is not None
-    model, frame = load_model(request.model, trust=request.trust), request.read(request.data)
+    classes = request.classes and [name.strip() for name in request.classes.split(",")]
+    model = load_model(request.model, trust=request.trust, classes=classes or None)
+    frame = request.read(request.data)
     if request.draws:
         if not hasattr(model, "per_draw"):
             raise ValueError(f"--draws needs a Bayesian network, and {request.model} is none.")
         model = model.per_draw(request.draws, request.seed)
     frame = row_games.for_model(model, frame)
     label = column_named(frame, request.label, "--label") if request.label else None
+    if label:
+        row_games.check_class_names(model, frame[label], needed=request.true_class)
     background = inputs = frame.drop(columns=label or [])
     if request.background:
         background = spelled_as(request.read(request.background, strict=False), inputs)
         background = row_games.for_model(model, background)
-        read = [*getattr(model, "feature_names_in_", inputs)]
+        read = model_columns(model) or inputs
         if lacking := [name for name in inputs if name in read and name not in background]:
             raise ValueError(
                 f"{request.background} lacks the column {lacking[0]!r}. Add it, or --drop it."
@@ -150,7 +155,7 @@ def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
         "categorical": columns_named(inputs, request.categorical, "--categorical"),
         "output": request.output,
     }
-    baseline = row_games.baseline_row(background, options)
+    baseline = row_games.baseline_row(model, background, options)
     target_column = label if request.true_class else None
     return row_games.RowGames(model, baseline, request.target, target_column, options), frame
 

@@ -1,6 +1,7 @@
 """A model and a table from the command line, joined into a game for each row."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 import harsanyi as hs
 from harsanyi._cli.table_options import columns_named, spelled_as
+from harsanyi.files import model_columns
 
 _TRIES = 20  # rows that must all fail before a whole run is given up
 
@@ -35,16 +37,7 @@ class RowGames:
         )
 
     def try_on(self, frame: pd.DataFrame) -> None:
-        """Raise the first row's error if no early row works: then the fault is no row's."""
-        errors = []
-        for position in range(min(len(frame), _TRIES)):
-            try:
-                game = self(frame.iloc[position])
-            except Exception as error:
-                errors.append(error)
-            else:
-                return self.name_unused(game)
-        raise errors[0]
+        self.name_unused(_first_game(self, frame))
 
     def name_unused(self, game: hs.Game) -> None:
         grouped = {column for members in self.options["groups"].values() for column in members}
@@ -52,16 +45,28 @@ class RowGames:
             click.echo(f"The model does not read {', '.join(map(repr, unused))}.", err=True)
 
 
-def baseline_row(background: pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:
-    """What `tabular` would take from the background, once for all rows and without the model."""
-    game = hs.tabular(
-        lambda rows: np.zeros(len(rows)),
-        background.iloc[0],
-        background=background,
-        groups=options["groups"],
-        categorical=options["categorical"],
+def baseline_row(model: Any, background: pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:
+    """What `tabular` would take from the background, once for all rows."""
+    if callable(model):  # it says nothing of its columns, so it need not run
+        model, options = lambda rows: np.zeros(len(rows)), options | {"output": None}
+    game = _first_game(
+        lambda row: hs.tabular(model, row, background=background, **options), background
     )
-    return game.baseline
+    if not isinstance(game.baseline, pd.DataFrame):
+        return pd.DataFrame([game.baseline], columns=background.columns).infer_objects()
+    unread = background.iloc[:1].drop(columns=game.baseline.columns).reset_index(drop=True)
+    return game.baseline.join(unread)[background.columns]
+
+
+def _first_game(make_game: Callable[[pd.Series], hs.Game], frame: pd.DataFrame) -> hs.Game:
+    """Raise the first row's error if no early row works: then the fault is no row's."""
+    errors = []
+    for position in range(min(len(frame), _TRIES)):
+        try:
+            return make_game(frame.iloc[position])
+        except Exception as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def parse_groups(texts: Sequence[str], frame: pd.DataFrame) -> dict[str, list[str]]:
@@ -74,83 +79,40 @@ def parse_groups(texts: Sequence[str], frame: pd.DataFrame) -> dict[str, list[st
     return groups
 
 
-def model_columns(model: Any) -> list[str]:
-    """The names of the columns that a model reads, where it stores them."""
-    if hasattr(model, "feature_name"):  # a LightGBM booster
-        return list(model.feature_name())
-    return list(getattr(model, "feature_names_in_", getattr(model, "feature_names", None) or ()))
-
-
 def for_model(model: Any, frame: pd.DataFrame) -> pd.DataFrame:
-    """A table with the model's spelling of its columns.
-
-    LightGBM and XGBoost also need the category dtype where they had it, which files do not keep.
-    """
-    frame = spelled_as(frame, model_columns(model))
-    booster = model.get_booster() if hasattr(model, "get_booster") else model
-    booster = getattr(booster, "booster_", booster)
-    if getattr(booster, "pandas_categorical", None):
-        known = _lightgbm_categories(booster, frame)
-    elif "c" in (getattr(booster, "feature_types", None) or ()):
-        known = _xgboost_categories(booster, frame)
-    else:
-        return frame
-    return frame.assign(**{name: _categorical(frame[name], known[name]) for name in known})
+    """A table with the model's spelling of its columns."""
+    return spelled_as(frame, model_columns(model))
 
 
-def _lightgbm_categories(booster: Any, frame: pd.DataFrame) -> dict[str, list[Any]]:
-    """The file lists each category column's values in order, but not which columns those are."""
-    spelled = {name.replace(" ", "_"): name for name in frame}
-    marked = set(booster.params.get("categorical_feature") or ())
-    marked |= set(booster.params.get("categorical_column") or ())
-    columns = {j: spelled[name] for j, name in enumerate(booster.feature_name()) if name in spelled}
-    words = [name for name in columns.values() if frame[name].dtype.kind not in "biuf"]
-    candidates = [name for j, name in columns.items() if j in marked or name in words]
-    for names in (candidates, words):
-        if len(names) == len(booster.pandas_categorical):
-            return dict(zip(names, booster.pandas_categorical, strict=True))
-    return {}
-
-
-def _xgboost_categories(booster: Any, frame: pd.DataFrame) -> dict[str, list[Any]]:
-    if not hasattr(booster, "get_categories") or booster.get_categories().empty():
-        return {}  # trained on codes, or by a release that kept no names: it takes codes
-    known = {}
-    for name, stored in booster.get_categories(export_to_arrow=True).to_arrow():
-        if stored is None or name not in frame:
-            continue
-        if "string" not in str(stored.type):
-            known[name] = stored.to_pylist()
-            continue
-        known[name] = [word.decode(errors="replace") for word in stored.cast("binary").to_pylist()]
-        # XGBoost 3.2 cuts such names at the wrong places, and then mixes the categories up.
-        if not "".join(known[name]).isascii() and not frame[name].dropna().isin(known[name]).all():
-            raise ValueError(
-                f"XGBoost has stored the categories of {name!r} as {known[name][:5]}, which do not "
-                "match the table's: it can garble names with letters beyond ASCII. Give "
-                "file.py:name, with a function that sets the training data's category dtypes."
-            )
-    return known
-
-
-def _categorical(column: pd.Series, categories: list[Any]) -> pd.Series:
-    codes = pd.Index(map(_text, categories)).get_indexer(column.astype(object).map(_text))
-    if len(unknown := column[(codes < 0) & column.notna()]):
-        click.echo(
-            f"The column {column.name!r} has values that the model never saw, such as "
-            f"{_text(unknown.iloc[0])!r}, in {len(unknown):,} of its rows. They count as missing.",
-            err=True,
-        )
-    return pd.Series(pd.Categorical.from_codes(codes, categories), index=column.index)
-
-
-def _text(value: Any) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def check_class_names(model: Any, labels: pd.Series, *, needed: bool) -> None:
+    """Say how to name the classes of a model that numbers them, if the table's labels differ."""
+    classes = _classes(model) or []
+    is_numbered = classes == list(range(len(classes)))
+    names = [_text(name) for name in sorted(labels.dropna().unique())]
+    are_numbers = labels.dtype.kind in "iuf"
+    if not is_numbered or (are_numbers and ("0" in names or not needed)):
+        return
+    message = (
+        f"The model numbers its classes from 0, but {labels.name!r} holds {names[0]!r}. Name them "
+        f"in the order of its outputs, as in --classes {shlex.quote(','.join(names[:12]))}."
+    )
+    if needed and not are_numbers:
+        raise ValueError(message)
+    click.echo(message, err=True)
 
 
 def model_class(model: Any, wanted: Any) -> Any:
     """The model's own label, or else an output index, for a class that was typed or read."""
-    text, classes = _text(wanted), getattr(model, "classes_", getattr(model, "labels", None))
+    text, classes = _text(wanted), _classes(model)
     if classes is None:
         return int(text) if text.isdecimal() else text
     return next((own for own in classes if text in (str(own), _text(own))), text)
+
+
+def _classes(model: Any) -> list[Any] | None:
+    classes = getattr(model, "classes_", getattr(model, "labels", None))
+    return None if classes is None else list(classes) or None
+
+
+def _text(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

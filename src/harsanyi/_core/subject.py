@@ -21,7 +21,7 @@ class Subject:
     model: str = ""
     unit: str = "value"  # or "log-odds", "probability", "decision function"
     target: Scalar = None  # a class label or an output index
-    noun: str = "class"  # what the target is: a "class", a "next token", or "the answer"
+    noun: str = "class"  # what the target is: "class", "next token", "the answer" or "output"
     predicted: Scalar = None  # the class that the model gives the unmasked input
     baseline: str = ""  # completes "masked variables become ..."
     values: tuple[Scalar, ...] = ()  # of a table: each variable's value,
@@ -44,7 +44,7 @@ class Subject:
     @property
     def is_class(self) -> bool:
         """Whether the target is a class, and not one of several quantities."""
-        return self.unit in _CLASS_UNITS
+        return self.unit in _CLASS_UNITS and self.noun != "output"
 
     @property
     def output(self) -> str:

@@ -1,43 +1,90 @@
 """Which adapter a user's model needs."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
 from harsanyi._core.checks import one_of
+from harsanyi._inputs.estimators import Estimator
 from harsanyi._inputs.models import Model, is_instance
 
+_METHODS = ("predict", "predict_proba", "decision_function")
+# Each has `owns(model)` and `describe(model, examples)`. Other estimators follow scikit-learn.
+_LIBRARIES = ("xgboost", "lightgbm", "catboost", "onnx")
 
-def adapt(model: Any, output: str | None = None, part: int | str | None = None) -> Model:
-    """The adapter for a torch module, an estimator or a function."""
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """A classifier that knows its classes by index only, with their names."""
+
+    model: Any
+    labels: tuple[Any, ...]
+
+
+def adapt(
+    model: Any,
+    output: str | None = None,
+    part: int | str | None = None,
+    *,
+    unit: str | None = None,
+    examples: Sequence[Any] = (),
+) -> Model:
+    """The adapter for a torch module, an estimator or a function.
+
+    Args:
+        output: what the user says that it returns.
+        part: which of the tensors that a torch module returns is explained.
+        unit: the scale on which the user wants it explained.
+        examples: the row and the background, which settle what a model's file leaves open.
+    """
     one_of("output", output, (None, "logits", "probabilities", "value"))
+    one_of("unit", unit, (None, "log-odds", "probability", "margin"))
+    if isinstance(model, Labelled):
+        adapted = adapt(model.model, output, part, unit=unit, examples=examples)
+        return adapted.with_labels(model.labels)
     if part is not None and not is_instance(model, "torch.nn", "Module"):
         raise TypeError(
             f"part chooses among what a torch module returns, but the model is a "
             f"{type(model).__name__}. Pass a function that returns only that part."
         )
     if isinstance(model, Model):
-        adapted = model
+        adapted = replace(model, output=output) if output else model
     elif is_instance(model, "torch.nn", "Module"):
         from harsanyi._inputs.libraries.torch import adapt_module
 
-        return adapt_module(model, output, part)
-    elif any(hasattr(model, name) for name in ("predict", "predict_proba", "decision_function")):
-        from harsanyi._inputs.estimators import adapt_estimator
-
-        return adapt_estimator(model, output)
+        adapted = adapt_module(model, output, part)
+    elif is_estimator(model):
+        return describe(model, examples).reading(output, unit)
     elif callable(model):
-        adapted = _adapt_function(model, output)
+        adapted = _adapt_function(model, output, examples)
     else:
         raise TypeError(
-            f"The model is a {type(model).__name__}. Expected a scikit-learn, LightGBM or XGBoost "
-            "model, a torch module, or a function from a batch of inputs to outputs."
+            f"The model is a {type(model).__name__}. Expected a scikit-learn, LightGBM, XGBoost or "
+            "CatBoost model, a torch module, or a function from a batch of inputs to outputs."
         )
-    return replace(adapted, output=output) if output else adapted
+    return replace(adapted, unit=unit) if unit else adapted
 
 
-def _adapt_function(function: Any, output: str | None) -> Model:
+def is_estimator(model: Any) -> bool:
+    return any(hasattr(model, name) for name in _METHODS)
+
+
+def describe(model: Any, examples: Sequence[Any] = ()) -> Estimator:
+    """What its library says of an estimator."""
+    from harsanyi._inputs.libraries import sklearn
+
+    for name in _LIBRARIES:
+        library = import_module(f"harsanyi._inputs.libraries.{name}")
+        if library.owns(model):
+            described: Estimator = library.describe(model, examples)
+            return described
+    return sklearn.describe(model, examples, describe)
+
+
+def _adapt_function(function: Any, output: str | None, examples: Sequence[Any]) -> Model:
     name = getattr(function, "__name__", type(function).__name__)
     owner = getattr(function, "__self__", None)
     if name == "predict_proba" and hasattr(owner, "classes_") and output in (None, "probabilities"):
-        return replace(adapt(owner, "probabilities"), predict=function)
-    return Model(function, name)
+        return describe(owner, examples).own
+    return Model(function, name, output)

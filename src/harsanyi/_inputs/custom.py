@@ -42,9 +42,8 @@ def connect(
         raise TypeError(f"build must be a function of masks, but is {type(build).__name__}.")
     names = checks.unique_names(names)
     masker, subject = BuildMasker(build, len(names)), Subject("custom")
-    return as_game(
-        model_game.connect(adapt(model, output, part), masker, names, subject, target=target)
-    )
+    adapted = adapt(model, output, part, unit=unit)
+    return as_game(model_game.connect(adapted, masker, names, subject, target=target))
 
 
 @dataclass(frozen=True, eq=False)

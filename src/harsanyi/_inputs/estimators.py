@@ -1,190 +1,131 @@
-"""scikit-learn, LightGBM and XGBoost models, read before their link function where possible.
+"""What any library says of a fitted estimator, and which of its outputs a game then reads.
 
-Probabilities saturate: in float32 every logit above 17 gives the same 1.0.
+Scores are read before their link function where possible, since probabilities saturate: in float32
+every logit above 17 gives the same 1.0. Such a reading has a witness, the estimator's own public
+method, with which it is compared when the game is made.
 """
 
-import copy
-import json
-import sys
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from harsanyi._inputs.models import Model, is_instance
+from harsanyi._core.checks import Option, OptionError
+from harsanyi._core.lattice import Array, Floats
+from harsanyi._inputs.models import Model, Witness
+from harsanyi._inputs.scores import logistic, softmax
 
-_LOGIT_DECISIONS = {"LogisticRegression", "LogisticRegressionCV", "HistGradientBoostingClassifier"}
-_ENCODERS = ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
-_VOTERS = ("sklearn.tree", "sklearn.ensemble", "sklearn.neighbors")
-_VOTE_FLOOR = 1e-4  # a vote has few possible shares, so 0 is not far below the smallest
-
-
-def adapt_estimator(model: Any, output: str | None) -> Model:
-    if is_instance(model, "sklearn.base", "BaseEstimator") and hasattr(model, "fit"):
-        _check_fitted(model)
-    adapted = _adapt(model, output)
-    classes = getattr(model, "classes_", None)
-    if isinstance(classes, list) and classes and np.ndim(classes[0]):
-        raise ValueError(
-            f"{adapted.name} predicts {len(classes)} labels at once. Pass a function for one of "
-            'them, such as lambda X: model.predict_proba(X)[0], with output="probabilities".'
-        )
-    return replace(adapted, labels=None if classes is None else tuple(np.asarray(classes).tolist()))
+VOTE_FLOOR = 1e-4  # a vote has few possible shares, so 0 is not far below the smallest
 
 
-def _check_fitted(model: Any) -> None:
-    from sklearn.utils.validation import check_is_fitted
-
-    if type(model).__module__.startswith(("sklearn.", "lightgbm.", "xgboost.")):
-        check_is_fitted(model)
+def _class_probabilities(logits: Floats) -> Floats:
+    return softmax(logits) if logits.shape[-1] > 1 else logistic(logits)
 
 
-def _adapt(model: Any, output: str | None) -> Model:
-    model = getattr(model, "best_estimator_", model)
-    if type(model).__name__ == "Pipeline" and _is_sklearn(model):
-        return _pipeline(model, output)
-    if is_instance(model, "lightgbm", "Booster") or is_instance(model, "lightgbm", "LGBMModel"):
-        return _lightgbm(model, output)
-    if is_instance(model, "xgboost", "Booster") or is_instance(model, "xgboost", "XGBModel"):
-        return _xgboost(model, output)
-    predict, kind = _method(model, output)
-    floor = _VOTE_FLOOR if type(model).__module__.startswith(_VOTERS) else None
-    own_rule = "Threshold" in type(model).__name__ or getattr(model, "probability", 0) is True
-    decide = model.predict if own_rule else None
-    return _fitted_on(model, Model(predict, type(model).__name__, kind, floor=floor, decide=decide))
+# From raw scores to an estimator's own outputs.
+LINKS: dict[str, Callable[[Floats], Array]] = {
+    "identity": np.asarray,
+    "log": np.exp,
+    "logit": _class_probabilities,
+    "separate logits": logistic,  # one a label, which do not exclude each other
+}
+_LOGITS = {"logit": "logits", "separate logits": "separate logits"}
 
 
-def _is_sklearn(model: Any) -> bool:
-    """False for subclasses, which may predict in another way."""
-    return type(model).__module__.startswith("sklearn.")
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    own: Model  # reads its public method: `predict_proba`, else `decision_function`, else `predict`
+    raw: Callable[[Any], Any] | None = None  # its scores before the link
+    link: str | None = None  # a key of `LINKS`, or None for any other
 
+    @property
+    def classifies(self) -> bool:
+        return self.own.output not in ("value", None)
 
-def _fitted_on(model: Any, adapted: Model) -> Model:
-    names, width = getattr(model, "feature_names_in_", None), getattr(model, "n_features_in_", None)
-    columns = None if names is None else tuple(map(str, names))
-    frames, codes = bool(columns) or not width, tuple(_code_columns(model, width or 0))
-    return replace(adapted, columns=columns, width=width, takes_frames=frames, categorical=codes)
+    def reading(self, output: str | None, unit: str | None) -> Model:
+        """The adapter that serves the user's `output` and `unit` best."""
+        if not self.classifies:
+            return self._as_regressor(output, unit)
+        if self.own.output == "margins":
+            return self._by_margins(output, unit)
+        if output == "value":
+            return self._by_probabilities(None, unit or "probability")
+        return self._by_probabilities(output, unit)
 
+    def _by_probabilities(self, output: str | None, unit: str | None) -> Model:
+        wants_probabilities = unit == "probability" or (output == "probabilities" and not unit)
+        if wants_probabilities:
+            return replace(self.own, unit=unit)
+        if self.raw and self.link in _LOGITS:
+            return self._before_link(_LOGITS[self.link], unit)
+        if self.raw and unit == "margin":
+            return self._before_link("margins", unit)
+        if output != "logits":
+            return replace(self.own, unit=unit)
+        if self.raw is None:
+            raise OptionError(f"{self.own.name} gives no logits. Leave ", Option("output"), " out.")
+        return self._before_link("logits", unit)
 
-def _code_columns(step: Any, width: int) -> list[int]:
-    """The columns, of `width`, that a fitted step reads as categories."""
-    name = type(step).__name__
-    if name in _ENCODERS:
-        return list(range(width))
-    if name == "Pipeline":
-        steps = (part for _, part in step.steps if type(part).__name__ != "SimpleImputer")
-        return _code_columns(next(steps, None), width)
-    if name != "ColumnTransformer":
-        flags = getattr(step, "is_categorical_", None)
-        return [] if flags is None else np.flatnonzero(flags).tolist()
-    found, names = [], list(getattr(step, "feature_names_in_", ()))
-    for _, part, chosen in step.transformers_:
-        if _code_columns(part, 1) and np.ndim(chosen) == 1 and len(chosen):
-            places = [names.index(c) if isinstance(c, str) else c for c in chosen]
-            found += np.arange(width)[places].tolist()
-    return found
-
-
-def _pipeline(pipeline: Any, output: str | None) -> Model:
-    last = _adapt(pipeline[-1], output)
-    steps = [step for _, step in pipeline.steps[:-1] if step not in (None, "passthrough")]
-
-    def predict(batch: Any) -> Any:
-        for step in steps:
-            batch = step.transform(batch)
-        return last.predict(batch)
-
-    whole = replace(last, predict=predict, decide=pipeline.predict if last.decide else None)
-    return _fitted_on(steps[0], whole) if steps else last
-
-
-def _method(model: Any, output: str | None) -> tuple[Callable[[Any], Any], str | None]:
-    """The method to call, and what it returns."""
-    if output in (None, "logits") and (logits := _logits(model)):
-        return logits, "logits"
-    if hasattr(model, "predict_proba") and output != "logits":
-        return model.predict_proba, "probability" if output == "value" else "probabilities"
-    if hasattr(model, "decision_function") and hasattr(model, "classes_"):
+    def _by_margins(self, output: str | None, unit: str | None) -> Model:
         if output == "probabilities":
-            raise ValueError(f"{type(model).__name__} gives no probabilities. Leave output out.")
-        if len(model.classes_) > 2 and getattr(model, "decision_function_shape", "") == "ovo":
-            model = copy.copy(model)
-            model.decision_function_shape = "ovr"  # one score a class, not one a pair
-        return model.decision_function, "logits" if output == "logits" else "margins"
-    if hasattr(model, "classes_"):
-        raise ValueError(
-            f"{type(model).__name__} gives no {output or 'scores'}. Leave output out, or pass a "
-            "function that returns a number for each row."
+            raise OptionError(
+                f"{self.own.name} gives no probabilities. Leave ", Option("output"), " out."
+            )
+        return replace(self.own, output="logits" if output == "logits" else "margins", unit=unit)
+
+    def _as_regressor(self, output: str | None, unit: str | None) -> Model:
+        if self.link == "log" and output == "probabilities":
+            raise OptionError(
+                f"{self.own.name} predicts a mean through a log link, which is no probability. "
+                "Leave ",
+                *(Option("output"), " out, or pass ", Option("unit", "margin"), " for its log."),
+            )
+        if self.link == "log" and output == "logits":
+            output, unit = None, unit or "margin"
+        wants_logits = output == "logits" or unit in ("log-odds", "probability")
+        if self.raw and self.link in _LOGITS and wants_logits:
+            return self._before_link(_LOGITS[self.link], unit)
+        if self.raw and unit == "margin" and output != "logits":
+            return self._before_link("linear predictor", unit)
+        return replace(self.own, output=output or self.own.output, unit=unit)
+
+    def _before_link(self, output: str, unit: str | None) -> Model:
+        assert self.raw is not None
+        witness = None
+        if self.link is not None:
+            witness = Witness(replace(self.own, unit=unit, forest=None), LINKS[self.link])
+        return replace(self.own, predict=self.raw, output=output, unit=unit, witness=witness)
+
+
+def class_labels(model: Any) -> tuple[Any, ...] | None:
+    """A classifier's labels, by scikit-learn's convention. Other models have none."""
+    classes = getattr(model, "classes_", None)
+    if classes is None or not len(classes):
+        return None
+    if np.ndim(classes[0]):
+        raise OptionError(
+            f"{type(model).__name__} predicts {len(classes)} labels at once. Pass a function for "
+            "one of them, such as lambda X: model.predict_proba(X)[0], with ",
+            *(Option("output", "probabilities"), "."),
         )
-    predict = getattr(model, "decision_function", None) or model.predict
-    return predict, output or ("value" if hasattr(model, "n_features_in_") else None)
+    return tuple(np.asarray(classes).tolist())
 
 
-def _logits(model: Any) -> Callable[[Any], Any] | None:
-    name = type(model).__name__ if _is_sklearn(model) else None
-    if name == "MLPClassifier" and (model.n_outputs_ == 1 or model.out_activation_ == "softmax"):
-        twin = copy.copy(model)
-        twin.out_activation_ = "identity"
-        return lambda batch: twin.predict_proba(batch)[:, -twin.n_outputs_ :]
-    if name is not None and name.endswith("NB"):
-        return model.predict_joint_log_proba  # type: ignore[no-any-return]
-    if name == "GradientBoostingClassifier" and model.loss == "log_loss":
-        return model.decision_function  # type: ignore[no-any-return]
-    if name in _LOGIT_DECISIONS and getattr(model, "solver", None) != "liblinear":
-        return model.decision_function  # type: ignore[no-any-return]
-    return None
+def on_prepared(
+    function: Callable[[Any], Any] | None, prepare: Callable[[Any], Any]
+) -> Callable[[Any], Any] | None:
+    """The function of a batch that `prepare` changes first."""
+    return None if function is None else lambda batch: function(prepare(batch))
 
 
-def _link(classifies: bool, has_logits: bool, output: str | None) -> str:
-    if not classifies:
-        return output or "value"
-    if output == "value":
-        return "probability"
-    return output or ("logits" if has_logits else "probabilities")
-
-
-def _lightgbm(model: Any, output: str | None) -> Model:
-    booster = getattr(model, "booster_", model)
-    objective = str(booster.params.get("objective", "")).split(" ")[0]
-    plain = objective in ("binary", "multiclass", "softmax", "cross_entropy", "xentropy")
-    styles = {booster.params.get(key) for key in ("boosting", "boosting_type", "boost")}
-    averaged = styles & {"rf", "random_forest"}  # raw scores are then sums, not logits
-    has_logits = plain and float(booster.params.get("sigmoid", 1)) == 1 and not averaged
-    kind = _link(plain if booster is model else hasattr(model, "classes_"), has_logits, output)
-    names = tuple(booster.feature_name())
-    codes = booster.params.get("categorical_column") or booster.params.get(
-        "categorical_feature", ()
+def after(prepare: Callable[[Any], Any], estimator: Estimator) -> Estimator:
+    """The estimator whose every method gets its batches through `prepare`. It has no trees."""
+    inner = estimator.own
+    own = replace(
+        inner,
+        predict=lambda batch: inner.predict(prepare(batch)),
+        decide=on_prepared(inner.decide, prepare),
+        forest=None,
     )
-    named = names != tuple(f"Column_{i}" for i in range(len(names)))
-    return Model(
-        lambda batch: booster.predict(batch, raw_score=kind == "logits"),
-        type(model).__name__,
-        kind,
-        columns=names if named else None,
-        width=len(names),
-        categorical=tuple(c for c in codes if isinstance(c, int)),
-    )
-
-
-def _xgboost(model: Any, output: str | None) -> Model:
-    wrapped = hasattr(model, "get_booster")
-    booster = model.get_booster() if wrapped else model
-    learner = json.loads(booster.save_config())["learner"]
-    objective = learner["objective"]["name"]
-    plain = objective in ("binary:logistic", "binary:logitraw", "multi:softprob", "multi:softmax")
-    one_label = int(learner["learner_model_param"].get("num_target", 1)) == 1
-    kind = _link(hasattr(model, "classes_") if wrapped else plain, plain and one_label, output)
-
-    def predict(batch: Any) -> Any:
-        if not wrapped:
-            matrix = sys.modules["xgboost"].DMatrix(batch, enable_categorical=True)
-            return booster.predict(matrix, output_margin=kind == "logits")
-        if kind in ("probabilities", "probability") and hasattr(model, "predict_proba"):
-            return model.predict_proba(batch)
-        return model.predict(batch, output_margin=kind == "logits")
-
-    columns = tuple(booster.feature_names) if booster.feature_names else None
-    codes = tuple(j for j, form in enumerate(booster.feature_types or ()) if form == "c")
-    name, width = type(model).__name__, booster.num_features()
-    return Model(predict, name, kind, columns=columns, width=width, categorical=codes)
+    return replace(estimator, own=own, raw=on_prepared(estimator.raw, prepare))

@@ -1,11 +1,14 @@
 """One interface to every kind of model."""
 
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from harsanyi._core.lattice import Masks
+import numpy as np
+
+from harsanyi._core.checks import Option, OptionError
+from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.subject import Scalar
 from harsanyi._inputs import batches
 from harsanyi._inputs.forest import Forest
@@ -23,7 +26,7 @@ class Model:
     columns: tuple[str, ...] | None = None  # the columns that it was fitted on, by name
     width: int | None = None  # their number
     categorical: tuple[int, ...] = ()  # the positions of those that it reads as codes
-    decide: Callable[[Any], Any] | None = None  # its classes, if they may not be the likeliest
+    decide: Callable[[Any], Any] | None = None  # its own choice of a class for each input
     takes_frames: bool = True
     batch: int = batches.ROWS  # the most rows a call
     floor: float | None = None  # where probabilities are clipped, if not at their precision
@@ -31,6 +34,10 @@ class Model:
     draws: int | None = None  # the length of the outputs' draw axis
     missing: float | None = None  # a number that it reads as missing, as it does NaN
     forest: Callable[[], Forest | None] | None = None  # reads its trees, if it is a sum of them
+    unit: str | None = None  # the scale that the user asked for
+    witness: "Witness | None" = None  # what `predict` is checked against
+    # The values that it knows, for columns that it reads as pandas categories, by position.
+    categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
 
     def bind(self, masker: Masker) -> Callable[[Masks], Any]:
         """The function from masks to outputs."""
@@ -43,11 +50,25 @@ class Model:
     def convention(self, width: int) -> str:
         """What `width` outputs are when neither the model nor the user says."""
         if width > 1:
-            raise ValueError(
-                f"The function returns {width} numbers for each input. Say what they are with "
-                'output="probabilities", output="logits" or output="value".'
+            raise OptionError(
+                f"The function returns {width} numbers for each input. Say what they are with ",
+                *(Option("output", "probabilities"), ", ", Option("output", "logits")),
+                *(" or ", Option("output", "value"), "."),
             )
         return "value"
+
+    def with_labels(self, labels: Sequence[Scalar]) -> "Model":
+        """The same model, with other names for its classes."""
+        renamed = dict(zip(self.labels or range(len(labels)), labels, strict=False))
+        own, witness = self.decide, self.witness
+
+        def decide(batch: Any) -> list[Scalar]:
+            assert own is not None
+            return [renamed[label] for label in np.ravel(own(batch)).tolist()]
+
+        if witness is not None:
+            witness = replace(witness, model=witness.model.with_labels(labels))
+        return replace(self, labels=tuple(labels), decide=decide if own else None, witness=witness)
 
     def draw_range(self, start: int, stop: int) -> "Model":
         """The model of some of the draws."""
@@ -56,6 +77,14 @@ class Model:
     def replicated(self) -> "Model | None":
         """See `Rules.replicated`."""
         return None
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """A model's own public method, which `link` of its raw scores must equal."""
+
+    model: Model
+    link: Callable[[Floats], Array]
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

@@ -1,33 +1,52 @@
 """`load_model`: a model from a file, or from the user's own code."""
 
-import tempfile
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from harsanyi._core.checks import listing, require
+from harsanyi._core.checks import Option, OptionError, listing, require
+from harsanyi._inputs.adapt import Labelled, adapt
+from harsanyi._inputs.libraries import catboost, lightgbm, onnx, xgboost
 from harsanyi.files._code import load_named
-from harsanyi.files._onnx import load_onnx
 
 _PICKLES = (".joblib", ".pkl", ".pickle", ".sav", ".pt", ".pth")
 _KINDS = (
     "Give file.py:name, module:name, or a file: .onnx, .skops, .txt (LightGBM), .json or .ubj "
-    "(XGBoost), .safetensors (harsanyi compare), or, with --trust, .joblib, .pkl or .pt."
+    "(XGBoost), .cbm (CatBoost), .safetensors (harsanyi compare), or, with --trust, .joblib, "
+    ".pkl or .pt."
 )
 
 
-def load_model(source: str | PathLike[str], *, trust: bool = False) -> Any:
+def load_model(
+    source: str | PathLike[str], *, trust: bool = False, classes: Sequence[Any] | None = None
+) -> Any:
     """Load a model that `tabular` takes.
 
     Args:
         source: `"file.py:name"` or `"module:name"`, which is imported, or a file: ONNX, skops,
-            LightGBM's text, XGBoost's JSON or UBJSON, or a network from `harsanyi compare`.
+            LightGBM's text, XGBoost's JSON or UBJSON, CatBoost's own or JSON, or a network from
+            `harsanyi compare`.
         trust: also load files that can run any code as they open: joblib, pickle and torch
             files, and skops files with types that skops does not know.
+        classes: names for its classes, in the order of its outputs. LightGBM's and XGBoost's
+            files store none.
     """
-    text = fspath(source)
+    model = _load(fspath(source), trust)
+    if classes is None:
+        return model
+    if isinstance(classes, str) or len(set(classes)) < max(len(classes), 2):
+        raise OptionError(Option("classes"), f" takes two or more distinct names, not {classes!r}.")
+    return Labelled(model, tuple(classes))
+
+
+def model_columns(model: Any) -> list[str]:
+    """The names of the columns that a model reads, or none if it stores none."""
+    return list(adapt(model).columns or ())
+
+
+def _load(text: str, trust: bool) -> Any:
     path = Path(text).expanduser()
     place, _, name = text.rpartition(":")
     if not path.is_file() and place and all(part.isidentifier() for part in name.split(".")):
@@ -57,16 +76,13 @@ def _loader(path: Path, trust: bool) -> Callable[[Path], Any]:
         start = stream.read(6)
     if suffix == ".py":
         raise ValueError(f"Name the model in that file, as in {path}:model.")
-    if suffix == ".onnx":
-        return load_onnx
     if suffix == ".safetensors":
         return _network
     if suffix == ".skops":
         return lambda path: _skops(path, trust)
-    if start.startswith((b"tree\n", b"tree\r\n")):
-        return _lightgbm
-    if suffix in (".json", ".ubj") or (suffix in (".model", ".xgb", ".bin") and start[:1] == b"{"):
-        return _xgboost
+    for library in (onnx, lightgbm, catboost, xgboost):
+        if library.holds(path, start):
+            return library.load  # type: ignore[no-any-return]
     if suffix not in _PICKLES and not start.startswith(b"\x80"):
         raise ValueError(f"{path} is no kind of model file that can be read. {_KINDS}")
     if not trust:
@@ -93,28 +109,6 @@ def _skops(path: Path, trust: bool) -> Any:
             "it may run code. If you trust whoever made it, pass --trust."
         )
     return skops.load(path, trusted=unknown)
-
-
-def _lightgbm(path: Path) -> Any:
-    text = path.read_text(encoding="utf-8")
-    if "\nend of trees" not in text:  # LightGBM would abort the whole process
-        raise ValueError("the LightGBM model is cut short.")
-    # Without the sizes it reads tree by tree, and reports damage as an error instead.
-    lines = (line for line in text.split("\n") if not line.startswith("tree_sizes="))
-    with tempfile.TemporaryDirectory() as folder:  # before 4.7, a string loses its objective
-        copy = Path(folder, "model.txt")
-        copy.write_bytes("\n".join(lines).encode())
-        return require("lightgbm", "papers").Booster(model_file=copy)
-
-
-def _xgboost(path: Path) -> Any:
-    content = bytearray(path.read_bytes())
-    if not content:
-        raise ValueError("the file is empty.")
-    booster = require("xgboost", "papers").Booster(model_file=content)
-    best = booster.attr("best_iteration")
-    # After early stopping, XGBClassifier and XGBRegressor predict with the best round.
-    return booster[: int(best) + 1] if best and booster.attr("scikit_learn") else booster
 
 
 def _pickle(path: Path) -> Any:

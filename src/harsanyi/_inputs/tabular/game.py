@@ -38,12 +38,13 @@ def tabular(
     masking: str = "baseline",
     samples: int | None = None,
     seed: int = 0,
+    unit: str | None = None,
 ) -> TableGame:
     """The game of a model on one row, whose masked columns take other values.
 
     Args:
-        model: a scikit-learn estimator or Pipeline, a LightGBM or XGBoost model, a torch
-            module, or a function of a batch of rows. A function gets rows in the form given.
+        model: a scikit-learn estimator or Pipeline, a LightGBM, XGBoost or CatBoost model, a
+            torch module, or a function of a batch of rows. A function gets rows in the form given.
         row: an array, tensor, list, Series, dict, SciPy sparse row, or a pandas or polars
             DataFrame of one row.
         background: data that gives the baseline: the mean of a numeric column, and the most
@@ -68,8 +69,10 @@ def tabular(
             those of each background row in turn, and averages the scores, as SHAP does.
         samples: the most background rows for marginal masking; by default 100.
         seed: chooses those rows.
+        unit: the scale to explain: "log-odds", "probability", or "margin", the raw score before
+            the link. By default, a class's log-odds or a regressor's prediction.
     """
-    adapted = adapt(model, output, part)
+    adapted = adapt(model, output, part, unit=unit, examples=(row, background))
     request = Request(
         background=background,
         baseline=baseline,

@@ -1,0 +1,5 @@
+"""scikit-learn's estimators, Pipelines and wrappers, and any other object with their methods."""
+
+from harsanyi._inputs.libraries.sklearn.estimators import describe
+
+__all__ = ["describe"]

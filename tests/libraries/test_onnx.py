@@ -1,0 +1,103 @@
+"""An ONNX export gives the explanation of the estimator that it came from."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted import all_masks
+from pytest import approx
+from sklearn import ensemble, multiclass, neighbors, svm
+from sklearn import linear_model as linear
+from sklearn.compose import make_column_transformer
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import harsanyi as hs
+from harsanyi.files import load_model
+
+pytest.importorskip("onnxruntime")
+skl2onnx = pytest.importorskip("skl2onnx")
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+X = np.random.default_rng(0).normal(size=(90, 3)).astype(np.float32)
+SCORE = X[:, 0] * X[:, 1] + X[:, 2]
+Y = {"two": np.where(SCORE > 0, "yes", "no"), "three": np.digitize(SCORE, [-0.5, 0.5]) + 1}
+
+
+def exported(model, folder, data=X):
+    (folder / "m.onnx").write_bytes(skl2onnx.to_onnx(model, data[:1]).SerializeToString())
+    return load_model(folder / "m.onnx")
+
+
+def assert_same(loaded, model, data=X, **options):
+    for row in range(3):
+        cells = data.iloc[row] if isinstance(data, pd.DataFrame) else data[row]
+        games = (hs.tabular(m, cells, background=data, **options) for m in (loaded, model))
+        ours, theirs = map(hs.explain, games)
+        assert (ours.target, ours.unit) == (theirs.target, theirs.unit)
+        assert ours(all_masks(3)) == approx(theirs(all_masks(3)), rel=1e-3, abs=1e-3)
+
+
+@pytest.mark.parametrize("y", Y)
+@pytest.mark.parametrize(
+    "model",
+    [
+        svm.SVC(),
+        svm.NuSVC(kernel="linear"),
+        svm.LinearSVC(),
+        linear.SGDClassifier(random_state=0),
+        linear.SGDClassifier("log_loss", alpha=0.1, random_state=0),
+        linear.RidgeClassifier(),
+        linear.LogisticRegression(),
+        multiclass.OneVsRestClassifier(linear.LogisticRegression()),
+        MLPClassifier((4,), max_iter=5, random_state=0),
+        ensemble.RandomForestClassifier(4, random_state=0),
+        ensemble.GradientBoostingClassifier(n_estimators=3),
+        neighbors.KNeighborsClassifier(3),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_classifiers(tmp_path, model, y):
+    assert_same(exported(model.fit(X, Y[y]), tmp_path), model)
+
+
+@pytest.mark.parametrize("y", Y)
+def test_large_logits_and_margins(tmp_path, y):
+    model = linear.LogisticRegression().fit(X, Y[y])
+    model.coef_ *= 50
+    for unit in (None, "margin"):
+        assert_same(exported(model, tmp_path), model, unit=unit)
+
+
+def test_a_unanimous_vote_is_clipped_as_the_estimators_is(tmp_path):
+    model = ensemble.RandomForestClassifier(4, random_state=0).fit(X, X[:, 0] > 0)
+    with pytest.warns(hs.HarsanyiWarning, match="within 1e-04 of 0 or 1 were clipped"):
+        hs.explain(hs.tabular(exported(model, tmp_path), [3.0, 0.0, 0.0], background=X))
+
+
+def test_a_log_link(tmp_path):
+    model = linear.PoissonRegressor().fit(X, np.exp(SCORE / 2))
+    assert_same(exported(model, tmp_path), model, unit="margin")
+
+
+def test_scores_of_pairs_of_classes_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="pairs of classes"):
+        exported(svm.SVC(decision_function_shape="ovo").fit(X, Y["three"]), tmp_path)
+
+
+def test_columns_keep_their_names_and_codes(tmp_path):
+    frame = pd.DataFrame({"hours-per-week": X[:, 0], "2nd (m²)": X[:, 2]})
+    frame["zip code"] = np.arange(90) % 7 // 2
+    encode = make_column_transformer((OneHotEncoder(), [2]), remainder="passthrough")
+    model = make_pipeline(encode, linear.LogisticRegression()).fit(frame, Y["two"])
+    loaded = exported(model, tmp_path, frame)
+    assert_same(loaded, model, frame.iloc[:, ::-1])
+    assert hs.tabular(loaded, frame.iloc[0], background=frame).names == tuple(frame)
+
+
+@pytest.mark.parametrize("y", [SCORE > 0, Y["three"]], ids=Y)
+def test_catboost(tmp_path, y):
+    catboost = pytest.importorskip("catboost")
+    model = catboost.CatBoostClassifier(3, verbose=0, thread_count=1, allow_writing_files=False)
+    model.fit(X, y * 1).save_model(str(tmp_path / "m.onnx"), format="onnx")
+    assert_same(load_model(tmp_path / "m.onnx"), model)

@@ -1,0 +1,175 @@
+"""Every scikit-learn predictor, bare and wrapped, is explained as it predicts, or is refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted import all_masks
+from pytest import approx
+from scipy import special
+from sklearn import calibration, cluster, compose, ensemble, multiclass, multioutput, svm
+from sklearn import linear_model as linear
+from sklearn import model_selection as selection
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import all_estimators
+
+import harsanyi as hs
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+X = pd.DataFrame(np.random.default_rng(0).uniform(0, 3, size=(60, 3)), columns=["a", "b", "c"])
+SIZE = X["a"] * X["b"] + X["c"]
+TWO, THREE = np.where(SIZE > 3, "yes", "no"), np.digitize(SIZE, [2.5, 4.5]) + 1
+MASKS = all_masks(3)
+MASKED = pd.DataFrame(np.where(MASKS, X.iloc[3], X.mean()), columns=X.columns)
+QUICK = {"n_estimators": 2, "max_iter": 5, "cv": 2, "Cs": 2, "max_trials": 3, "random_state": 0}
+
+
+def game(model, **options):
+    return hs.tabular(model, X.iloc[3], background=X, **options)
+
+
+def assert_own(model):
+    made = game(model)
+    concepts = hs.explain(made)
+    masked = pd.DataFrame(np.where(MASKS, X.iloc[3], made.baseline), columns=X.columns)
+    if not is_classifier(model):
+        method = getattr(model, "decision_function", model.predict)
+        assert concepts(MASKS) == approx(np.ravel(method(masked)))
+        return
+    assert concepts.target == model.predict(X.iloc[[3]]).item()
+    column = list(model.classes_).index(concepts.target)
+    if hasattr(model, "predict_proba"):
+        shares = model.predict_proba(masked)[:, column]
+        assert special.expit(concepts(MASKS)) == approx(shares, abs=2e-4)
+        assert game(model, unit="probability")(MASKS) == approx(shares)
+    else:
+        scores = model.decision_function(masked)
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        assert (concepts.unit, concepts(MASKS)) == ("decision function", approx(scores[:, column]))
+
+
+def build(kind):
+    parts = [linear.LogisticRegression()] if "Regress" not in kind.__name__ else [linear.Ridge()]
+    for arguments in ([], parts, [[("only", parts[0])]]):
+        try:
+            model = kind(*arguments)
+            model.set_params(**{k: v for k, v in QUICK.items() if k in model.get_params(False)})
+            clone(model).fit(X, TWO if is_classifier(model) else SIZE)
+        except Exception:  # it needs other arguments or other data
+            continue
+        return model
+    return None
+
+
+def test_all_estimators():
+    refused, explained = set(), 0
+    for name, kind in all_estimators():
+        model = build(kind) if hasattr(kind, "predict") else None
+        for y in () if model is None else (TWO, THREE) if is_classifier(model) else (SIZE,):
+            if "Threshold" in name and y is THREE:
+                continue
+            try:
+                game(model.fit(X, y))
+            except ValueError as error:
+                assert "Pass a function" in str(error), name
+                refused.add(name)
+            else:
+                assert "Mixture" in name or assert_own(model) is None
+                explained += 1
+    assert explained > 100
+    clusterers = {name for name, _ in all_estimators("cluster")}
+    assert "KMeans" in refused
+    assert refused - clusterers == {"OutputCodeClassifier", "VotingClassifier"}
+
+
+WRAPPERS = {
+    "pipeline": lambda m: make_pipeline("passthrough", m),
+    "search": lambda m: selection.GridSearchCV(m, {}, cv=2),
+    "calibration": lambda m: calibration.CalibratedClassifierCV(m, cv=2),
+    "threshold": lambda m: selection.FixedThresholdClassifier(m, threshold=0.01),
+    "one against the rest": multiclass.OneVsRestClassifier,
+    "voting": lambda m: ensemble.VotingClassifier([("a", m)], voting="soft"),
+    "stacking": lambda m: ensemble.StackingClassifier([("a", m)], cv=2),
+    "bagging": lambda m: ensemble.BaggingClassifier(m, 2, random_state=0),
+    "nested": lambda m: selection.GridSearchCV(multiclass.OneVsOneClassifier(m), {}, cv=2),
+    "regressor: voting": lambda m: ensemble.VotingRegressor([("a", m)]),
+    "regressor: stacking": lambda m: ensemble.StackingRegressor([("a", m)], cv=2),
+    "regressor: target": lambda m: compose.TransformedTargetRegressor(
+        m, func=np.log, inverse_func=np.exp
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRAPPERS)
+def test_wrappers_are_seen_through(name):
+    regresses = name.startswith("regressor")
+    last, y = (linear.Ridge(), SIZE) if regresses else (linear.LogisticRegression(), TWO)
+    assert_own(WRAPPERS[name](make_pipeline(StandardScaler(), last)).fit(X, y))
+
+    coded = X.assign(b=np.arange(60) % 7 // 2)
+    one_hot = (OneHotEncoder(handle_unknown="ignore"), [1])
+    encode = compose.make_column_transformer(one_hot, remainder="passthrough")
+    model = WRAPPERS[name](make_pipeline(encode, last)).fit(coded, y)
+    baseline = hs.tabular(model, coded.iloc[5], background=coded).baseline
+    assert baseline.iloc[0].tolist() == approx([X["a"].mean(), 0, X["c"].mean()])
+
+
+def test_a_wrapper_that_hands_scores_on_keeps_large_logits():
+    model = selection.GridSearchCV(linear.LogisticRegression(), {}, cv=2).fit(X, TWO)
+    model.best_estimator_.coef_ *= 100
+    assert game(model, target="yes")(MASKS) == approx(model.decision_function(MASKED))
+
+
+def test_another_link_than_the_expected_one_is_followed():
+    model = linear.LogisticRegression().fit(X, THREE)
+    model.predict_proba = model._predict_proba_lr  # as with multi_class="ovr" in older releases
+    assert_own(model)
+
+
+def test_a_class_that_is_not_the_likeliest_is_followed_and_a_strange_one_refused():
+    class Cautious(linear.LogisticRegression):
+        def predict(self, rows):
+            return np.array([self.answer] * len(rows))
+
+    model = Cautious().fit(X, THREE)
+    for model.answer in (1, 2, 3):
+        assert hs.explain(game(model)).target == model.answer
+    model.answer = "unsure"
+    with pytest.raises(ValueError, match="predicts 'unsure', which is none of the classes"):
+        game(model)
+
+
+def test_clusters_are_refused_inside_wrappers_too():
+    model = make_pipeline(StandardScaler(), cluster.KMeans(2, n_init=1))
+    with pytest.raises(ValueError, match="membership of cluster 0"):
+        game(selection.GridSearchCV(model, {}, cv=2).fit(X))
+
+
+def test_several_labels_or_outputs():
+    labels = (X > 1.5).to_numpy() * 1
+    network = MLPClassifier(max_iter=5, random_state=0).fit(X, labels)
+    expected = special.logit(network.predict_proba(MASKED)[:, 1])
+    assert game(network, target=1)(MASKS) == approx(expected)
+    with pytest.raises(ValueError, match="3 labels at once"):
+        game(multioutput.MultiOutputClassifier(svm.SVC()).fit(X, labels))
+    model = linear.Ridge().fit(X, np.column_stack([SIZE, -SIZE]))
+    assert "output 1 of the model" in str(hs.explain(game(model, target=1)))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        linear.PoissonRegressor(),
+        linear.GammaRegressor(),
+        linear.TweedieRegressor(power=1.5),
+        selection.GridSearchCV(make_pipeline(StandardScaler(), linear.GammaRegressor()), {}, cv=2),
+    ],
+)
+def test_a_glm_is_additive_on_its_link_scale(model):
+    assert is_regressor(model.fit(X, SIZE))
+    for scale in ({"unit": "margin"}, {"output": "logits"}):
+        concepts = hs.explain(game(model, **scale))
+        assert concepts(MASKS) == approx(np.log(model.predict(MASKED)))
+        assert (concepts.unit, concepts["a", "b"]) == ("margin", approx(0))
