@@ -56,6 +56,14 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     show_default=True,
     help="Without --size, the faithfulness to reach.",
 )
+@click.option(
+    "--gates",
+    type=click.Choice(["and", "and-or"]),
+    default="and",
+    show_default=True,
+    help="and-or also allows concepts that any one of their variables switches on.",
+)
+@click.option("--max-order", type=_COUNT, metavar="N", help="The most variables in one concept.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="For estimates.")
 @click.option(
     "--keep",

@@ -48,6 +48,8 @@ class Request:
     budget: int | None
     size: int | None
     r2: float
+    gates: str
+    max_order: int | None
     seed: int
     keep: str
     out: Path | None
@@ -63,7 +65,9 @@ def explain_one(request: Request) -> None:
     game = _row_game(request) if request.data else _media_game(request)
     # The seed of the same row in a run.
     whole = hs.explain(game, budget=request.budget, seed=request.seed + (request.row or 0))
-    summary = hs.summarize(whole, size=request.size, r2=request.r2)
+    summary = hs.summarize(
+        whole, size=request.size, r2=request.r2, gates=request.gates, max_order=request.max_order
+    )
     click.echo(summary.to_json().rstrip() if request.as_json else summary)
     if request.out:
         hs.save(whole if request.keep == "all" else summary, request.out)
@@ -77,9 +81,8 @@ def explain_all(request: Request) -> None:
     games, frame = _table_games(request)
     games.try_on(frame)
     with _cluster(request.scheduler):
-        options = {
-            name: getattr(request, name) for name in ("budget", "seed", "size", "r2", "keep")
-        }
+        names = ("budget", "seed", "size", "r2", "keep", "gates", "max_order")
+        options = {name: getattr(request, name) for name in names}
         run = hs.explain_many(games, frame, out=request.out, n_jobs=request.jobs, **options)
     click.echo(run.to_json().rstrip() if request.as_json else run)
     click.echo(f"Wrote {hs.report(run, request.html or request.out / 'report.html')}", err=True)

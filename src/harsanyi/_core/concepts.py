@@ -54,14 +54,18 @@ class Concepts:
     @property
     def r2_interval(self) -> tuple[float, float] | None:
         """Where `r2` is estimated, its 95% interval."""
-        measured = self._result.evidence.measured
-        return None if measured is None else (measured.r2_low, measured.r2_high)
+        evidence = self._result.evidence
+        if evidence.measured is None:
+            return evidence.r2_interval
+        return evidence.measured.r2_low, evidence.measured.r2_high
 
     @property
     def nearly_full_r2(self) -> float | None:
-        """For an estimate, R² on masks that remove only one to three variables."""
-        measured = self._result.evidence.measured
-        return None if measured is None else measured.nearly_full_r2
+        """For a wide or estimated result, R² on masks that remove one to three variables."""
+        evidence = self._result.evidence
+        if evidence.measured is None:
+            return evidence.nearly_full_r2
+        return evidence.measured.nearly_full_r2
 
     @property
     def calls(self) -> int:
@@ -122,10 +126,10 @@ class Concepts:
     def to_frame(self, top: int | None = None) -> "pd.DataFrame":
         """One row for each of the `top` strongest concepts (by default all), strongest first.
 
-        The columns are `concept`, `order` and `effect`. Draws add `sd`, `low` and `high`, which
-        bound 95% of the draws, and `certain`: whether both bounds have one sign (with under six
-        draws, a t-test must agree). Fitted concepts add their true `dividend`, and estimated ones
-        say how sure they are.
+        The columns are `concept`, `order` and `effect`, and `gate` ("and" or "or") if any concept
+        is an OR. Draws add `sd`, `low` and `high`, which bound 95% of the draws, and `certain`:
+        whether both bounds have one sign (with under six draws, a t-test must agree). Fitted AND
+        concepts add their true `dividend`, and estimated ones say how sure they are.
         """
         import pandas as pd
 

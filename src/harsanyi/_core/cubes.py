@@ -4,7 +4,7 @@ A cube counts when all variables of one set are present and all of another are a
 concept is a cube, and so is a tree's leaf seen from one background row. An OR is one minus a cube.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import comb
 
@@ -57,6 +57,18 @@ class Cubes:
     present: Bits
     absent: Bits
     weights: Floats
+
+    @classmethod
+    def constant(cls, n: int, value: float) -> "Cubes":
+        nothing = pack_sets([()], n)
+        return cls(n, nothing, nothing, np.array([value]))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cubes"]) -> "Cubes":
+        """The sum of several games."""
+        present = np.vstack([part.present for part in parts])
+        absent = np.vstack([part.absent for part in parts])
+        return cls(parts[0].n, present, absent, np.concatenate([part.weights for part in parts]))
 
     def values(self, masks: Masks) -> Floats:
         kept, values = pack(masks), np.zeros(len(masks))

@@ -1,5 +1,6 @@
 """Concepts as a short table, for terminals and notebooks."""
 
+import math
 import textwrap
 from html import escape
 
@@ -50,6 +51,8 @@ def cells(result: Result, rows: list[int]) -> dict[str, list[str]]:
     def cell(key: str, value: object) -> str:
         if isinstance(value, bool):
             return "yes" if value else "no"
+        if isinstance(value, float) and math.isnan(value):
+            return ""
         if isinstance(value, float):
             text = signed(value) if key in _IN_OUTPUT_UNITS else f"{value:.2f}"
             return text.removeprefix("+") if key == "se" else text
@@ -58,7 +61,7 @@ def cells(result: Result, rows: list[int]) -> dict[str, list[str]]:
     return {
         key: [cell(key, value) for value in column.tolist()]
         for key, column in columns.items()
-        if key not in ("concept", "order", "sd")
+        if key not in ("concept", "gate", "order", "sd")
     }
 
 
@@ -68,9 +71,9 @@ def _concept_labels(result: Result, rows: list[int]) -> list[str]:
     labels = list(map(wording.with_baseline, plain, baselines)) if baselines else plain.copy()
     texts = []
     for row in rows:
-        members = result.terms.term(row).members
-        texts.append(wording.concept_label(members, labels))
-        for variable in members:
+        term = result.terms.term(row)
+        texts.append(wording.concept_label(term, labels))
+        for variable in term.members:
             if labels[variable] in texts[-1]:
                 labels[variable] = plain[variable]
     return texts
@@ -90,4 +93,6 @@ def _table(result: Result) -> tuple[list[list[str]], list[str]]:
         )
     elif "dividend" in columns and rows:
         remarks.insert(0, "Effects are fitted to stand for all concepts; dividends are exact.")
+    if result.terms.has_or:
+        remarks.insert(0, wording.GATES)
     return [list(columns), *map(list, zip(*columns.values(), strict=True))], remarks

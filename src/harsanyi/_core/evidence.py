@@ -27,7 +27,7 @@ class Evidence:
     notes: tuple[str, ...] = ()  # reasons for care, beyond the subject's
     noise: Floats | None = None  # by order: the strength that Monte Carlo error alone gives
     profile: Profile | None = None  # a summary's copy of its table's profile
-    dividends: Floats | None = None  # the true dividend of each fitted concept
+    dividends: Floats | None = None  # the true dividend of each fitted concept; NaN for an OR
     curve: Floats | None = None  # R² with 1, 2, ... concepts, on the way to a summary
     table: Floats | None = None  # a summary's copy of v on all masks, where that is small
     measured: Measured | None = None
@@ -35,6 +35,16 @@ class Evidence:
     # The largest standard error of an effect (in an estimate: of a value) that comes of using a
     # sample of the background's rows. It is 0 if all were used, and NaN if it is unknown.
     sample_error: float = 0.0
+    # Of a wide exact result's summary: R² on masks that remove one to three variables,
+    nearly_full_r2: float | None = None
+    r2_interval: tuple[float, float] | None = None  # and the 95% interval of a sampled R²
+
+    def figures(self) -> dict[str, object]:
+        """What is known of faithfulness beyond `r2`, for `to_json`."""
+        if self.measured is not None:
+            return self.measured.figures()
+        known = {"r2_interval": self.r2_interval, "nearly_full_r2": self.nearly_full_r2}
+        return {key: figure for key, figure in known.items() if figure is not None}
 
 
 def r_squared(error: float, variance: float) -> float:

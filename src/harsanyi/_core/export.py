@@ -7,6 +7,7 @@ import math
 from os import PathLike
 from typing import Any
 
+from harsanyi._core.keys import AnyOf
 from harsanyi._core.result import Result
 from harsanyi._core.writing import write_text
 
@@ -17,7 +18,9 @@ def as_csv(result: Result, path: str | PathLike[str] | None, top: int | None) ->
     writer = csv.DictWriter(stream, list(rows[0]), lineterminator="\n")
     writer.writeheader()
     # As a JSON list a concept is unambiguous, and no name can start a spreadsheet formula.
-    writer.writerows(r | {"concept": json.dumps(r["concept"], ensure_ascii=False)} for r in rows)
+    for row in rows:
+        cells = {key: None if cell != cell else cell for key, cell in row.items()}  # NaN is empty
+        writer.writerow(cells | {"concept": json.dumps(row["concept"], ensure_ascii=False)})
     text = stream.getvalue()
     if path is not None:
         write_text(path, text, "utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark
@@ -25,7 +28,7 @@ def as_csv(result: Result, path: str | PathLike[str] | None, top: int | None) ->
 
 
 def as_json(result: Result, path: str | PathLike[str] | None, top: int | None) -> str:
-    subject, measured = result.subject, result.evidence.measured
+    subject = result.subject
     document = {
         "kind": result.kind,
         "target": result.subject.target,
@@ -39,7 +42,7 @@ def as_json(result: Result, path: str | PathLike[str] | None, top: int | None) -
         "prediction": result.evidence.prediction,
         "masked_output": result.masked_output,
         "r2": result.evidence.r2,
-        **(measured.figures() if measured else {}),
+        **result.evidence.figures(),
         "calls": result.evidence.calls,
         "draws": result.terms.draws,
         "notes": result.notes,
@@ -63,7 +66,7 @@ def strict(value: Any) -> Any:
     """A tree with None for NaN and infinity, which JSON lacks."""
     if isinstance(value, dict):
         return {key: strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | AnyOf):
         return [strict(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 

@@ -43,6 +43,15 @@ class AnyOf:
 Key = tuple[str, ...] | AnyOf
 
 
+def gate_of(key: Key) -> str:
+    return "or" if isinstance(key, AnyOf) else "and"
+
+
+def unordered(key: Key) -> frozenset[str] | AnyOf:
+    """A key that is the same for any order of its variables, and differs between the gates."""
+    return key if isinstance(key, AnyOf) else frozenset(key)
+
+
 class Term(NamedTuple):
     """A concept by the positions of its variables, and its gate."""
 

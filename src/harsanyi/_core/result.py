@@ -8,7 +8,7 @@ import numpy as np
 
 from harsanyi._core import records
 from harsanyi._core.evidence import Evidence
-from harsanyi._core.keys import Key, Term
+from harsanyi._core.keys import Key, Term, gate_of
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import Subject
 from harsanyi._core.terms import Dense, Sparse
@@ -65,6 +65,8 @@ class Result:
             "order": np.array([len(key) for key in keys], dtype=np.int64),
             "effect": self.terms.mean[rows],
         }
+        if self.terms.has_or:
+            columns = {"gate": np.array([gate_of(key) for key in keys], dtype=object), **columns}
         if self.terms.draws is not None:
             columns |= _spread(self.terms.effects[:, rows])
         if evidence.dividends is not None:

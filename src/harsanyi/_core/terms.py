@@ -59,6 +59,10 @@ class Terms(ABC):
     def draws(self) -> int | None:
         return len(self.effects) if self.effects.ndim == 2 else None
 
+    @property
+    def has_or(self) -> bool:
+        return False
+
     @cached_property
     def mean(self) -> Floats:
         return self.effects if self.draws is None else self.effects.mean(axis=0)
@@ -142,6 +146,10 @@ class Sparse(Terms):
     @property
     def orders(self) -> Array:
         return cubes.sizes(self.sets)
+
+    @property
+    def has_or(self) -> bool:
+        return bool(self.is_or.any())
 
     @cached_property
     def cubes(self) -> Cubes:

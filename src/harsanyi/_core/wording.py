@@ -4,12 +4,16 @@ import math
 import unicodedata
 from collections.abc import Callable, Iterable
 
+import numpy as np
+
 from harsanyi._core.checks import listing
-from harsanyi._core.lattice import Positions
+from harsanyi._core.keys import AnyOf, Key, Term
 from harsanyi._core.result import Result
 from harsanyi._core.subject import Scalar, Subject
 
+GATES = "An AND (a & b) counts when all its variables are present, an OR (a | b) when any is."
 RAISES, LOWERS = "#c4510a", "#0072b2"  # vermilion and blue differ to every kind of colour vision
+WIDE = 20  # a result of more variables is wide: uniform masks say little of its nearly full ones
 
 
 def colour(effect: float) -> str:
@@ -82,19 +86,34 @@ def with_baseline(label: str, baseline: Scalar) -> str:
     return printable(f"{label} (vs {value_text(baseline)})")
 
 
-def concept_label(members: Positions, labels: list[str], wrap: float = math.inf) -> str:
+def concept_label(term: Term, labels: list[str], wrap: float = math.inf) -> str:
     """The variables of a concept, or those that it leaves out where that is far shorter.
 
-    Lines break between variables once they pass `wrap` letters.
+    An AND reads "a & b", and an OR "any of: a | b".
     """
-    absent = [label for i, label in enumerate(labels) if i not in members]
+    members, absent = term.members, [x for i, x in enumerate(labels) if i not in term.members]
     if len(members) > 5 and not absent:
-        return f"all {len(labels)} variables together"
+        form = "any of the {} variables" if term.is_or else "all {} variables together"
+        return form.format(len(labels))
     if len(members) > 6 and 3 * len(absent) <= len(members):
-        lines, joint, parts = [f"all together except {absent[0]}"], ", ", absent[1:]
-    else:
-        lines, joint, parts = [labels[members[0]]], " & ", [labels[i] for i in members[1:]]
-    for part in parts:
+        start = "any variable except " if term.is_or else "all together except "
+        return _joined(start, absent, ", ", wrap)
+    return _gated([labels[i] for i in members], term.is_or, wrap)
+
+
+def key_label(key: Key, wrap: float = math.inf) -> str:
+    """A concept by the names of its variables."""
+    return _gated([printable(str(name)) for name in key], isinstance(key, AnyOf), wrap)
+
+
+def _gated(labels: list[str], is_or: bool, wrap: float) -> str:
+    return _joined("any of: ", labels, " | ", wrap) if is_or else _joined("", labels, " & ", wrap)
+
+
+def _joined(start: str, parts: list[str], joint: str, wrap: float) -> str:
+    """Lines break between parts once they pass `wrap` letters."""
+    lines = [start + parts[0]]
+    for part in parts[1:]:
         if len(lines[-1]) + len(part) < wrap:
             lines[-1] += joint + part
         else:
@@ -160,7 +179,8 @@ def cautions(result: Result) -> list[str]:
     """What a reader should know before relying on the concepts."""
     measured = result.evidence.measured
     lines = [*(measured.lines() if measured else ()), *result.notes]
-    if measured and measured.summary and (result.terms.orders == len(result.names)).any():
+    rows = np.flatnonzero(result.terms.orders == len(result.names)) if result.is_summary else ()
+    if any(is_remainder(result, result.terms.term(int(row))) for row in rows):
         lines.append(
             f"The effect of all {len(result.names)} variables together is the remainder that "
             "makes the effects add up to the prediction. It stands for the concepts left out."
@@ -181,6 +201,8 @@ def _null_text(result: Result) -> str:
     )
 
 
-def is_remainder(result: Result, members: Positions) -> bool:
-    """Whether a concept is there only to take an estimate through the prediction."""
-    return result.evidence.measured is not None and len(members) == len(result.names)
+def is_remainder(result: Result, term: Term) -> bool:
+    """Whether a concept is there only to take a fit through the prediction."""
+    n = len(result.names)
+    unchecked = result.evidence.measured is not None or (result.kind == "fitted" and n > WIDE)
+    return unchecked and len(term.members) == n and not term.is_or

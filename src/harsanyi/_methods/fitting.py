@@ -1,122 +1,109 @@
 """A few concepts with refitted effects, through v(∅) and v(N)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from harsanyi._core import lattice
 from harsanyi._core.feedback import progress
 from harsanyi._core.lattice import Floats
-from harsanyi._core.result import Result
-from harsanyi._methods.selection import Codes, Selection, cosines, inverse_lengths, solve
+from harsanyi._methods.candidates import Allowed, Candidates
+from harsanyi._methods.selection import ROUNDING, Selection, solve
+from harsanyi._methods.targets import Target
 
-_POOL = 400  # candidates taken from each look at all 2^n
-_LOOK_AT = (0, 4, 10)  # sizes at which to look; later, whenever the size has grown by half
+_LOOK_AT = (0, 4, 10)  # sizes at which to seek new candidates; later, at each growth by half
+_POLISHED = 50  # the size up to which every addition is followed by swaps
 _DETOURS = (4, 8)
+_ROUNDS = 3  # of new candidates and detours, where there are two gates
 
 
 @dataclass(frozen=True)
 class Choice:
     """Non-empty concepts, their effects, and the mean squared error with 1, 2, ... of them."""
 
-    codes: Codes
-    effects: Floats
+    concepts: Candidates
+    effects: Floats  # (concepts,) or (draws, concepts)
     errors: list[float]
 
 
-def fit(result: Result, size: int, enough: float) -> Choice:
-    """The best `size` concepts of a complete table, or fewer once the error is `enough`."""
-    n, dividends = len(result.names), result.terms.mean
-    target = _target(dividends)
-    total, energy = float(target[-1]), float(target @ target / len(target))
-    products = _products(target)
-    # The set of all variables costs almost no error whatever its effect, so it can take up
-    # what the others leave of the total.
-    always = np.append(lattice.largest(np.abs(dividends[1:]), 2 * size) + 1, (1 << n) - 1)
-    sizes = lattice.orders(n)
-
-    def look(codes: Codes, effects: Floats) -> Selection:
-        promising = _promising(products, sizes, codes, effects)
-        neighbours = codes[:64, None] ^ (1 << np.arange(n))
-        pool = np.unique(np.concatenate([always, codes, promising, neighbours.ravel()]))
-        pool = pool[pool > 0]
-        return Selection(pool, products[pool], total, energy, codes)
-
-    selection, errors = _grow(look, size, max(enough, 1e-13 * energy))
-    codes = selection.codes
-    if result.terms.draws is None:
-        return Choice(codes, solve(codes, products[None, codes], np.array([total]))[0], errors)
-    # The fit is linear in the target, so the draws' effects average to the mean's.
-    draws = np.array([_products(_target(draw))[codes] for draw in result.terms.effects])
-    return Choice(codes, solve(codes, draws, result.terms.effects[:, 1:].sum(axis=1)), errors)
+def fit(target: Target, allowed: Allowed, size: int, enough: float) -> Choice:
+    """The best `size` concepts, or fewer once the error is `enough`."""
+    search = _Search(target, allowed, size)
+    selection, errors = search.grow(max(enough, ROUNDING * target.energy))
+    if allowed.ors:
+        selection = search.look(selection)
+        selection.simplify()
+    chosen = selection.chosen
+    effects = _effects(target, chosen)
+    error = search.error(selection, np.atleast_2d(effects).mean(axis=0))
+    return Choice(chosen, effects, [*errors[: len(chosen) - 1], error])
 
 
-def refit(summary: Result, size: int, enough: float) -> Choice:
-    """The best of a fitted summary's own concepts.
-
-    The summary's residual is orthogonal to any change of effects that keeps their sum, so the
-    error of the smaller fit is the summary's error plus its distance from the summary.
-    """
-    own = np.array(
-        [lattice.to_code(summary.terms.term(row + 1).members) for row in range(len(summary.terms))]
-    )
-    order = np.argsort(own)
-    pool, effects = own[order], np.atleast_2d(summary.terms.effects)[:, 1:][:, order]
-    scale = inverse_lengths(pool)
-    products = (effects / scale) @ cosines(pool, pool) / scale
-    mean = products.mean(axis=0)
-    energy = (
-        float(mean @ effects.mean(axis=0)) + (1 - summary.evidence.r2) * summary.evidence.variance
-    )
-    total = summary.evidence.prediction - summary.masked_output
-    selection, errors = _grow(lambda at, _: Selection(pool, mean, total, energy, at), size, enough)
-    codes = selection.codes
-    fitted = solve(codes, products[:, np.searchsorted(pool, codes)], effects.sum(axis=1))
-    return Choice(codes, fitted if summary.terms.draws else fitted[0], errors)
+def _effects(target: Target, chosen: Candidates) -> Floats:
+    """The fit is linear in the target, so the draws' effects average to the mean's."""
+    terms = target.terms
+    if terms.draws is None:
+        effects: Floats = solve(chosen, target.products(chosen)[None], np.array([target.total]))[0]
+        return effects
+    same_kind: Callable[..., Target] = type(target)
+    draws = (same_kind(replace(terms, effects=draw)) for draw in terms.effects)
+    products = np.array([draw.products(chosen) for draw in draws])
+    return solve(chosen, products, terms.effects[:, 1:].sum(axis=1))
 
 
-def _grow(
-    look: Callable[[Codes, Floats], Selection], size: int, enough: float
-) -> tuple[Selection, list[float]]:
-    selection, errors, looked = look(np.zeros(0, np.int64), np.zeros(0)), [], 0
-    with progress(size, "Fitting", "concepts") as advance:
-        for count in range(1, size + 1):
-            selection.add()
-            last = count == size or selection.error <= enough
-            if count in _LOOK_AT or count >= max(1.5 * looked, _LOOK_AT[-1]) or last:
-                selection, looked = look(selection.codes, selection.effects), count
-            if count <= 50 or looked == count:
+@dataclass(frozen=True)
+class _Search:
+    target: Target
+    allowed: Allowed
+    size: int
+
+    def grow(self, enough: float) -> tuple[Selection, list[float]]:
+        """Add one concept at a time. Also gives the error at each size."""
+        selection, errors, looked = self.look(None), list[float](), 0
+        with progress(self.size, "Fitting", "concepts") as advance:
+            for count in range(1, self.size + 1):
+                if not selection.add() and not (selection := self.look(selection)).add():
+                    return selection, errors
+                last = count == self.size or self.error(selection) <= enough
+                if count in _LOOK_AT or count >= max(1.5 * looked, _LOOK_AT[-1]) or last:
+                    selection, looked = self.look(selection), count
+                if count <= _POLISHED or looked == count:
+                    selection.polish()
+                errors.append(self.error(selection))
+                advance(1)
+                if errors[-1] <= enough:
+                    return selection, errors
+        return self.refine(selection), errors
+
+    def refine(self, selection: Selection) -> Selection:
+        """Seek a better choice of the same size."""
+        for again in range(_ROUNDS if self.allowed.ors else 1):
+            before = selection.error
+            if again:
+                selection = self.look(selection)
                 selection.polish()
-            errors.append(selection.error)
-            advance(1)
-            if selection.error <= enough:
-                return selection, errors
-    for extra in filter(selection.has_room, _DETOURS):
-        selection = selection.detour(extra)
-    return selection, [*errors[:-1], selection.error]
+            for extra in _DETOURS:
+                selection = selection.detour(extra)
+            if before - selection.error <= 1e-3 * abs(before):
+                break
+        return selection
 
+    def look(self, selection: Selection | None) -> Selection:
+        """The same choice, among the candidates that suit its residual."""
+        target = self.target
+        chosen = Candidates.none(target.n) if selection is None else selection.chosen
+        effects = np.zeros(0) if selection is None else selection.effects
+        fitted = chosen.with_effects(target.n, np.zeros(1), effects)
+        found = target.candidates(fitted, self.allowed, self.size)
+        pool, places = Candidates.joined([chosen, found[self.allowed.among(found)]]).distinct()
+        at = places[: len(chosen)].tolist()
+        return Selection(pool, target.rough_products(pool), target.total, target.energy, at)
 
-def _target(dividends: Floats) -> Floats:
-    """v(T) - v(∅)."""
-    table = dividends.copy()
-    table[0] = 0
-    return lattice.subset_sums(table)
-
-
-def _products(target: Floats) -> Floats:
-    """The mean of target times indicator, for every set at once. Overwrites `target`."""
-    target /= len(target)
-    return lattice.superset_sums(target)
-
-
-def _promising(products: Floats, sizes: lattice.Array, codes: Codes, effects: Floats) -> Codes:
-    """The sets whose indicators have the largest cosine with the residual."""
-    # 2^-|S ∪ A| factors over the high and the low bits, so the fit's part is one matrix product.
-    low = lattice.width(products) // 2
-    halves = [(len(products) >> low, codes >> low), (1 << low, codes & ((1 << low) - 1))]
-    upper, lower = (0.5 ** np.bitwise_count(np.arange(k)[:, None] | part) for k, part in halves)
-    scores = ((upper * effects) @ lower.T).ravel()
-    scores -= products
-    np.ldexp(np.square(scores, out=scores), sizes, out=scores)
-    return lattice.largest(scores, _POOL).astype(np.int64)
+    def error(self, selection: Selection, effects: Floats | None = None) -> float:
+        """The mean squared error of the chosen concepts, with their own effects or with others."""
+        if self.target.sample is None:
+            return selection.error
+        masks, values = self.target.sample
+        effects = selection.effects if effects is None else effects
+        fitted = selection.chosen.with_effects(self.target.n, np.zeros(1), effects)
+        return float(np.mean((fitted.values(masks) - values) ** 2))

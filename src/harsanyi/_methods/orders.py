@@ -1,6 +1,8 @@
 """Strength, variance and relative stability of concepts, by order."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,8 +12,9 @@ from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.evidence import Profile
 from harsanyi._core.feedback import progress
 from harsanyi._core.game import Game, Rules, rules_of
-from harsanyi._core.lattice import Floats
+from harsanyi._core.lattice import Floats, Masks
 from harsanyi._core.result import Result
+from harsanyi._core.terms import Sparse
 from harsanyi._methods import rounding
 from harsanyi._methods.exact import affordable, exact
 
@@ -54,9 +57,12 @@ def by_order(concepts_or_many: Concepts | Game | Iterable[Concepts | Game]) -> "
 
 
 def profile(result: Result) -> Profile:
-    """The profile of a complete table, or the one that a summary carries."""
+    """The profile of an exact result, or the one that a summary carries."""
+    terms = result.terms
+    if result.exact and isinstance(terms, Sparse):
+        return _accumulate(np.atleast_2d(terms.effects), partial(_sparse_means, terms))
     if result.exact:
-        return _accumulate(np.atleast_2d(result.terms.effects))
+        return _accumulate(np.atleast_2d(terms.effects), lattice.mean_by_order)
     if result.evidence.profile is None:
         raise ValueError(
             f"Strength by order needs a complete table, and these concepts are {result.kind}: "
@@ -98,10 +104,26 @@ def _stream(game: Rules) -> tuple[Result, Profile]:
                 yield from exact(game.draw_range(start, start + step)).terms.effects
                 advance(min(step, draws - start))
 
-    return first, _accumulate(tables())
+    return first, _accumulate(tables(), lattice.mean_by_order)
 
 
-def _accumulate(draws: Iterable[Floats]) -> Profile:
+def _sparse_means(terms: Sparse, values: Floats, where: Masks | None = None) -> Floats:
+    """The mean over all C(n, k) sets of each order k, of which those not listed are zero.
+
+    With `where`, it is the mean over those rows. Orders that a forest does not list are NaN.
+    """
+    n, rows = terms.n, slice(None) if where is None else where
+    sums = np.bincount(terms.orders[rows], values[rows], n + 1)[1:]
+    if where is None:
+        means = sums * [1 / math.comb(n, order) for order in range(1, n + 1)]
+    else:
+        means = sums / np.bincount(terms.orders[rows], minlength=n + 1)[1:]
+    if terms.whole is not None:
+        means[terms.orders.max() :] = np.nan
+    return np.asarray(means)
+
+
+def _accumulate(draws: Iterable[Floats], mean_by_order: Callable[..., Floats]) -> Profile:
     """One pass over the draws, with Welford's update."""
     tables = iter(draws)
     mean = next(tables)
@@ -111,10 +133,10 @@ def _accumulate(draws: Iterable[Floats]) -> Profile:
         mean = mean + step / count
         squares = squares + step * (table - mean)
         size += np.abs(table)
-    strength = lattice.mean_by_order(size) / count
+    strength = mean_by_order(size) / count
     if count == 1:
         return Profile(strength)
     variance = squares / (count - 1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        stability = lattice.mean_by_order(np.abs(mean) / variance, where=variance > 0)
-    return Profile(strength, lattice.mean_by_order(variance), stability)
+        stability = mean_by_order(np.abs(mean) / variance, where=variance > 0)
+    return Profile(strength, mean_by_order(variance), stability)

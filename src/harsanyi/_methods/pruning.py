@@ -1,49 +1,80 @@
 """The CVPR paper's greedy removal, which keeps true dividends."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from harsanyi._core import lattice
-from harsanyi._core.lattice import Floats
-from harsanyi._core.result import Result
+from harsanyi._core import cubes, lattice
+from harsanyi._core.cubes import Cubes
+from harsanyi._core.lattice import Array, Floats, Masks
+from harsanyi._core.terms import Dense, Sparse
+from harsanyi._methods.candidates import Candidates, halves, inner_products
 from harsanyi._methods.fitting import Choice
-from harsanyi._methods.selection import Codes
+from harsanyi._methods.targets import Target, target_of
 
 _WEAKEST = 20  # the concepts among which each removal chooses
 _ONE_BY_ONE = 4096  # removals made singly; any weaker concepts go first, all at once
-_HALVES = 0.5 ** np.arange(64)
 
 
-def prune(result: Result, size: int, enough: float) -> Choice:
+def prune(target: Target, max_order: int, size: int, enough: float) -> Choice:
     """The last `size` concepts left, or the fewest that are left with an error of `enough`."""
-    dividends = result.terms.mean
-    codes = lattice.largest(np.abs(dividends[1:]), size + _ONE_BY_ONE)[::-1].astype(np.int64) + 1
-    kept, errors = _removal_order(dividends, codes)
+    terms = target.terms
+    strength = np.where(terms.orders[1:] <= max_order, np.abs(terms.mean[1:]), -1)
+    rows = lattice.largest(strength, size + _ONE_BY_ONE)
+    rows = rows[strength[rows] >= 0][::-1] + 1
+    order, errors = _removal_order(_without(terms, rows), terms, rows)
+    rows = rows[order][:size]
+    concepts = Candidates.of_rows(terms, rows)
+    if target.sample is not None:
+        errors = _sampled_errors(concepts, terms.mean[rows], *target.sample)
     good = [count for count, error in enumerate(errors[:size], start=1) if error <= enough]
-    count = good[0] if good else size
-    return Choice(kept[:count], result.terms.effects[..., kept[:count]], errors[:count])
+    count = good[0] if good else len(rows)
+    return Choice(concepts[:count], terms.effects[..., rows[:count]], errors[:count])
 
 
-def _removal_order(dividends: Floats, codes: Codes) -> tuple[Codes, list[float]]:
-    """`codes` (weakest first) from last removed to first, and the error with 1, 2, ... left.
+def _without(terms: Dense | Sparse, rows: Array) -> Target:
+    """What is left of the game when these rows are taken out."""
+    rest = terms.mean.copy()
+    rest[rows] = 0
+    if isinstance(terms, Dense) or terms.whole is None:
+        return target_of(replace(terms, effects=rest))
+    taken = replace(terms, effects=rest - terms.mean, whole=None).cubes
+    return target_of(replace(terms, effects=rest, whole=Cubes.joined([terms.whole, taken])))
 
-    With residual e, removing T adds 2 I(T) mean(e 1[⊇T]) + I(T)² 2^-|T| to the mean squared error,
-    and I(T) 2^-|S ∪ T| to the mean of e 1[⊇S].
+
+def _removal_order(
+    residual: Target, terms: Dense | Sparse, rows: Array
+) -> tuple[Array, list[float]]:
+    """Places in `rows` (weakest first) from last removed to first, and the errors on the way.
+
+    With residual e, removing a concept of effect I and indicator c adds 2 I mean(e c) + I² mean(c)
+    to the mean squared error, and I mean(c c') to the mean of e c' for every other concept.
     """
-    residual = dividends.copy()
-    residual[0] = residual[codes] = 0
-    residual = lattice.subset_sums(residual)
-    error = float(residual @ residual) / len(residual)
-    overlap = lattice.superset_sums(residual)[codes] / len(residual)
-    codes, effects = codes.copy(), dividends[codes]
-    errors = []
-    for i in range(len(codes)):
+    concepts, effects = Candidates.of_rows(terms, rows), terms.mean[rows]
+    overlap, error = residual.rough_products(concepts), residual.energy
+    own = effects * np.where(concepts.is_or, 1 - halves(concepts.sizes), halves(concepts.sizes))
+    order, errors = np.arange(len(rows)), []
+    for i in range(len(rows)):
         errors.append(error)
-        weakest = slice(i, i + _WEAKEST)
-        own = effects[weakest] * _HALVES[np.bitwise_count(codes[weakest])]
-        costs = effects[weakest] * (2 * overlap[weakest] + own)
-        j = i + int(costs.argmin())
-        error += float(costs[j - i])
-        for column in (codes, effects, overlap):  # the removed one leaves the window
-            column[i], column[j] = column[j], column[i]
-        overlap[i:] += effects[i] * _HALVES.take(np.bitwise_count(codes[i:] | codes[i]))
-    return codes[::-1], errors[::-1]
+        weakest = order[i : i + _WEAKEST]
+        costs = effects[weakest] * (2 * overlap[weakest] + own[weakest])
+        best = int(costs.argmin())
+        error += float(costs[best])
+        removed = int(weakest[best])
+        order[i], order[i + best] = removed, order[i]
+        oldest = int(weakest.min())  # no earlier place is left
+        shared = inner_products(concepts[removed : removed + 1], concepts[oldest:])
+        overlap[oldest:] += effects[removed] * shared[0]
+    return order[::-1], errors[::-1]
+
+
+def _sampled_errors(
+    concepts: Candidates, effects: Floats, masks: Masks, values: Floats
+) -> list[float]:
+    """The mean squared error on `masks` with the first 1, 2, ... concepts."""
+    kept, residual, errors = cubes.pack(masks), values.copy(), []
+    for members, is_or, effect in zip(concepts.sets, concepts.is_or, effects, strict=True):
+        present = kept & members
+        residual -= effect * (present.any(axis=1) if is_or else (present == members).all(axis=1))
+        errors.append(float(np.mean(residual**2)))
+    return errors

@@ -1,139 +1,168 @@
-"""A few concepts that stand for all."""
-
-from dataclasses import replace
+"""A few concepts that stand for all: of a table, of sparse exact terms, or of an estimate."""
 
 import numpy as np
 
-from harsanyi._core import checks, lattice, wording
+from harsanyi._core import checks, wording
 from harsanyi._core.concepts import Concepts, result_of
-from harsanyi._core.evidence import r_squared
 from harsanyi._core.feedback import warn
-from harsanyi._core.keys import Term
 from harsanyi._core.result import Result
-from harsanyi._core.terms import Sparse
-from harsanyi._methods import fitting, orders, pruning
-from harsanyi._methods.fitting import Choice
-from harsanyi._methods.selection import Codes
+from harsanyi._methods import pruning
+from harsanyi._methods.candidates import Allowed
+from harsanyi._methods.problem import KINDS, Problem, lists_all
 
 READABLE = 50  # the most concepts that a wanted R² may bring
+GATES = ("and", "and-or")
 _MAX_SIZE = {"fit": 500, "prune": 50_000}
-_KEPT_TABLE = 14  # summaries of up to this many variables keep the model's outputs, for pages
+_SHOWN_WHOLE = 15  # concepts
+_POOR, _MANY = 0.8, 20  # an R² that is poor, for so many concepts
 
 
 def summarize(
-    concepts: Concepts, *, size: int | None = None, r2: float = 0.95, method: str = "fit"
+    concepts: Concepts,
+    *,
+    size: int | None = None,
+    r2: float = 0.95,
+    method: str = "fit",
+    gates: str = "and",
+    max_order: int | None = None,
 ) -> Concepts:
     """A few concepts that stand for all, with their faithfulness in `.r2`.
 
     Args:
-        concepts: the result of `explain`, or a fitted summary to shorten.
+        concepts: the result of `explain`, or a fitted summary to shorten. A shorter summary
+            holds some of the longer one's concepts, whatever their gates.
         size: how many to keep. Fewer come back if they already explain everything.
         r2: without `size`, keep the fewest that reach this R². If 50 do not, those 50 come back
             with a warning.
         method: "fit" chooses concepts and refits their effects by least squares, through the
             masked output and the prediction. "prune" is the CVPR paper's greedy removal: it keeps
             true dividends, and is less faithful.
+        gates: "and-or" also allows OR concepts, which count when any of their variables is
+            present. Their keys are `AnyOf`.
+        max_order: the most variables in one concept.
     """
-    return Concepts(summary_of(result_of(concepts), size, r2, method))
+    result = result_of(concepts)
+    return Concepts(summary_of(result, size, r2, method, gates=gates, max_order=max_order))
+
+
+def check_options(
+    size: int | None, r2: float, method: str, gates: str, max_order: int | None
+) -> None:
+    checks.one_of("method", method, tuple(_MAX_SIZE))
+    checks.one_of("gates", gates, GATES)
+    if checks.positive_number("r2", r2) > 1:
+        raise ValueError(f"r2 must be at most 1, but is {r2}. For 95%, pass 0.95.")
+    if size is not None:
+        checks.whole_number("size", size)
+    if max_order is not None:
+        checks.whole_number("max_order", max_order)
+    if (method, gates) == ("prune", "and-or"):
+        raise ValueError(
+            'method="prune" keeps true dividends, which are AND concepts, so it cannot have '
+            'gates="and-or". Leave out one of the two.'
+        )
 
 
 def summary_of(
-    result: Result, size: int | None = None, r2: float = 0.95, method: str = "fit"
+    result: Result,
+    size: int | None = None,
+    r2: float = 0.95,
+    method: str = "fit",
+    *,
+    gates: str = "and",
+    max_order: int | None = None,
 ) -> Result:
-    checks.one_of("method", method, tuple(_MAX_SIZE))
-    if checks.positive_number("r2", r2) > 1:
-        raise ValueError(f"r2 must be at most 1, but is {r2}. For 95%, pass 0.95.")
-    if (
-        size is not None
-        and min(checks.whole_number("size", size), len(result.terms)) > _MAX_SIZE[method]
-    ):
-        raise ValueError(f"size is {size:,}, but {method!r} keeps at most {_MAX_SIZE[method]:,}.")
-    if result.evidence.measured is not None:
+    check_options(size, r2, method, gates, max_order)
+    _check_source(result, size, method, max_order)
+    if not len(result.terms) and result.kind != "estimated" and lists_all(result.terms):
+        return result
+    ors = result.terms.has_or if result.is_summary else gates == "and-or"
+    allowance = None if size else result.evidence.r2 - _aim(result, r2)
+    if result.evidence.measured is not None and not ors and max_order is None:
         from harsanyi._methods.estimate import summarize_estimate
 
-        return summarize_estimate(result, size, r2, method)
-    if not result.exact and (result.kind, method) != ("fitted", "fit"):
+        summary = summarize_estimate(result, size or READABLE, allowance or 0.0, KINDS[method])
+    else:
+        problem = Problem.of(result, Allowed(ors, max_order or len(result.names)))
+        enough = -np.inf if allowance is None else allowance * problem.variance
+        summary = problem.summary(problem.choose(size or READABLE, enough, method), method)
+    if size is None and summary.evidence.r2 < r2 - 1e-9:
+        note = _out_of_reach(result, summary, r2, max_order) + _coarser_text(summary)
+        warn(note)
+        return summary.with_note(note)
+    if len(summary.terms) >= _MANY and (advice := _coarser_text(summary)):
+        return summary.with_note(advice.strip())
+    return summary
+
+
+def readable(result: Result, gates: str = "and") -> Result:
+    """What plots and pages show: a summary as it is, and the summary of anything else."""
+    few = READABLE if result.kind == "estimated" else _SHOWN_WHOLE
+    if result.is_summary:
+        return result
+    if len(result.terms) > few or not lists_all(result.terms):
+        return summary_of(result, gates=gates)
+    if gates == "and":
+        return without_rounding(result)
+    return summary_of(result, size=max(len(result.terms), 1), gates=gates)
+
+
+def without_rounding(result: Result) -> Result:
+    """A small complete result less the concepts that only rounding made; others as they are."""
+    terms = result.terms
+    if not (result.exact and result.evidence.variance and len(terms) and lists_all(terms)):
+        return result
+    problem = Problem.of(result, Allowed(False, terms.n))
+    choice = pruning.prune(problem.target, terms.n, len(terms), problem.rounding_error)
+    dropped = len(choice.concepts) < np.count_nonzero(terms.mean[1:])
+    return problem.summary(choice, "prune") if dropped else result
+
+
+def _aim(result: Result, r2: float) -> float:
+    """Where an estimate itself falls short of `r2`, the aim is that share of its own R²."""
+    evidence = result.evidence
+    return r2 * evidence.r2 if evidence.measured and evidence.r2 < r2 else r2
+
+
+def _check_source(result: Result, size: int | None, method: str, max_order: int | None) -> None:
+    terms = result.terms
+    possible = len(terms) if lists_all(terms) else np.inf
+    if size and min(size, possible) > _MAX_SIZE[method]:
+        raise ValueError(f"size is {size:,}, but {method!r} keeps at most {_MAX_SIZE[method]:,}.")
+    prunable = result.evidence.measured is not None
+    if result.kind == "pruned" or (result.is_summary and method == "prune" and not prunable):
         raise ValueError(
             f"These concepts are {result.kind} already, and method={method!r} needs the "
             "complete table. Summarize the result of explain."
         )
-    if not len(result.terms):
-        return result
-    enough = -np.inf if size else (1 - r2) * result.evidence.variance
-    choice = _choose(result, min(size or READABLE, len(result.terms)), enough, method)
-    summary = _summary(result, choice, method)
-    if size is None and summary.evidence.r2 < r2 - 1e-9:
-        note = (
-            f"R² {r2:g} is out of reach at a readable size: {len(summary.terms)} concepts give "
-            f"{wording.r2_text(summary.evidence.r2)}. Pass size= for more."
+    own_only = result.is_summary or method == "prune"
+    if own_only and max_order and len(terms) and terms.orders[1:].min() > max_order:
+        raise ValueError(
+            f"max_order is {max_order}, but each of these concepts has more variables. Summarize "
+            'the result of explain with method="fit".'
         )
-        warn(note)
-        return summary.with_note(note)
-    return summary
 
 
-def readable(result: Result) -> Result:
-    """What plots and pages show: a summary as it is, and the summary of anything else."""
-    if result.kind in ("pruned", "fitted") or len(result.terms) <= 15:
-        return without_rounding(result)
-    if result.kind == "estimated" and len(result.terms) <= READABLE:
-        return result
-    return summary_of(result)
+def _out_of_reach(source: Result, summary: Result, r2: float, max_order: int | None) -> str:
+    count = wording.counted(len(summary.terms), "concept")
+    reached = f"{count} give {wording.r2_text(summary.evidence.r2)}"
+    if max_order and len(summary.terms) < READABLE and source.evidence.r2 >= r2:
+        return f"R² {r2:g} is out of reach with max_order={max_order}: {reached}. Allow more."
+    if source.evidence.measured is None:
+        return f"R² {r2:g} is out of reach at a readable size: {reached}. Pass size= for more."
+    remedy = "Pass size= for more" if source.evidence.r2 >= r2 else "Add calls with resume="
+    whole = wording.r2_text(source.evidence.r2)
+    return f"R² {r2:g} is out of reach: {reached}, and the whole estimate {whole}. {remedy}."
 
 
-def without_rounding(result: Result) -> Result:
-    """A small complete table less the concepts that only rounding made; others as they are."""
-    if not result.exact or not result.evidence.variance:
-        return result
-    evidence = result.evidence
-    enough = min((30 * evidence.rounding) ** 2, 1e-10 * evidence.variance)
-    choice = pruning.prune(result, len(result.terms), enough)
-    dropped = len(choice.codes) < np.count_nonzero(result.terms.mean[1:])
-    return _summary(result, choice, "prune") if dropped else result
-
-
-def _choose(result: Result, size: int, enough: float, method: str) -> Choice:
-    if not result.exact:
-        return fitting.refit(result, size, enough)
-    if (whole := _whole(result, size)) is None:
-        return (fitting.fit if method == "fit" else pruning.prune)(result, size, enough)
-    if not len(whole):
-        return Choice(whole, result.terms.effects[..., whole], [])
-    if method == "prune":
-        return pruning.prune(result, len(whole), enough)
-    fewer = fitting.fit(result, len(whole), enough)
-    if len(fewer.codes) < len(whole):
-        return fewer
-    return Choice(whole, result.terms.effects[..., whole], [*fewer.errors[:-1], 0.0])
-
-
-def _whole(result: Result, size: int) -> Codes | None:
-    """The concepts that float64 can tell from zero, if there are no more than `size`."""
-    strength = np.abs(result.terms.mean)
-    scale = strength.max() * 2.0 ** (len(result.names) / 2 - 48)
-    real = strength[1:] > scale
-    return np.flatnonzero(real).astype(np.int64) + 1 if np.count_nonzero(real) <= size else None
-
-
-def _summary(source: Result, choice: Choice, method: str) -> Result:
-    strength = np.abs(np.atleast_2d(choice.effects).mean(axis=0))
-    order = np.lexsort((choice.codes, -strength))
-    chosen = [Term(lattice.to_positions(int(code))) for code in choice.codes[order]]
-    effects = np.concatenate([source.terms.effects[..., :1], choice.effects[..., order]], axis=-1)
-    evidence = source.evidence
-    curve = np.array([r_squared(error, evidence.variance) for error in choice.errors])
-    dividends = source.terms.mean if source.exact else evidence.dividends
-    rows = [0, *(source.terms.row(term) or 0 for term in chosen)]
-    evidence = replace(
-        evidence,
-        r2=float(curve[-1]) if len(curve) else 1.0,
-        profile=orders.profile(source),
-        dividends=dividends[rows] if method == "fit" and dividends is not None else None,
-        curve=curve,
-        shapley=source.terms.shapley_values() if source.exact else evidence.shapley,
+def _coarser_text(summary: Result) -> str:
+    """Advice for a poor summary of many single words, to follow another sentence."""
+    subject = summary.subject
+    pieces = [(subject.text or "")[start:stop] for start, stop in subject.spans]
+    are_words = all(len(piece.split()) <= 1 for piece in pieces)
+    if summary.evidence.r2 >= _POOR or len(pieces) <= wording.WIDE or not are_words:
+        return ""
+    return (
+        f" {len(pieces)} words are too many for a few concepts. Make sentences or phrases the "
+        'variables: variables="sentences", or a list of phrases.'
     )
-    if source.exact and len(source.names) <= _KEPT_TABLE:
-        evidence = replace(evidence, table=source.terms.table)
-    kind = "fitted" if method == "fit" else "pruned"
-    terms = Sparse.of(len(source.names), chosen, effects)
-    return Result(source.names, kind, terms, source.subject, evidence)  # type: ignore[arg-type]

@@ -62,10 +62,8 @@ def _rows(graph: Nodes, labels: list[str]) -> list[dict[str, Any]]:
             "node": node,
             "members": graph.leaves(node),
             "path": sorted(graph.below(node)),
-            "parts": wording.concept_label(summary.terms.term(row).members, labels, wrap=0).split(
-                "\n"
-            ),
-            "remainder": wording.is_remainder(summary, summary.terms.term(row).members),
+            "parts": wording.concept_label(summary.terms.term(row), labels, wrap=0).split("\n"),
+            "remainder": wording.is_remainder(summary, summary.terms.term(row)),
             "sign": "up" if effects[i] >= 0 else "down",
             "cells": {key: column[i] for key, column in texts.items()},
             "zero": zero[i],

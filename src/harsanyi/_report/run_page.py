@@ -80,8 +80,7 @@ def _row(run: Run, row: int) -> dict[str, Any]:
     summary = store_of(run).explained(row).summary
     labels = wording.variable_labels(summary)
     strongest = [
-        wording.concept_label(summary.terms.term(i).members, labels)
-        for i in summary.terms.strongest(1)
+        wording.concept_label(summary.terms.term(i), labels) for i in summary.terms.strongest(1)
     ]
     output = store_of(run).output(summary.subject.target)
     return {

@@ -62,9 +62,7 @@ def waterfall(concepts: Concepts, *, top: int = 12, ax: Axes | None = None) -> A
 
 def _labels(summary: Result, rows: list[int]) -> list[str]:
     names = wording.variable_labels(summary)
-    return [
-        wording.concept_label(summary.terms.term(row).members, names, wrap=_LINE) for row in rows
-    ]
+    return [wording.concept_label(summary.terms.term(row), names, wrap=_LINE) for row in rows]
 
 
 def labelled_rows(ax: Axes | None, labels: list[str]) -> tuple[Axes, Floats]:

@@ -155,8 +155,7 @@ def _color(index: int) -> str:
 
 
 def _label(concept: tuple[str, ...]) -> str:
-    line = display.label(concept)
-    return line if len(line) <= _LINE else "\n& ".join(map(wording.printable, concept))
+    return wording.key_label(concept, wrap=_LINE)
 
 
 def _strength_axis(ax: Axes, run: Run, target: Scalar, strength: pd.Series) -> None:

@@ -9,13 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from harsanyi._core import wording
 from harsanyi._core.evidence import r_squared
-from harsanyi._core.feedback import warn
 from harsanyi._core.keys import Term
 from harsanyi._core.lattice import Floats, Positions
 from harsanyi._core.measured import Measured
-from harsanyi._core.result import Result
+from harsanyi._core.result import Kind, Result
 from harsanyi._core.terms import Sparse
 from harsanyi._methods.estimate import design, sparse, trust
 from harsanyi._methods.estimate.terms import Sample
@@ -40,31 +38,12 @@ class _Terms:
         return _Terms([self.sets[row] for row in rows], self.effects[:, rows], self.se[rows])
 
 
-def summarize_estimate(concepts: Result, size: int | None, r2: float, method: str) -> Result:
-    """At most `size` concepts, or else the fewest that reach `r2` against the model.
-
-    Where the estimate itself falls short of `r2`, the aim is that share of its own R².
-    """
-    if concepts.kind == "pruned":
-        raise ValueError("These concepts are pruned already. Summarize the result of explain.")
-    summary = replace(concepts, kind="fitted" if method == "fit" else "pruned")
-    if not concepts.is_summary:
-        summary = summary.with_evidence(shapley=concepts.terms.shapley_values())
-    if len(concepts.terms):
-        aim = r2 if concepts.evidence.r2 >= r2 else r2 * concepts.evidence.r2
-        summary = _shortened(
-            summary, size or _READABLE, 0.0 if size else concepts.evidence.r2 - aim
-        )
-    if size is None and summary.evidence.r2 < r2 - 1e-9:
-        remedy = "Pass size= for more" if concepts.evidence.r2 >= r2 else "Add calls with resume="
-        note = (
-            f"R² {r2:g} is out of reach: {wording.counted(len(summary.terms), 'concept')} give "
-            f"{wording.r2_text(summary.evidence.r2)}, and the whole estimate "
-            f"{wording.r2_text(concepts.evidence.r2)}. {remedy}."
-        )
-        warn(note)
-        return summary.with_evidence(notes=(note,))
-    return summary
+def summarize_estimate(estimate: Result, size: int, allowance: float, kind: Kind) -> Result:
+    """At most `size` AND concepts, or fewer at a cost of `allowance` in R²."""
+    summary = replace(estimate, kind=kind)
+    if not estimate.is_summary:
+        summary = summary.with_evidence(shapley=estimate.terms.shapley_values())
+    return _shortened(summary, size, allowance) if len(summary.terms) else summary
 
 
 def _shortened(concepts: Result, size: int, allowance: float) -> Result:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from harsanyi._core import wording
 from harsanyi._core.export import strict
+from harsanyi._core.keys import Key
 from harsanyi._core.wording import counted, printable
 from harsanyi._workflows.runs.store import Store
 from harsanyi._workflows.runs.views import of_target, strongest
@@ -15,8 +16,8 @@ from harsanyi._workflows.runs.views import of_target, strongest
 _TARGETS, _CONCEPTS = 3, 8  # printed
 
 
-def label(concept: tuple[str, ...]) -> str:
-    return printable(" & ".join(concept))
+def label(concept: Key) -> str:
+    return wording.key_label(concept)
 
 
 def facts(run: Store) -> list[tuple[str, str]]:

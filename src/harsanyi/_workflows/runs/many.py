@@ -18,6 +18,7 @@ from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array
 from harsanyi._core.result import Result
 from harsanyi._core.wording import counted, printable
+from harsanyi._methods.summarize import check_options
 from harsanyi._workflows.runs import folders
 from harsanyi._workflows.runs.data import Data
 from harsanyi._workflows.runs.dispatch import outcomes
@@ -44,6 +45,8 @@ def explain_many(
     size: int | None = None,
     r2: float = 0.95,
     keep: str = "summary",
+    gates: str = "and",
+    max_order: int | None = None,
 ) -> Run:
     """Explain and summarise every input, and keep the results in a folder.
 
@@ -65,20 +68,23 @@ def explain_many(
         r2: without `size`, the R² that each summary should reach.
         keep: "summary" stores each row's summary with its strength by order. "all" also stores
             the whole result of `explain`, which is 2^n numbers a row.
+        gates: "and-or" also allows OR concepts in the summaries.
+        max_order: the most variables in one concept of a summary.
     """
     if not callable(make_game) or isinstance(make_game, Game):
         raise TypeError(
             f"make_game must be a function from one input to its game, but is a "
             f"{type(make_game).__name__}. Try lambda row: tabular(model, row, background=X)."
         )
-    if checks.positive_number("r2", r2) > 1:
-        raise ValueError(f"r2 must be at most 1, but is {r2}. For 95%, pass 0.95.")
+    check_options(size, r2, "fit", gates, max_order)
     settings = Settings(
         None if budget is None else checks.whole_number("budget", budget),
         checks.whole_number("seed", seed, 0),
-        None if size is None else checks.whole_number("size", size),
+        None if size is None else int(size),
         float(r2),
         checks.one_of("keep", keep, ("summary", "all")),
+        gates,
+        None if max_order is None else int(max_order),
     )
     if n_jobs is not None and n_jobs != -1:
         checks.whole_number("n_jobs", n_jobs)

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from harsanyi._core.feedback import notify
+from harsanyi._core.keys import unordered
 from harsanyi._core.result import Result
 from harsanyi._workflows.runs.store import Store
-from harsanyi._workflows.runs.views import Key, Recurrence
+from harsanyi._workflows.runs.views import Key, Recurrence, with_gates
 
 _MEASURES = ("share", "strength", "effect")
 _ROW_COLUMNS = ("row", "target", "target_other", "prediction", "prediction_other", "jaccard")
@@ -57,7 +58,7 @@ def compare(run: Store, other: Store) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def _effects(summary: Result) -> dict[Key, float]:
     return {
-        (summary.subject.target, frozenset(concept)): effect for concept, effect in summary.items()
+        (summary.subject.target, unordered(concept)): effect for concept, effect in summary.items()
     }
 
 
@@ -83,7 +84,7 @@ def _side_by_side(
     entries: dict[Key, dict[str, Any]] = {}
     for suffix, frame in (("", first), ("_other", second)):
         for found in frame.to_dict("records"):
-            key = (found["target"], frozenset(found["concept"]))
+            key = (found["target"], unordered(found["concept"]))
             entry = entries.setdefault(key, {c: found[c] for c in ("target", "concept", "order")})
             entry |= {f"{measure}{suffix}": found[measure] for measure in _MEASURES}
             entry["agreement"] = alike[key] / both[key] if both[key] else np.nan
@@ -95,4 +96,4 @@ def _side_by_side(
     measures = [f"{measure}{suffix}" for measure in _MEASURES for suffix in ("", "_other")]
     frame = pd.DataFrame(ordered, columns=["target", "concept", "order", *measures, "agreement"])
     frame["target"] = pd.Series([entry["target"] for entry in ordered], dtype=object)
-    return frame.fillna(dict.fromkeys(measures[:4], 0.0))
+    return with_gates(frame.fillna(dict.fromkeys(measures[:4], 0.0)))

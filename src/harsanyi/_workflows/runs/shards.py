@@ -27,6 +27,8 @@ class Settings:
     size: int | None
     r2: float
     keep: str
+    gates: str = "and"
+    max_order: int | None = None
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from harsanyi._core import checks
-from harsanyi._core.keys import term_of
+from harsanyi._core.keys import AnyOf, gate_of, term_of, unordered
 from harsanyi._core.lattice import Floats
 from harsanyi._core.result import Result
 from harsanyi._core.subject import Scalar, Subject
 from harsanyi._methods import rounding
 
 Summaries = Iterable[tuple[int, Result]]
-Key = tuple[Scalar, frozenset[str]]  # a target, and a concept in any order
+Key = tuple[Scalar, frozenset[str] | AnyOf]  # a target, and a concept in any order
 
 _ROW_COLUMNS = ("row", "prediction", "masked_output", "concepts", "r2")
 _MOST_NOTES = 20
@@ -46,7 +46,7 @@ class Recurrence:
         self._rows[summary.subject.target] += 1
         for concept, effect in summary.items():
             sums = self._sums.setdefault(
-                (summary.subject.target, frozenset(concept)), [concept, 0, 0, 0, 0]
+                (summary.subject.target, unordered(concept)), [concept, 0, 0, 0, 0]
             )
             sums[1] += 1
             sums[2] += effect > 0
@@ -60,7 +60,7 @@ class Recurrence:
         targets, concepts = [key[0] for key, _ in entries], [sums[0] for _, sums in entries]
         count, positive, total, size = np.array([sums[1:] for _, sums in entries]).reshape(-1, 4).T
         among = np.array([self._rows[target] for target in targets])
-        return pd.DataFrame(
+        frame = pd.DataFrame(
             {
                 "target": pd.Series(targets, dtype=object),
                 "concept": pd.Series(concepts, dtype=object),
@@ -72,6 +72,15 @@ class Recurrence:
                 "consistency": np.maximum(positive, count - positive) / count,
             }
         )
+        return with_gates(frame)
+
+
+def with_gates(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with a column `gate` after `concept`, if any concept is an OR."""
+    gates = [gate_of(concept) for concept in frame["concept"]]
+    if "or" in gates:
+        frame.insert(list(frame).index("concept") + 1, "gate", gates)
+    return frame
 
 
 class _Moments:

@@ -80,7 +80,9 @@ def game_of(make_game: MakeGame, item: Any) -> Rules:
 def _explain(game: Rules, row: int, settings: Settings) -> Explained:
     # With one seed for all rows, estimates would share their errors, which would seem to recur.
     whole = concepts_of(game, budget=settings.budget, seed=settings.seed + row)
-    summary = summary_of(whole, size=settings.size, r2=settings.r2)
+    summary = summary_of(
+        whole, settings.size, settings.r2, gates=settings.gates, max_order=settings.max_order
+    )
     measured = summary.evidence.measured
     measured = measured and replace(measured, masks=None, values=None, uniform=None)
     summary = summary.with_evidence(table=None, measured=measured)

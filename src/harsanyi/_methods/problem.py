@@ -1,0 +1,153 @@
+"""From a result to the target that suits it, and from chosen concepts back to a result."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harsanyi._core import cubes, lattice, wording
+from harsanyi._core.lattice import Array
+from harsanyi._core.result import Kind, Result
+from harsanyi._core.terms import Dense, Sparse
+from harsanyi._methods import faithfulness, fitting, pruning
+from harsanyi._methods.candidates import Allowed, Candidates, burden
+from harsanyi._methods.fitting import Choice
+from harsanyi._methods.selection import ROUNDING
+from harsanyi._methods.targets import OwnConcepts, Table, Target, target_of
+
+KINDS: dict[str, Kind] = {"fit": "fitted", "prune": "pruned"}
+_SMALL_TABLE, _LARGE_TABLE = 14, 24  # variables up to which sparse terms always or may become one
+
+
+def lists_all(terms: Dense | Sparse) -> bool:
+    """Whether the rows are the whole game, and not just a forest's low orders."""
+    return isinstance(terms, Dense) or terms.whole is None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A result to summarise, the target that stands for it, and the concepts that may be used."""
+
+    source: Result
+    target: Target
+    allowed: Allowed
+
+    @classmethod
+    def of(cls, source: Result, allowed: Allowed) -> "Problem":
+        terms = source.terms
+        if source.is_summary and isinstance(terms, Sparse):
+            return cls(source, OwnConcepts(terms), allowed)
+        if source.exact and (positions := _table_variables(terms, allowed)) is not None:
+            return cls(source, Table(_as_table(terms, positions), positions), allowed)
+        return cls(source, target_of(terms), allowed)
+
+    @property
+    def rounding_error(self) -> float:
+        """The mean squared error that the rounding of the model's outputs can account for."""
+        evidence = self.source.evidence
+        return min((30 * evidence.rounding) ** 2, 1e-10 * evidence.variance)
+
+    @property
+    def variance(self) -> float:
+        return faithfulness.model_variance(self.source, self.target)
+
+    def choose(self, size: int, enough: float, method: str) -> Choice:
+        target, allowed = self.target, self.allowed
+        if allowed.ors and not self.source.is_summary and (additive := self._additive(size)):
+            return additive
+        whole = self._whole(size)
+        if whole is not None and not len(whole.concepts):
+            return whole
+        size = size if whole is None else len(whole.concepts)
+        if method == "prune":
+            return pruning.prune(target, allowed.max_order, size, enough)
+        found = fitting.fit(target, allowed, size, enough)
+        if whole is None or len(found.concepts) < size:
+            return found
+        is_exact = found.errors[-1] <= ROUNDING * target.energy
+        if allowed.ors and is_exact and _burden(found) < _burden(whole):
+            return found
+        return replace(whole, errors=[*found.errors[:-1], 0.0])
+
+    def _whole(self, size: int) -> Choice | None:
+        """The terms that float64 can tell from zero, if they are allowed and at most `size`."""
+        terms = self.target.terms
+        strength = np.abs(terms.mean)
+        is_real = strength[1:] > strength.max() * 2.0 ** (min(terms.n, 26) / 2 - 48)
+        if np.count_nonzero(is_real) > size or not lists_all(terms):
+            return None
+        rows = np.flatnonzero(is_real) + 1
+        concepts = Candidates.of_rows(terms, rows)
+        if not self.allowed.among(concepts).all():
+            return None
+        return Choice(concepts, terms.effects[..., rows], [])
+
+    def _additive(self, size: int) -> Choice | None:
+        """The model's own terms of one variable, if they are all that it has and at most `size`.
+
+        They leave an error of at least I² / 4^k for a concept of k variables that is in no larger
+        one, so most models are ruled out by a look at their pairs.
+        """
+        target, terms = self.target, self.target.terms
+        enough = max(self.rounding_error, ROUNDING * target.energy)
+        singles = np.abs(terms.mean[terms.orders == 1])
+        if not singles.any() or np.count_nonzero(singles**2 > 4 * enough) > size:
+            return None
+        if (terms.mean[terms.orders == 2] ** 2).max(initial=0) > 64 * enough:
+            return None
+        choice = pruning.prune(target, 1, size, enough)
+        if choice.errors[-1] > enough:
+            return None
+        return choice if abs(target.total - _mean(choice).sum()) ** 2 <= 4 * enough else None
+
+    def summary(self, choice: Choice, method: str) -> Result:
+        source, n = self.source, len(self.source.names)
+        members = np.zeros((len(choice.concepts), n), dtype=bool)
+        members[:, self.target.positions] = cubes.unpack(choice.concepts.sets, self.target.n)
+        concepts = Candidates(cubes.pack(members), choice.concepts.is_or)
+        order = np.lexsort((*concepts.sets.T, -np.abs(_mean(choice))))
+        constant = source.terms.effects[..., :1]
+        few = concepts[order].with_effects(n, constant, choice.effects[..., order])
+        evidence = faithfulness.evidence_of(
+            source, self.target, few, choice.errors, method == "fit"
+        )
+        return Result(source.names, KINDS[method], few, source.subject, evidence)
+
+
+def _mean(choice: Choice) -> lattice.Floats:
+    return np.asarray(np.atleast_2d(choice.effects).mean(axis=0))
+
+
+def _burden(choice: Choice) -> tuple[int, int, float, int]:
+    return burden(choice.concepts.sizes, choice.concepts.is_or, _mean(choice))
+
+
+def _table_variables(terms: Dense | Sparse, allowed: Allowed) -> Array | None:
+    """The variables of a table that holds these terms, where a table is the cheaper target.
+
+    Variables in no term are left out. Only a narrow AND summary keeps them, so that it is the same
+    however its terms are stored.
+    """
+    if isinstance(terms, Sparse) and (terms.whole is not None or terms.is_or.any()):
+        return None
+    if not allowed.ors and (isinstance(terms, Dense) or terms.n <= wording.WIDE):
+        return np.arange(terms.n)
+    rows = np.flatnonzero(np.atleast_2d(terms.effects).any(axis=0))
+    used = np.bitwise_or.reduce(Candidates.of_rows(terms, rows).sets, axis=0, keepdims=True)
+    positions = np.flatnonzero(cubes.unpack(used, terms.n))
+    is_filled = len(positions) <= _LARGE_TABLE and 1 << len(positions) <= 64 * len(terms)
+    if isinstance(terms, Dense) or len(positions) <= _SMALL_TABLE or is_filled:
+        return positions if len(positions) else np.arange(1)
+    return None
+
+
+def _as_table(terms: Dense | Sparse, positions: Array) -> Dense:
+    if isinstance(terms, Dense) and len(positions) == terms.n:
+        return terms
+    rows = np.flatnonzero(np.atleast_2d(terms.effects).any(axis=0))
+    sets, codes = Candidates.of_rows(terms, rows).sets, np.zeros(len(rows), np.uint64)
+    for place, position in enumerate(positions.tolist()):
+        word, bit = divmod(position, 64)
+        codes |= (sets[:, word] >> bit & 1) << place
+    effects = np.zeros((*terms.effects.shape[:-1], 1 << len(positions)))
+    effects[..., codes] = terms.effects[..., rows]
+    return Dense(len(positions), effects)
