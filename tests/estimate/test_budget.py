@@ -92,7 +92,8 @@ def test_resuming_without_a_budget_doubles_it(games):
 def test_resuming_up_to_the_complete_table(games, scales):
     game = games.of(lambda masks: scales * (masks.sum(axis=1) + 1.0) ** 2, 8)
     complete = hs.explain(game, budget=256, resume=hs.explain(game, budget=100))
-    assert len(game.asked) - RECHECKED == len(set(game.asked)) == 256
+    tried = 2 if np.ndim(scales) else 0  # the ends, to see whether the draws stay the same
+    assert len(game.asked) - RECHECKED - tried == len(set(game.asked)) == 256
     assert hs.explain(game, resume=complete) is complete
     assert complete == hs.explain(game)
 

@@ -31,10 +31,11 @@ def test_nearly_full_masks_are_reported_apart(dense):
     assert "one to three variables removed" in " ".join(repr(concepts).split())
 
 
-def test_trouble_near_the_full_mask_shows_only_in_that_figure(games):
+def test_trouble_near_the_full_mask_shows_in_that_figure_and_warns(games):
     rng = np.random.default_rng(0)
     game = games.of(lambda m: m[:, 0] + (40 - m.sum(1) == 2) * rng.normal(size=len(m)), 40)
-    figures = json.loads(hs.explain(game, budget=400).to_json(top=0))
+    with pytest.warns(hs.HarsanyiWarning, match="fails near the full input"):
+        figures = json.loads(hs.explain(game, budget=400).to_json(top=0))
     assert figures["r2"] > 0.9
     assert figures["nearly_full_r2"] < 0.5
 

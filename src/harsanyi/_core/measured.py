@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from harsanyi._core.lattice import Array, Floats, Masks
+from harsanyi._core.lattice import Array, Floats, Masks, Positions
 
 _RELIABLE = 0.1  # R² that the whole interval must clear
 _FAITHFUL = 0.7
@@ -25,11 +25,13 @@ class Measured:
     se: Floats | None = None  # standard error of each effect, the empty concept first
     confidence: Floats | None = None  # the chance that more calls would keep its sign
     summary: bool = False  # whether the concepts are a few that stand for the estimate
+    suspects: tuple[Positions, ...] = ()  # sets that probes isolated, for a resumed fit to try
+    cliff: float = 0.0  # a jump in the output, on rare masks, whose rule was not found
 
     @property
     def reliable(self) -> bool:
         """Whether the concepts clearly predict masks that they have not seen."""
-        return not self.r2_low < _RELIABLE
+        return not (self.r2_low < _RELIABLE or self.cliff)
 
     @property
     def nearly_full_r2(self) -> float:
@@ -51,7 +53,13 @@ class Measured:
             )
         if self.summary:
             return lines + ([] if self.reliable else ["These concepts are not reliable."])
-        if not self.reliable:
+        if self.cliff:
+            lines.append(
+                f"The estimate fails near the full input: the output jumps by {self.cliff:.2g} "
+                "under a rule that needs many variables present, and the calls did not settle "
+                "which. R² may be far too high. Add calls with resume=."
+            )
+        elif not self.reliable:
             lines.append(
                 "The budget was too small to find anything reliable, or the model's output is "
                 "mostly noise. Add calls with resume=, or join variables into groups."

@@ -184,7 +184,7 @@ def _remembering(game: Rules, earlier: Measured | None) -> Rules:
         subject=game.subject,
         batch=game.batch,
         null=game.null,
-        game=game,
+        game=replace(game, gradual=False) if earlier.values.ndim == 2 else game,
         codes=codes[order],
         values=earlier.values[..., order],
     )

@@ -1,6 +1,7 @@
 """Concepts from far fewer than 2^n calls.
 
-1. `design` picks the masks to measure: most uniform, some nearly full, some of any size.
+1. `design` picks the masks to measure: most uniform, some nearly full, some of any size. Where
+   `rare` doubts a large effect, `hunt` spends calls to isolate its variables.
 2. `teachers` cross-validates two regressions on them: a few concepts (`sparse`), and a kernel
    machine (`kernel`). Where the few concepts predict as well, they are the answer.
 3. Otherwise `readout` turns a blend of both into concepts, by asking it about many more masks.

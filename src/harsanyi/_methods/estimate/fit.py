@@ -1,121 +1,132 @@
 """Measure a game within a budget, and fit concepts to what was measured."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from harsanyi._core.evidence import Evidence
+from harsanyi._core.evidence import Evidence, r_squared
 from harsanyi._core.feedback import progress
-from harsanyi._core.game import Evaluation, Rules
+from harsanyi._core.game import Rules
 from harsanyi._core.keys import Term
-from harsanyi._core.lattice import Floats, Masks, Positions
+from harsanyi._core.lattice import Floats, Masks
 from harsanyi._core.measured import Measured
 from harsanyi._core.result import Result
 from harsanyi._core.terms import Sparse
-from harsanyi._methods.estimate import design, readout, teachers, trust
+from harsanyi._methods.estimate import design, hunt, rare, readout, teachers, trust
+from harsanyi._methods.estimate.calls import Calls
 from harsanyi._methods.estimate.terms import Sample
+from harsanyi._methods.estimate.trust import Fit
 
 _MAX_CONCEPTS = 4000  # besides one for each variable
 _PROBES = 1024  # masks on which concepts are compared with their teacher
 
 
-@dataclass(frozen=True)
-class _Fit:
-    sets: list[Positions]  # without the empty one
-    effects: Floats  # (draws, sets)
-    se: Floats
-    errors: Floats  # held out, on the uniform masks
-    loss: float = 0.0  # mean squared error to add to the held-out one,
-    nearly_full_loss: float = 0.0  # on uniform and on nearly full masks
-
-
 def estimate(game: Rules, budget: int, seed: int, earlier: Measured | None = None) -> Result:
     """Concepts from `budget` distinct masks, fewer than 2^n, those of `earlier` among them."""
-    masks, found, uniform = _measure(game, budget, seed, earlier)
-    values = found.values
-    table = np.atleast_2d(values)
-    unit = float(np.abs(table - table[:, :1]).max()) or 1.0
-    gains = (table - table[:, :1]) / unit  # of size 1, whatever the output's scale and offset
-    mean, folds = gains.mean(axis=0), teachers.fold_count(budget)
+    calls = Calls(game, budget, earlier)
+    suspects = hunt.measure(calls, seed, earlier.suspects if earlier else ())
+    found = rare.survey(calls, suspects)
+    cliff = rare.cliff(calls, found)
+    if suspects or cliff:
+        fit = _fit_beside(found, calls, seed, found.stake if cliff else 0.0)
+    else:
+        fit = _fit(calls, calls.gains, seed)
+    measured = replace(trust.figures(fit, calls), suspects=suspects, cliff=cliff)
+    return _result(game, calls, fit, measured)
 
-    with progress(folds + 1, "Fitting concepts", "steps") as advance:
-        teacher, errors = teachers.cross_validate(masks, gains, uniform, advance)
-        if isinstance(teacher, teachers.Few):
-            noise = float(max(np.mean(errors[uniform] ** 2), np.mean(errors**2)))
-            se = np.sqrt(trust.beyond_rounding(noise) * teacher.spread)
-            fit = _Fit(teacher.sets, teacher.effects, se, errors[uniform])
-        else:
-            fit = _read_out(teacher, gains[:, :2], masks[uniform], errors[uniform], seed)
 
-    r2, low, high = trust.r2_interval(fit.errors, mean[uniform], fit.loss, folds)
-    near = design.is_nearly_full(masks)
-    measured = Measured(masks, values, uniform, low, high)
-    measured = trust.with_nearly_full(
-        measured, errors[near], mean[near], fit.nearly_full_loss, unit
-    )
+def _result(game: Rules, calls: Calls, fit: Fit, measured: Measured) -> Result:
     kept = np.flatnonzero(fit.effects.any(axis=0))
-    effects = unit * fit.effects[:, kept]
-    measured = trust.with_confidence(
-        measured, effects.mean(axis=0), unit * fit.se[kept], measured.reliable
-    )
-    effects = np.hstack([table[:, :1], effects])
-    variance = float(mean[uniform].var(ddof=1)) * unit * unit
     terms = [Term(fit.sets[index]) for index in kept]
+    effects, se = calls.unit * fit.effects[:, kept], calls.unit * fit.se[kept]
+    measured = trust.with_confidence(measured, effects.mean(axis=0), se, measured.reliable)
+    table = np.atleast_2d(calls.values)
+    effects = np.hstack([table[:, :1], effects])
+    variance = fit.variance * calls.unit * calls.unit
     return Result(
         game.names,
         "estimated",
-        Sparse.of(len(game.names), terms, effects if values.ndim == 2 else effects[0]),
-        found.describe(game.subject),
-        Evidence(budget, float(table[:, 1].mean()), variance, r2, measured=measured),
+        Sparse.of(calls.n, terms, effects if calls.values.ndim == 2 else effects[0]),
+        calls.subject,
+        Evidence(calls.budget, float(table[:, 1].mean()), variance, fit.r2[0], measured=measured),
     )
 
 
-def _measure(
-    game: Rules, budget: int, seed: int, earlier: Measured | None
-) -> tuple[Masks, Evaluation, Masks]:
-    """Masks, their values, and which were drawn uniformly. The empty and full mask come first."""
-    if earlier is None:
-        masks, uniform = design.new_masks(np.zeros((0, len(game.names)), bool), budget, seed)
-        return masks, game.evaluate(masks), uniform
-    assert earlier.masks is not None and earlier.values is not None and earlier.uniform is not None
-    masks, uniform = design.new_masks(earlier.masks, budget - len(earlier.masks), seed)
-    found = game.evaluate(masks) if len(masks) else Evaluation(earlier.values[..., :0])
-    values = found.values
-    if values.shape[:-1] != earlier.values.shape[:-1]:
-        raise ValueError(
-            f"The game returns shape {values.shape}, but the result to resume holds shape "
-            f"{earlier.values.shape}. Resume with the same game and the same draws."
-        )
-    return (
-        np.vstack([earlier.masks, masks]),
-        replace(found, values=np.concatenate([earlier.values, values], axis=-1)),
-        np.append(earlier.uniform, uniform),
+def _fit(calls: Calls, gains: Floats, seed: int) -> Fit:
+    """The concepts of the teacher that cross-validation prefers."""
+    uniform, folds = calls.uniform, teachers.fold_count(calls.budget)
+    with progress(folds + 1, "Fitting concepts", "steps") as advance:
+        teacher, errors = teachers.cross_validate(calls.masks, gains, uniform, advance)
+        if isinstance(teacher, teachers.Blend):
+            return _read_out(teacher, calls, gains, errors, seed)
+    values = gains.mean(axis=0)[uniform]
+    noise = float(max(np.mean(errors[uniform] ** 2), np.mean(errors**2)))
+    return Fit(
+        teacher.sets,
+        teacher.effects,
+        np.sqrt(trust.beyond_rounding(noise) * teacher.spread),
+        errors,
+        trust.r2_interval(errors[uniform], values, 0.0, folds),
+        float(values.var(ddof=1)),
     )
 
 
 def _read_out(
-    teacher: teachers.Blend, ends: Floats, masks: Masks, errors: Floats, seed: int
-) -> _Fit:
-    """The teacher as concepts, given its held-out `errors` on the uniform `masks`.
+    teacher: teachers.Blend, calls: Calls, gains: Floats, errors: Floats, seed: int
+) -> Fit:
+    """The teacher as concepts, given its held-out `errors`.
 
     Concepts differ from the teacher in two ways. They lack its weakest terms, whose energy counts
     twice since ridge regression understates them. And they bend to the ends, which shifts each
     held-out error by a known amount.
     """
-    (calls, n), rng = masks.shape, np.random.default_rng([seed, 3])
-    error, size = float(np.mean(errors**2)), n + min(2 * calls, _MAX_CONCEPTS)
-    read = readout.read_out(teacher, ends, n, size, 0.01 * error, rng)
+    masks, values = calls.masks[calls.uniform], gains.mean(axis=0)[calls.uniform]
+    rng = np.random.default_rng([seed, 3])
+    error = float(np.mean(errors[calls.uniform] ** 2))
+    size = calls.n + min(2 * len(masks), _MAX_CONCEPTS)
+    read = readout.read_out(teacher, gains[:, :2], calls.n, size, 0.01 * error, rng)
     mean = read.effects.mean(axis=0)
 
     def loss(probes: Masks, effects: Floats) -> float:
         rebuilt = Sample(probes).rebuild(read.sets, effects)
         return float(np.mean((teacher(probes).mean(axis=0) - rebuilt) ** 2))
 
-    return _Fit(
+    bent = errors[calls.uniform] - Sample(masks).rebuild(read.sets, mean - read.free)
+    lacking = 2 * loss(design.uniform(rng, _PROBES, calls.n), read.free)
+    return Fit(
         read.sets[1:],
         read.effects[:, 1:],
-        np.sqrt(read.spread[1:] * error / max(calls, len(read.sets))),
-        errors - Sample(masks).rebuild(read.sets, mean - read.free),
-        2 * loss(design.uniform(rng, _PROBES, n), read.free),
-        loss(design.nearly_full(rng, _PROBES, n), mean),
+        np.sqrt(read.spread[1:] * error / max(len(masks), len(read.sets))),
+        errors,
+        trust.r2_interval(bent, values, lacking, teachers.fold_count(calls.budget)),
+        float(values.var(ddof=1)),
+        loss(design.nearly_full(rng, _PROBES, calls.n), mean),
     )
+
+
+def _fit_beside(found: rare.Survey, calls: Calls, seed: int, stake: float) -> Fit:
+    """Fit what the rare rules leave, and add them.
+
+    The variance of the settled rules is computed, since the few uniform masks that meet them
+    misjudge it. `stake`, the variance that other rules may hide, lowers the interval of R².
+    """
+    rules, settled = found.rules, found.rules.take(found.settled)
+    rest = _fit(calls, calls.gains - Sample(calls.masks).rebuild(rules.sets, rules.effects), seed)
+    ours = settled.sets, settled.effects.mean(axis=0)
+    theirs = rest.sets, rest.effects.mean(axis=0)
+    added = trust.covariance(*ours, *ours) + 2 * trust.covariance(*ours, *theirs)
+    variance = max(rest.variance + added, 0.0)
+    r2, low, high = (
+        r_squared((1 - figure) * rest.variance + hidden, variance + hidden)
+        for figure, hidden in zip(rest.r2, (0.0, stake, 0.0), strict=True)
+    )
+
+    sets = [*rest.sets, *(members for members in rules.sets if members not in rest.sets)]
+    more, rows = len(sets) - len(rest.sets), [sets.index(members) for members in rules.sets]
+    effects, se = np.pad(rest.effects, [(0, 0), (0, more)]), np.pad(rest.se, (0, more))
+    effects[:, rows] += rules.effects
+    noise = trust.beyond_rounding(float(np.mean(rest.errors**2)))
+    se[rows] = np.hypot(se[rows], np.sqrt(noise * rules.spread))
+    # A rule that is not settled may only repeat the calls that suggested it.
+    errors = rest.errors + rules.take(~found.settled).mean_on(calls.masks)
+    return Fit(sets, effects, se, errors, (r2, low, high), variance, rest.nearly_full_loss)

@@ -5,6 +5,7 @@ Everywhere here `gains` are v(T) - v(∅) on the sample, and `total` is v(N) - v
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.linalg.blas import dger
@@ -33,7 +34,9 @@ def solve(columns: Array, gains: Floats, total: Floats) -> tuple[Floats, Floats]
     return effects, np.maximum(np.diag(inverse), 0)
 
 
-def significant(sample: Sample, gains: Floats, total: float) -> list[Positions]:
+def significant(
+    sample: Sample, gains: Floats, total: float, hints: Sequence[Positions] = ()
+) -> list[Positions]:
     """Sets each of which explains more than the best of many would by chance.
 
     Where the masks suffice, the search starts from all single variables: a sum of many
@@ -42,6 +45,8 @@ def significant(sample: Sample, gains: Floats, total: float) -> list[Positions]:
     m, n = sample.count, sample.n
     chosen: list[Positions] = [(variable,) for variable in range(n)] if m >= n + 8 else []
     limit = len(chosen) + min(_MAX_JOINT, (m - len(chosen)) // 3)
+    chosen = _independent(sample, chosen, hints)
+    limit = max(limit, len(chosen))
     error, thorough = math.inf, False
     for _ in range(30):
         before, room = error, min(limit, 2 * len(chosen) + 16)
@@ -50,6 +55,17 @@ def significant(sample: Sample, gains: Floats, total: float) -> list[Positions]:
         if error == 0 or (stalled and (thorough or len(chosen) == limit)):
             break
         thorough = stalled
+    return chosen
+
+
+def _independent(
+    sample: Sample, chosen: list[Positions], hints: Sequence[Positions]
+) -> list[Positions]:
+    """`chosen`, and each hint that the masks tell apart from the sets before it."""
+    for hint in hints:
+        wider = [*chosen, hint]
+        if np.linalg.matrix_rank(sample.ands(wider).astype(np.float64)) == len(wider):
+            chosen = wider
     return chosen
 
 

@@ -3,7 +3,7 @@
 The empty and the full mask come first, and are in every training set.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,6 +28,14 @@ class Few:
     def __call__(self, masks: Masks) -> Array:
         return self.effects.astype(np.float32) @ Sample(masks).ands(self.sets)
 
+    def mean_on(self, masks: Masks) -> Floats:
+        """The mean over the draws, in float64."""
+        return Sample(masks).rebuild(self.sets, self.effects.mean(axis=0))
+
+    def take(self, chosen: Masks) -> "Few":
+        sets = [self.sets[row] for row in np.flatnonzero(chosen)]
+        return Few(sets, self.effects[:, chosen], self.spread[chosen])
+
 
 @dataclass(frozen=True)
 class Blend:
@@ -47,9 +55,9 @@ def fold_count(calls: int) -> int:
     return 10 if calls <= 1200 else 5
 
 
-def fit_few(masks: Masks, gains: Floats) -> Few:
+def fit_few(masks: Masks, gains: Floats, hints: Sequence[Positions] = ()) -> Few:
     sample, mean = Sample(masks), gains.mean(axis=0)
-    sets = sparse.significant(sample, mean, mean[1])
+    sets = sparse.significant(sample, mean, mean[1], hints)
     return Few(sets, *sparse.solve(sample.ands(sets), gains, gains[:, 1]))
 
 
@@ -63,7 +71,7 @@ def cross_validate(
 
     few, by_few = [fit_few(masks[~test], gains[:, ~test]) for test in tests], mean.copy()
     for test, part in zip(tests, few, strict=True):
-        by_few[test] = Sample(masks[test]).rebuild(part.sets, part.effects.mean(axis=0))
+        by_few[test] = part.mean_on(masks[test])
     error = np.mean((mean - by_few)[uniform] ** 2)
     if error > _EXACT * mean[uniform].var():
         blend, by_blend = _blend(masks, gains, uniform, tests, few, by_few, advance)

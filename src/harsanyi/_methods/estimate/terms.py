@@ -33,9 +33,16 @@ class Sample:
 
     def _reduced(self, reduce: Callable[..., Array], sets: Sequence[Positions]) -> Array:
         packed = np.empty((len(sets), self._present.shape[1]), np.uint8)
-        for row, members in zip(packed, sets, strict=True):
-            reduce(self._present[list(members)], axis=0, out=row)
+        orders = np.fromiter(map(len, sets), int, len(sets))
+        for order in np.unique(orders):
+            rows = np.flatnonzero(orders == order)
+            members = np.array([sets[row] for row in rows.tolist()], int)
+            packed[rows] = reduce(self._present[members], axis=1)
         return np.unpackbits(packed, axis=1, count=self.count)
+
+
+def positions(mask: Masks) -> Positions:
+    return tuple(np.flatnonzero(mask).tolist())
 
 
 def parents_of(members: Positions) -> list[Positions]:

@@ -1,14 +1,29 @@
 """How well concepts predict masks that they have not seen, and how sure each effect is."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from harsanyi._core.evidence import r_squared
-from harsanyi._core.lattice import Floats
+from harsanyi._core.lattice import Floats, Positions
 from harsanyi._core.measured import Measured
+from harsanyi._methods.estimate import design
+from harsanyi._methods.estimate.calls import Calls
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Concepts and how well they predict, in the unit of `Calls.gains`."""
+
+    sets: list[Positions]  # without the empty one
+    effects: Floats  # (draws, sets)
+    se: Floats
+    errors: Floats  # on each call, when it is held out
+    r2: tuple[float, float, float]  # with the two ends of its interval
+    variance: float  # of the game, over uniform masks
+    nearly_full_loss: float = 0.0  # mean squared error to add to the held-out one there
 
 
 def beyond_rounding(error: float) -> float:
@@ -39,16 +54,29 @@ def r2_interval(
     return r2, low, high
 
 
-def with_nearly_full(
-    measured: Measured, errors: Floats, values: Floats, added: float, unit: float
-) -> Measured:
-    """Add the figures for nearly full masks, if any were measured."""
-    if len(errors) < 2:
+def covariance(
+    first: list[Positions], first_effects: Floats, second: list[Positions], second_effects: Floats
+) -> float:
+    """Of two sums of concepts, over uniform masks: Σ I(S) I(T) (2^-|S or T| - 2^-|S| 2^-|T|)."""
+    shares = [
+        [0.5 ** len({*one, *other}) - 0.5 ** (len(one) + len(other)) for other in second]
+        for one in first
+    ]
+    return float(first_effects @ np.reshape(shares, (len(first), len(second))) @ second_effects)
+
+
+def figures(fit: Fit, calls: Calls) -> Measured:
+    """The calls, with the interval of R² and the figures for any nearly full masks."""
+    measured = Measured(calls.masks, calls.values, calls.uniform, *fit.r2[1:])
+    near = design.is_nearly_full(calls.masks)
+    if near.sum() < 2:
         return measured
-    error = float(np.mean(errors**2)) + added
-    typical = unit * math.sqrt(beyond_rounding(error))
-    sd = unit * float(values.std(ddof=1))
-    return replace(measured, nearly_full_error=typical, nearly_full_sd=sd)
+    error = float(np.mean(fit.errors[near] ** 2)) + fit.nearly_full_loss
+    return replace(
+        measured,
+        nearly_full_error=calls.unit * math.sqrt(beyond_rounding(error)),
+        nearly_full_sd=calls.unit * float(calls.gains.mean(axis=0)[near].std(ddof=1)),
+    )
 
 
 def with_confidence(measured: Measured, effects: Floats, se: Floats, reliable: bool) -> Measured:
