@@ -3,6 +3,7 @@ from math import log
 
 import numpy as np
 import pytest
+from gated import gated_summary, gated_value
 from hypothesis import given
 from hypothesis import strategies as st
 from planted import all_masks, planted_game, smooth_table, table_game
@@ -85,3 +86,34 @@ def test_a_large_table_is_summarized_first(caplog):
 def test_rounding_makes_no_nodes():
     values = (all_masks(8) @ np.linspace(1, 2, 8) + 0.1).astype(np.float32)
     assert hs.and_or_graph(hs.explain(table_game(values))).n_edges == 2 * 8
+
+
+@given(
+    st.dictionaries(
+        st.frozensets(st.integers(0, 5), min_size=1).map(lambda s: tuple(sorted(s)))
+        | st.frozensets(st.integers(0, 5), min_size=2).map(lambda s: hs.AnyOf(*s)),
+        st.integers(-40, 40).filter(bool).map(lambda k: k / 8),
+        min_size=1,
+        max_size=25,
+    )
+)
+def test_a_graph_of_both_gates_is_lossless(effects):
+    graph = hs.and_or_graph(gated_summary(effects, 6))
+    assert graph(all_masks(6)) == pytest.approx(gated_value(effects, all_masks(6)))
+
+
+def test_each_gate_shares_its_own_coalitions():
+    effects = {hs.AnyOf(0, 1, 2, last): 1.0 for last in (3, 4, 5)}
+    effects |= {(0, 1, 2, last): 1.0 for last in (3, 4, 5)}
+    graph = hs.and_or_graph(gated_summary(effects, 6))
+    assert set(graph.coalitions) == {hs.AnyOf("x0", "x1", "x2"), ("x0", "x1", "x2")}
+    dot = graph.to_dot()
+    assert dot.count('label="OR') == dot.count("diamond") == dot.count('label="AND') == 4
+    assert dot.count("dashed") == graph._repr_svg_().count("stroke-dasharray") == 3 + 3 * 2
+
+
+def test_a_drawing_bundles_the_many_variables_of_one_concept():
+    graph = hs.and_or_graph(gated_summary({tuple(range(500)): 1.0, (3, 7): 2.0}, 500))
+    drawing = graph._repr_svg_()
+    assert "498 other variables" in drawing and len(drawing) < 10_000
+    assert graph(np.arange(500) != 250) == 2

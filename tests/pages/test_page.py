@@ -1,116 +1,172 @@
 """The page of one prediction, in a headless browser."""
 
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from gated import gated_summary, gated_value
 from planted import planted_game, smooth_table, table_game
 
 import harsanyi as hs
 from harsanyi._core.concepts import result_of
 
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x onerror=alert(1)>', "{{ 1 }} $a$ &amp;"]
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("no chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=OFFLINE)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens the page of a result, and fails on any message, dialog or request."""
-    trouble = []
-
-    def open_page(result, **options):
-        url = hs.report(result, tmp_path / "page.html").as_uri()
-        page = browser.new_page(**options)
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: trouble.append(what))
-        page.on("request", lambda request: request.url == url or trouble.append(request))
-        page.goto(url)
-        return page
-
-    yield open_page
-    for context in browser.contexts:
-        context.close()
-    assert not trouble
+BOXES = "all => all.map(e => e.getBoundingClientRect().toJSON()).filter(box => box.width)"
+PRESS = """positions => positions.forEach(i => document.querySelector(
+    `#input [data-variable='${i}']`).dispatchEvent(new Event("click")))"""
 
 
 def number(page, selector):
     return float(page.inner_text(selector).split()[0])
 
 
-def test_masking_shows_the_summary_beside_the_model(show, tmp_path):
-    values = smooth_table(12, 0)
-    summary = hs.summarize(hs.explain(table_game(values)), size=12)
-    page, mask = show(summary), np.ones(12, dtype=bool)
-    first = int(next(iter(summary))[0][0][1:])
-    for position in (first, (first + 1) % 12):
-        page.click(f"button[data-variable='{position}']")
-        mask[position] = False
-        assert number(page, "#summary-output") == pytest.approx(summary(mask), abs=0.006)
-        assert number(page, "#model-output") == pytest.approx(table_game(values)(mask), abs=0.006)
-        off = [c for c, _ in summary if not all(mask[int(name[1:])] for name in c)]
-        assert page.locator(".concept.off").count() == len(off) > 0
-    page.click("#reset")
-    assert page.locator(".off").count() == 0
-    assert (tmp_path / "page.html").stat().st_size < 1_000_000
+def near(value):
+    return pytest.approx(value, abs=0.006)
 
 
-def test_hovering_lights_the_path(show):
-    effects = {(0, 1, 2): 3.0, (0, 1, 3): 2.0, (4,): 1.0}
-    page = show(hs.explain(planted_game(effects, 5)))
-    page.hover(".concept >> nth=0")
-    lit = page.locator(".graph .node.lit text").all_text_contents()
-    assert sorted(lit) == ["&", "+3.00", "x0", "x1", "x2"]
-    assert page.locator(".graph .edge.lit").count() == 5
+def boxes(page, selector):
+    return page.eval_on_selector_all(selector, BOXES)
+
+
+def under(page, masked):
+    """What the page says of the concepts and of the model, with only these variables masked."""
+    page.evaluate(PRESS, masked)
+    shown = number(page, "#summary-output"), page.inner_text("#model-output").split()[0]
+    source = page.inner_text("#model-source")
+    page.evaluate(PRESS, masked)
+    return shown[0], None if shown[1] == "?" else float(shown[1]), source
+
+
+def without(masked, n):
+    return ~np.isin(np.arange(n), masked)
+
+
+def test_masking_shows_the_summary_beside_the_model_and_moves_nothing(show, sizes, tmp_path):
+    weights = np.random.default_rng(0).normal(size=(12, 4))
+
+    def model(rows):
+        return np.tanh(rows @ weights / 3).sum(axis=1)
+
+    row, baseline = np.linspace(1, 2, 12), np.linspace(-0.5, 0.5, 12)
+    summary = hs.summarize(hs.explain(hs.tabular(model, row, baseline=baseline)), size=12)
+    page, first = show(summary), summary.names.index(next(iter(summary))[0][0])
+    for size in sizes:
+        page.set_viewport_size(size)
+        mask = np.ones(12, dtype=bool)
+        places = "all => all.map(e => [e.offsetLeft, e.offsetTop, e.offsetWidth, e.offsetHeight])"
+        before = page.eval_on_selector_all(".chips button, .concept", places)
+        for position in (first, (first + 1) % 12):
+            page.click(f"button[data-variable='{position}']")
+            mask[position] = False
+            assert number(page, "#summary-output") == near(summary(mask))
+            assert number(page, "#model-output") == near(model(np.where([mask], row, baseline))[0])
+            off = [c for c, _ in summary if not all(mask[summary.names.index(v)] for v in c)]
+            assert page.locator(".concept.off").count() == len(off) > 0
+        assert page.eval_on_selector_all(".chips button, .concept", places) == before
+        page.click("#reset")
+        assert page.locator(".off").count() == 0
+    assert (tmp_path / "page.html").stat().st_size < 300_000
+
+
+def test_an_or_switches_off_with_its_last_variable(show):
+    effects = {hs.AnyOf(0, 1, 2): 3.0, hs.AnyOf(0, 1, 3): 2.5, (0, 1): -2.0, (4,): 1.0}
+    page = show(gated_summary(effects, 5))
+    gates = [row.locator(".gate").all_inner_texts() for row in page.locator(".concept").all()]
+    assert gates == [["or", "or"], ["or", "or"], ["&"], []]
+    assert "&" not in page.inner_text(".lead")
+    for last, off in enumerate([["-2.00"], ["-2.00"], ["+3.00", "-2.00"]]):
+        page.click(f"button[data-variable='{last}']")
+        assert number(page, "#summary-output") == gated_value(effects, np.arange(5) > last)
+        assert page.locator(".concept.off .effect").all_inner_texts() == off
+        drawn = page.locator(".wide .node.off[data-path] text:last-child").all_text_contents()
+        assert drawn == off
+    page.hover(".concept >> nth=1")
+    lit = page.locator(".wide .node.lit text").all_text_contents()
+    assert sorted(lit) == ["+2.50", "or", "or", "x0", "x1", "x3"]
+    assert page.locator(".wide .edge.lit[stroke-dasharray]").count() == 4
     page.hover("h1")
     assert page.locator(".lit").count() == 0
 
 
-def test_html_in_names_and_labels_stays_text(show):
-    game = hs.tabular(lambda x: x.prod(axis=1), [1, 2, 3], baseline=0, names=HOSTILE)
-    result = result_of(hs.explain(game))
+def test_all_fits_and_what_is_pointed_at_is_in_sight(show, sizes):
+    labels = [f"{'long_name_' * 6}{i}" for i in range(7)]
+    concepts = hs.explain(table_game(smooth_table(7, 1, draws=5), labels))
+    page = show(hs.summarize(concepts, size=32))
+    for size in sizes:
+        page.set_viewport_size(size)
+        assert page.evaluate("document.documentElement.scrollWidth") == size["width"]
+        for outer, inner in (("#graph", "text"), ("#concepts", "tbody td"), ("#input", "button")):
+            (frame,) = boxes(page, outer)
+            for box in boxes(page, f"{outer} {inner}"):
+                assert frame["left"] <= box["left"] and box["right"] <= frame["right"]
+        assert min(box["height"] for box in boxes(page, "#graph text")) >= 11
+        assert len(boxes(page, ".concept .number")) == 32 * 5
+
+        page.focus(".concept >> nth=31")
+        for _ in range(8):
+            page.keyboard.press("Shift+Tab")
+            (focused,), (panel,) = boxes(page, ":focus"), boxes(page, ".panel")
+            assert focused["top"] >= panel["bottom"]
+            page.wait_for_function("() => inSight(document.activeElement)")
+            page.evaluate("() => new Promise(requestAnimationFrame)")
+            path = boxes(page, "#lens .node") or boxes(page, "#graph .node.lit")
+            assert len(path) == len(page.get_attribute(":focus", "data-path").split())
+            assert all(panel["bottom"] <= b["top"] <= b["bottom"] <= size["height"] for b in path)
+
+
+def test_names_stay_text_and_keep_their_order(show):
+    labels = [*HOSTILE, "גיל", "עיר"]
+    game = hs.tabular(lambda x: x.prod(axis=1), [1, 2, 3, 52, 7], baseline=0, names=labels)
+    result = result_of(hs.summarize(hs.explain(game)))
     subject = replace(result.subject, target=HOSTILE[0], predicted=HOSTILE[0])
     page = show(hs.Concepts(replace(result, subject=subject)))
     for place in (".chips", "tbody", ".graph"):
         assert all(name in page.text_content(place) for name in HOSTILE)
     assert HOSTILE[0] in page.inner_text("h1")
     assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
+    left_of = """(element, letter) => {
+        const range = new Range(), start = element.textContent.indexOf(letter);
+        range.setStart(element.firstChild, start), range.setEnd(element.firstChild, start + 1);
+        return range.getBoundingClientRect().left;
+    }"""
+    label = page.locator(".part", has_text="גיל")
+    assert label.evaluate(left_of, "ג") < label.evaluate(left_of, "5")
 
 
-def test_it_reads_on_a_phone_without_scripts(show):
-    labels = [f"{'long_name_' * 6}{i}" for i in range(6)]
-    concepts = hs.explain(table_game(smooth_table(6, 1, draws=5), labels))
-    page = show(concepts, java_script_enabled=False, viewport={"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert page.locator(".concept").count() == len(hs.summarize(concepts))
-    assert number(page, "#model-output") == pytest.approx(concepts.prediction, abs=0.006)
+def test_it_reads_without_scripts_and_shows_baselines(show):
+    row, baseline = {"age": 52.0, "kids": 3.0}, {"age": 38.5, "kids": 3.0}
+    concepts = hs.explain(hs.tabular(lambda x: x.age * x.kids / 100, row, baseline=baseline))
+    page = show(concepts, java_script_enabled=False)
+    assert [tile.split("\n") for tile in page.locator(".chips button").all_inner_texts()] == [
+        ["age", "52", "baseline 38.5"],
+        ["kids", "3", "no effect: equals its baseline"],
+    ]
+    assert "may still depend on it" in page.inner_text("main")
+    assert number(page, "#model-output") == near(1.56)
 
 
-def test_a_wide_estimate_admits_what_it_did_not_measure(show):
-    page = show(hs.explain(planted_game({(0, 69): 2.0, (5,): 1.0}, 70), budget=600))
-    for position in (69, 1, 2, 3, 4):
-        page.click(f"button[data-variable='{position}']")
-    assert number(page, "#summary-output") == 1
-    assert "not stored" in page.inner_text("#model-output")
+def test_an_estimate_says_what_it_measured_and_what_it_guesses(show):
+    game = planted_game({(0, 69): 2.0, (5,): 1.0}, 70)
+    page = show(hs.explain(game, budget=600))
+    for masked in ([0], [5], [69], [33], [69, 1, 2, 3, 4]):
+        concepts, model, source = under(page, masked)
+        assert concepts == model == near(game(without(masked, 70)))
+    assert "estimated" in source
+    assert page.locator("#concepts dt").all_inner_texts() == ["se", "confidence"]
 
 
-def test_patches_are_drawn_and_masked(show):
+def test_patches_are_masked_by_mouse_and_keyboard(show):
     picture = np.random.default_rng(0).random((20, 30, 3))
     game = hs.image(lambda x: x[:, 0, 0, 0] * x[:, -1, -1, 0], picture, grid=2, baseline=0)
-    page = show(hs.explain(game))
+    page = show(hs.summarize(hs.explain(game)))
     assert page.locator(".thumb .member").count() == 2
     page.click(".patch[data-variable='3']")
     assert page.locator(".concept.off").count() == 1
     assert number(page, "#model-output") == 0
+    page.evaluate("addEventListener('keydown', (e) => (window.scrolls = !e.defaultPrevented))")
+    page.press(".patch[data-variable='3']", "Space")
+    assert page.locator(".off").count() == 0
+    assert page.evaluate("window.scrolls") is False
 
 
 def test_words_are_marked_in_their_sentence(show):
@@ -121,7 +177,22 @@ def test_words_are_marked_in_their_sentence(show):
     assert page.locator("mark").count() == 2
 
 
+def test_an_effect_against_its_dividend_gets_a_caution(tmp_path):
+    summary = gated_summary({(1,): 5.0, (0,): 2.0}, 2, dividends=[4.0, -0.2])
+    rows = hs.report(summary, tmp_path / "page.html").read_text().split('<tr class="concept')[1:]
+    assert [(">x0<" in row, "opposite sign" in row) for row in rows] == [(False,) * 2, (True,) * 2]
+
+
+def test_a_sampled_background_is_stated(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    game = hs.tabular(lambda x: x[:, 0], [1.0, 2], background=rows, masking="marginal", samples=25)
+    text = hs.report(hs.summarize(hs.explain(game)), tmp_path / "page.html").read_text()
+    assert "25 background rows, drawn from 300" in text
+    error = float(text.split("move an effect by about ")[1].split()[0])
+    assert error == pytest.approx(1 / np.sqrt(25), rel=0.4)
+
+
 def test_the_same_result_gives_the_same_page(tmp_path):
-    concepts = hs.explain(table_game(smooth_table(5, 0)))
+    concepts = hs.explain(table_game(smooth_table(3, 0)))
     pages = [hs.report(concepts, tmp_path / f"{i}.html").read_bytes() for i in range(2)]
     assert pages[0] == pages[1]

@@ -45,6 +45,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"sort_keys": True, "separators": (",", ":")}
     environment.globals.update(version=__version__, raises=wording.RAISES, lowers=wording.LOWERS)
     environment.filters.update(counted=wording.counted, percent=wording.percent, r2=wording.r2_text)
     return environment

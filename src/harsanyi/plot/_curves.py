@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from harsanyi._core import checks
+from harsanyi._core import captions, checks
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._methods.orders import by_order
@@ -36,7 +36,7 @@ def sparsity(concepts: Concepts | Mapping[str, Concepts], *, ax: Axes | None = N
     ax.set(xlabel="concepts, strongest first", ylabel="|effect|", ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     if isinstance(concepts, Mapping):
-        _style.legend(ax, lines, list(results))
+        _style.legend(ax, lines, [*map(captions.isolated, results)])
     return ax
 
 
@@ -59,7 +59,7 @@ def faithfulness(concepts: Concepts, *, size: int = READABLE, ax: Axes | None = 
     ax.axhline(1, color=_style.GREY, linewidth=0.6)
     ax.set(xlabel="number of concepts", ylabel="R² over masks", ylim=(0, 1.04), xlim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    _style.legend(ax, lines, list(curves), loc="lower right")
+    _style.legend(ax, lines, list(curves))
     return ax
 
 
@@ -82,7 +82,7 @@ def orders(profile: Any, *, measure: str = "strength", ax: Axes | None = None) -
     ax, entries = _style.axes(ax), {}
     for i, (label, frame) in enumerate(frames.items()):
         style, values = _style.series(i), frame[measure]
-        entries[label or measure] = ax.plot(values, markersize=4, **style)[0]
+        entries[captions.isolated(label) or measure] = ax.plot(values, markersize=4, **style)[0]
         if (error := frame.get(f"{measure}_se")) is not None:
             band = {"color": style["color"], "alpha": 0.18, "linewidth": 0}
             ax.fill_between(frame.index, (values - error).clip(lower=0), values + error, **band)

@@ -3,12 +3,12 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from harsanyi._core import checks, wording
+from harsanyi._core import captions, checks, wording
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.lattice import Floats
 from harsanyi._core.result import Result
 from harsanyi._methods.summarize import readable
-from harsanyi.plot import _style
+from harsanyi.plot import _remarks, _style
 
 _LINE = 48  # letters, past which a concept gets a line for each variable
 
@@ -20,14 +20,17 @@ def bars(concepts: Concepts, *, top: int = 20, ax: Axes | None = None) -> Axes:
     """
     summary = readable(result_of(concepts))
     rows = summary.terms.strongest(checks.whole_number("top", top))
-    ax, heights = labelled_rows(ax, _labels(summary, rows))
+    remarks = _remarks.remarks(summary, rows)
+    ax, heights = labelled_rows(ax, _labels(summary, rows), _style.footnote_height(remarks))
     columns = summary.columns(rows)
     effects = columns["effect"]
-    _draw(ax, heights, np.zeros(len(rows)), effects, columns.get("low"), columns.get("high"))
+    marks = _remarks.marks(summary, rows)
+    _draw(ax, heights, np.zeros(len(rows)), effects, columns.get("low"), columns.get("high"), marks)
     ax.axvline(0, color=_style.GREY, linewidth=0.8)
     ax.set_xlabel(f"effect on {summary.subject.output}", **_style.literal())
     shown = f"the {len(rows)} strongest of " if len(rows) < len(summary.terms) else ""
     _style.title(ax, shown + wording.count_and_r2(summary))
+    _style.footnote(ax, remarks)
     return ax
 
 
@@ -47,9 +50,11 @@ def waterfall(concepts: Concepts, *, top: int = 12, ax: Axes | None = None) -> A
         steps = np.append(steps, rest)
         if low is not None and high is not None:
             low, high = np.append(low, rest), np.append(high, rest)
-    ax, heights = labelled_rows(ax, ["everything masked", *labels, "this input"])
+    remarks = _remarks.remarks(summary, rows)
+    labels = ["everything masked", *labels, "this input"]
+    ax, heights = labelled_rows(ax, labels, _style.footnote_height(remarks))
     levels = start + np.concatenate([[0], steps.cumsum()])
-    _draw(ax, heights[1:-1], levels[:-1], steps, low, high)
+    _draw(ax, heights[1:-1], levels[:-1], steps, low, high, _remarks.marks(summary, rows))
     ax.vlines(levels, heights[:-1], heights[1:], color=_style.GREY, linewidth=0.7, zorder=0)
     middle = (levels.min() + levels.max()) / 2
     for value, height in ((start, heights[0]), (end, heights[-1])):
@@ -57,19 +62,30 @@ def waterfall(concepts: Concepts, *, top: int = 12, ax: Axes | None = None) -> A
         _note(ax, wording.output_text(summary, value), value, height, value <= middle)
     ax.set_xlabel(summary.subject.output, **_style.literal())
     _style.title(ax, wording.count_and_r2(summary))
+    _style.footnote(ax, remarks)
     return ax
 
 
 def _labels(summary: Result, rows: list[int]) -> list[str]:
-    names = wording.variable_labels(summary)
-    return [wording.concept_label(summary.terms.term(row), names, wrap=_LINE) for row in rows]
+    """A variable shows its baseline where it first appears."""
+    plain, labels = captions.labels(summary), captions.labels(summary, baselines=True)
+    texts = []
+    for term in map(summary.terms.term, rows):
+        texts.append(wording.concept_label(term, labels, _LINE))
+        for variable in term.members:
+            if labels[variable] in texts[-1]:
+                labels[variable] = plain[variable]
+    return texts
 
 
-def labelled_rows(ax: Axes | None, labels: list[str]) -> tuple[Axes, Floats]:
-    """Axes with a labelled row for each of `labels`, from the top, and the rows' heights."""
+def labelled_rows(ax: Axes | None, labels: list[str], below: float = 0) -> tuple[Axes, Floats]:
+    """Axes with a labelled row for each of `labels`, from the top, and the rows' heights.
+
+    A new figure is `below` inches taller, for what goes under the axes.
+    """
     spans = np.array([1 + 0.55 * label.count("\n") for label in labels])
     letters = max([0, *(wording.text_width(line) for text in labels for line in text.split("\n"))])
-    ax = _style.axes(ax, (4.8 + 0.075 * letters, 1.1 + 0.29 * max(spans.sum(), 2)))
+    ax = _style.axes(ax, (4.8 + 0.075 * letters, 1.1 + below + 0.29 * max(spans.sum(), 2)))
     heights = spans.cumsum() - spans / 2
     ax.set_yticks(heights, labels, **_style.literal())
     ax.set_ylim(max(spans.sum(), 1), 0)
@@ -88,15 +104,20 @@ def _draw(
     steps: Floats,
     low: Floats | None,
     high: Floats | None,
+    marks: list[_remarks.Mark],
 ) -> None:
-    ax.barh(heights, steps, 0.62, starts, color=[wording.colour(step) for step in steps] or None)
+    marks = marks + [_remarks.Mark()] * (len(steps) - len(marks))
+    colours = [wording.colour(step) for step in steps] or None
+    for bar, mark in zip(ax.barh(heights, steps, 0.62, starts, color=colours), marks, strict=True):
+        if mark.is_or:
+            bar.set(hatch="/////", edgecolor=bar.get_facecolor(), facecolor="white")
     tips = steps
     if low is not None and high is not None:
         ax.hlines(heights, starts + low, starts + high, color=_style.INK, linewidth=1.2)
         tips = np.where(steps >= 0, np.maximum(high, steps), np.minimum(low, steps))
     signed = wording.signed_format(steps)
-    for step, tip, height in zip(steps, starts + tips, heights, strict=True):
-        _note(ax, signed(step), tip, height, step >= 0)
+    for step, tip, height, mark in zip(steps, starts + tips, heights, marks, strict=True):
+        _note(ax, signed(step) + mark.dagger, tip, height, step >= 0)
 
 
 def _note(ax: Axes, text: str, x: float, y: float, rightwards: bool) -> None:

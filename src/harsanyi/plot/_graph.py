@@ -8,8 +8,12 @@ from harsanyi._core import wording
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._methods.graph import AndOrGraph
 from harsanyi._methods.graph.graph import nodes_of
+from harsanyi._methods.graph.layout import Point
 from harsanyi._methods.summarize import readable
-from harsanyi.plot import _style
+from harsanyi.plot import _remarks, _style
+
+_LINE = 80  # letters of a variable's label
+_PILL = 1.12  # where the effects stand, beside their gates at x = 1
 
 
 def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
@@ -19,42 +23,53 @@ def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
     else:
         drawn = nodes_of(readable(result_of(result)))
     places, effects, first = drawn.places, drawn.effects, drawn.first_concept
-    labels, signed = wording.variable_labels(drawn.summary), wording.signed_format(effects)
-    letters = max([8, *(wording.text_width(labels[i]) for i in places if i < len(labels))])
+    labels, signed = drawn.leaf_labels(_LINE, baselines=True), wording.signed_format(effects)
+    marks = _remarks.marks(drawn.summary, list(drawn.rows))
+    remarks = _remarks.remarks(drawn.summary, list(drawn.rows), "A diamond is")
+    letters = max([8, *(wording.text_width(line) for lines in labels.values() for line in lines)])
     rows = max([1, *(y for _, y in places.values())])
-    ax = _style.axes(ax, (6.2 + 0.075 * letters, 1.1 + 0.27 * rows))
-    root, strongest = (1.4, rows / 2), max(map(abs, effects), default=1.0)
+    tall = max(0.29 * rows, 0.17 * len(labels) * max([1, *map(len, labels.values())]))
+    ax = _style.axes(ax, (6.2 + 0.075 * letters, 1.1 + tall + _style.footnote_height(remarks)))
+    root, strongest = (1.5, rows / 2), max(map(abs, effects), default=1.0)
 
-    def node(place: tuple[float, float], text: str, shape: str, fill: str = "white") -> None:
-        plain = fill == "white"
-        box = {"boxstyle": shape, "facecolor": fill, "edgecolor": _style.GREY if plain else fill}
-        ink = _style.INK if plain else "white"
-        ax.text(*place, text, ha="center", va="center", fontsize=8.5, color=ink, bbox=box)
-
-    def edge(start: tuple[float, float], end: tuple[float, float], **style: Any) -> None:
-        ax.plot((start[0], end[0]), (start[1], end[1]), alpha=0.5, **style)
-
-    for index, place in places.items():
-        for child in drawn.children[index]:
-            edge(places[child], place, color=_style.GREY, linewidth=0.8)
-        if index >= first:
-            effect = effects[index - first]
+    for node, place in places.items():
+        for child in drawn.drawn_children[node]:
+            dashes = "--" if node in drawn.ors else "-"
+            _edge(ax, places[child], place, color=_style.GREY, linewidth=0.8, linestyle=dashes)
+        if node >= first:
+            effect, pill = effects[node - first], (_PILL, place[1])
             colour = wording.colour(effect)
-            edge(place, root, color=colour, linewidth=0.7 + 3 * abs(effect) / strongest)
-            node(place, signed(effect), "round,pad=0.25,rounding_size=0.6", colour)
-        elif drawn.children[index]:
-            node(place, "&", "circle,pad=0.12")
+            _edge(ax, place, pill, color=_style.GREY, linewidth=0.8)
+            _edge(ax, pill, root, color=colour, linewidth=0.7 + 3 * abs(effect) / strongest)
+            box = {"boxstyle": "round,pad=0.25", "color": colour}
+            _label(ax, pill, signed(effect) + marks[node - first].dagger, "white", bbox=box)
+        if node in drawn.ors:
+            ax.plot(*place, "D", color=_style.INK, markersize=11.5)
+            _label(ax, place, "or", "white")
+        elif len(drawn.term(node).members) > 1:
+            ax.plot(*place, "o", color=_style.GREY, markerfacecolor="white", markersize=13)
+            _label(ax, place, "&", _style.INK)
         else:
             ax.plot(*place, "o", color=_style.GREY, markersize=4)
-    node(root, "sum", "circle")
+    circle = {"boxstyle": "circle", "facecolor": "white", "edgecolor": _style.GREY}
+    _label(ax, root, "sum", _style.INK, bbox=circle)
 
-    leaves = [index for index in places if index < len(labels)]
-    ax.set_yticks([places[i][1] for i in leaves], [labels[i] for i in leaves], **_style.literal())
-    headings = {1.0: "concepts (AND)", root[0]: "output"}
-    headings |= {0.5: "shared parts (AND)"} if drawn.coalitions else {}
+    texts = ["\n".join(lines) for lines in labels.values()]
+    ax.set_yticks([places[leaf][1] for leaf in labels], texts, **_style.literal())
+    headings = {_PILL: "concepts", root[0]: "output"}
+    headings |= {0.5: "shared parts"} if drawn.coalitions else {}
     ax.set_xticks(list(headings), list(headings.values()))
     ax.tick_params(length=0)
     ax.tick_params(axis="x", labelcolor=_style.GREY)
-    ax.set(xlim=(-0.015, 1.5), ylim=(rows + 0.7, -0.7), frame_on=False)
+    ax.set(xlim=(-0.015, 1.6), ylim=(rows + 0.7, -0.7), frame_on=False)
     _style.title(ax, f"{wording.count_and_r2(drawn.summary)}: {drawn.summary.subject.output}")
+    _style.footnote(ax, remarks)
     return ax
+
+
+def _edge(ax: Axes, start: Point, end: Point, **style: Any) -> None:
+    ax.plot((start[0], end[0]), (start[1], end[1]), alpha=0.5, zorder=1, **style)
+
+
+def _label(ax: Axes, place: Point, text: str, ink: str, **style: Any) -> None:
+    ax.text(*place, text, ha="center", va="center", fontsize=8.5, color=ink, **style)

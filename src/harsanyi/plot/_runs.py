@@ -46,7 +46,7 @@ def recurring(
         text = f"in {display.share(share)}"
         ax.annotate(text, (end, height), fontsize=8, color=_style.GREY, **place)
     signs = [Patch(color=wording.RAISES), Patch(color=wording.LOWERS)]
-    _style.legend(ax, signs, ["raises it", "lowers it"], loc="lower right")
+    _style.legend(ax, signs, ["raises it", "lowers it"])
     _strength_axis(ax, run, target, frame["strength"])
     return ax
 
@@ -59,7 +59,7 @@ def paired(
     for i, column in enumerate(("strength", "strength_other")):
         ax.barh(heights + 0.38 * (i - 0.5), frame[column], 0.36, color=_color(i))
     patches = [Patch(color=_color(i)) for i in range(2)]
-    _style.legend(ax, patches, names(run, other), loc="lower right")
+    _style.legend(ax, patches, names(run, other))
     _strength_axis(ax, run, target, frame[["strength", "strength_other"]].max(axis=1))
     return ax
 
@@ -83,7 +83,7 @@ def coverage(run: Run, *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(axis="y", color=_style.FAINT, linewidth=0.6)
     if len(targets) > 1:
-        _style.legend(ax, lines, [store_of(run).output(t) for t, _ in targets], loc="lower right")
+        _style.legend(ax, lines, [store_of(run).output(t) for t, _ in targets])
     return ax
 
 

@@ -1,16 +1,22 @@
 """The look that all plots share, set on each axes and never globally."""
 
+import textwrap
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
+
+from harsanyi._core import wording
 
 INK, GREY, FAINT = "#1f2937", "#6b7280", "#e5e7eb"
 # Okabe and Ito's colours, safe for colour-blind readers, each with a marker of its own.
 SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 MARKERS = "os^Dv<>"
+_BELOW_TICKS, _LETTER = 0.4, 0.065  # inches: room for an axis label, and a letter of a legend
+_SMALL_PRINT = 74  # letters a line
 _WIDE_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Hiragino Sans GB", "Segoe UI Emoji")
 
 
@@ -41,10 +47,42 @@ def title(ax: Axes, text: str) -> None:
     ax.set_title(text, loc="left", fontsize=10, color=INK, **literal())
 
 
-def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
-    box = ax.legend(handles, [" "] * len(labels), frameon=False, fontsize=8.5, **options)
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    """A legend below the axis and its label, where it can cover no data. Set the ticks first."""
+    figure = ax.figure
+    ticks = max((tick.get_window_extent().height for tick in ax.get_xticklabels()), default=0)
+    drop = ScaledTranslation(0, -ticks / figure.dpi - _BELOW_TICKS, figure.dpi_scale_trans)
+    entry = 0.55 + _LETTER * max(map(wording.text_width, labels), default=0)
+    box = ax.legend(
+        handles,
+        [" "] * len(labels),
+        loc="upper left",
+        bbox_to_anchor=(0, 0),
+        bbox_transform=ax.transAxes + drop,
+        ncols=max(1, int(ax.bbox.width / figure.dpi / entry)),
+        borderpad=0,
+        borderaxespad=0,
+        columnspacing=1.4,
+        frameon=False,
+        fontsize=8.5,
+    )
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=label, **literal())  # set late, or a leading underscore would hide it
+
+
+def footnote(ax: Axes, remarks: Sequence[str], *, below_label: bool = True) -> None:
+    """Small print under the axis label, or under the axes. Long remarks are wrapped."""
+    lines = [line for remark in remarks for line in textwrap.wrap(remark, _SMALL_PRINT)]
+    if lines:
+        anchor: Any = ("axes fraction", ax.xaxis.label if below_label else "axes fraction")
+        place: dict[str, Any] = {"xycoords": anchor, "textcoords": "offset points", "va": "top"}
+        small: dict[str, Any] = {"fontsize": 8, "color": GREY, "annotation_clip": False}
+        ax.annotate("\n".join(lines), (0, 0), (0, -6), **place, **small, **literal())
+
+
+def footnote_height(remarks: Sequence[str]) -> float:
+    """The inches that a new figure needs for these remarks."""
+    return 0.14 * sum(len(textwrap.wrap(remark, _SMALL_PRINT)) for remark in remarks)
 
 
 @cache

@@ -33,8 +33,8 @@ def surrogate(result: "Surrogate", *, feature: int = 0, ax: Axes | None = None) 
             outline = x + sign * 0.46 * share / np.max(shares)
             ax.stairs(outline, edges, orientation="horizontal", baseline=x, fill=True, color=colour)
     ax.set_xticks(range(len(result.layers)), result.layers, **_style.literal())
-    ax.set(xlabel="layer", ylabel="feature, in the BNN's deviations", ylim=(-4, 5))
+    ax.set(xlabel="layer", ylabel="feature, in the BNN's deviations", ylim=(-4, 4))
     ax.set_xlim(-0.6, len(result.layers) - 0.4)
     handles = [Patch(color=colour) for colour in _style.SERIES[:2]]
-    _style.legend(ax, handles, ["BNN", "surrogate"], ncols=2, loc="upper right")
+    _style.legend(ax, handles, ["BNN", "surrogate"])
     return ax

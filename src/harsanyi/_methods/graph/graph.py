@@ -1,4 +1,4 @@
-"""Variables as leaves, coalitions and concepts as AND nodes, and a root that sums."""
+"""Variables as leaves, coalitions and concepts as AND or OR nodes, and a root that sums."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -6,9 +6,10 @@ from os import PathLike
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harsanyi._core import checks, wording
+from harsanyi._core import captions, checks, wording
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.feedback import for_console, notify
+from harsanyi._core.keys import Key
 from harsanyi._core.lattice import Floats, Masks
 from harsanyi._core.result import Result
 from harsanyi._core.writing import write_text
@@ -18,6 +19,7 @@ from harsanyi._methods.graph.nodes import Nodes
 from harsanyi._methods.summarize import summary_of, without_rounding
 
 _MAX_CONCEPTS = 500
+_DOT_AND, _DOT_OR = ("AND", "", ""), ("OR", ", shape=diamond", " [style=dashed]")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,8 +39,8 @@ class AndOrGraph:
         return self._nodes.description_length
 
     @property
-    def coalitions(self) -> tuple[tuple[str, ...], ...]:
-        """The variables of each shared AND node."""
+    def coalitions(self) -> tuple[Key, ...]:
+        """The variables of each shared node: a tuple for an AND, an `AnyOf` for an OR."""
         return self._nodes.coalitions
 
     @property
@@ -48,7 +50,7 @@ class AndOrGraph:
 
     @property
     def n_edges(self) -> int:
-        """The edges into AND nodes, and one from each concept to the root."""
+        """The edges into AND and OR nodes, and one from each concept to the root."""
         return self._nodes.edges
 
     def __call__(self, masks: ArrayLike) -> Floats:
@@ -57,9 +59,8 @@ class AndOrGraph:
 
         def is_active(node: int) -> Masks:
             if node not in active:
-                active[node] = np.all(
-                    [is_active(child) for child in self._nodes.children[node]], axis=0
-                )
+                children = np.array([is_active(child) for child in self._nodes.children[node]])
+                active[node] = (np.any if node in self._nodes.ors else np.all)(children, axis=0)
             return active[node]
 
         values = np.full(len(batch), self.summary[()])
@@ -68,20 +69,21 @@ class AndOrGraph:
         return values[0] if np.ndim(masks) == 1 else values
 
     def to_dot(self, path: str | PathLike[str] | None = None) -> str:
-        """The graph in Graphviz's DOT language. Also written to `path`."""
+        """The graph in Graphviz's DOT, with OR nodes as diamonds. Also written to `path`."""
         signed = wording.signed_format(self._nodes.effects)
-        labels = wording.variable_labels(self._nodes.summary)
+        labels = captions.labels(self._nodes.summary)
         lines = ["digraph concepts {", "  rankdir=LR;", '  root [label="sum", shape=doublecircle];']
         for leaf in sorted({c for own in self._nodes.children for c in own if c < len(labels)}):
             text = labels[leaf].replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
             lines.append(f'  n{leaf} [label="{text}", shape=box];')
         for node in range(len(labels), len(self._nodes.children)):
+            gate, shape, edge = _DOT_OR if node in self._nodes.ors else _DOT_AND
             if node < self._nodes.first_concept:
-                lines.append(f'  n{node} [label="AND"];')
+                lines.append(f'  n{node} [label="{gate}"{shape}];')
             else:
                 effect = signed(self._nodes.effects[node - self._nodes.first_concept])
-                lines += [f'  n{node} [label="AND\\n{effect}"];', f"  n{node} -> root;"]
-            lines += [f"  n{child} -> n{node};" for child in self._nodes.children[node]]
+                lines += [f'  n{node} [label="{gate}\\n{effect}"{shape}];', f"  n{node} -> root;"]
+            lines += [f"  n{child} -> n{node}{edge};" for child in self._nodes.children[node]]
         text = "\n".join([*lines, "}\n"])
         if path is not None:
             write_text(path, text)
@@ -111,5 +113,7 @@ def nodes_of(summary: Result) -> Nodes:
         summary = without_rounding(summary)
     terms = summary.terms
     rows = terms.strongest(int(np.count_nonzero(terms.mean[1:])))
-    children, length = share([terms.term(row).members for row in rows], terms.mean[rows], terms.n)
-    return Nodes(summary, length, tuple(rows), ((),) * terms.n + tuple(children))
+    gates, length = share([terms.term(row) for row in rows], terms.mean[rows], terms.n)
+    children = ((),) * terms.n + tuple(gate.members for gate in gates)
+    ors = frozenset(node for node, gate in enumerate(gates, start=terms.n) if gate.is_or)
+    return Nodes(summary, length, tuple(rows), children, ors)

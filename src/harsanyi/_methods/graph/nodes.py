@@ -1,12 +1,17 @@
 """The nodes of an And-Or graph, as the code that evaluates and draws it sees them."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from harsanyi._core import wording
+from harsanyi._core import captions, wording
+from harsanyi._core.keys import Key, Term
 from harsanyi._core.lattice import Floats, Positions
 from harsanyi._core.result import Result
 from harsanyi._methods.graph import layout
+
+_LEAVES = 30  # variables past which a drawing bundles those that play the same part,
+_BUNDLE = 6  # where there are at least this many
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +21,7 @@ class Nodes:
     rows: tuple[int, ...]  # of the summary, strongest first
     # The children of every node: the n variables (none), the coalitions, then the concepts.
     children: tuple[Positions, ...]
+    ors: frozenset[int]  # the nodes that any one child switches on; the others need all
 
     @property
     def first_concept(self) -> int:
@@ -26,10 +32,10 @@ class Nodes:
         return self.summary.terms.mean[list(self.rows)]
 
     @property
-    def coalitions(self) -> tuple[tuple[str, ...], ...]:
+    def coalitions(self) -> tuple[Key, ...]:
         names = self.summary.names
         shared = range(len(names), self.first_concept)
-        return tuple(tuple(names[leaf] for leaf in self.leaves(node)) for node in shared)
+        return tuple(self.term(node).key(names) for node in shared)
 
     @property
     def count(self) -> int:
@@ -49,12 +55,42 @@ class Nodes:
         )
 
     @cached_property
+    def bundles(self) -> dict[int, Positions]:
+        """Many variables that lead into the very same nodes, by the one that is drawn for all."""
+        parents, groups = defaultdict(list), defaultdict(list)
+        for node, own in enumerate(self.children):
+            for leaf in (child for child in own if not self.children[child]):
+                parents[leaf].append(node)
+        for leaf, above in parents.items():
+            groups[tuple(above)].append(leaf)
+        if len(parents) <= _LEAVES:
+            return {}
+        return {group[0]: tuple(group) for group in groups.values() if len(group) >= _BUNDLE}
+
+    @cached_property
+    def drawn_children(self) -> list[Positions]:
+        hidden = {leaf for group in self.bundles.values() for leaf in group[1:]}
+        return [tuple(child for child in own if child not in hidden) for own in self.children]
+
+    @cached_property
     def places(self) -> dict[int, layout.Point]:
-        return layout.place(self.children, len(self.summary.names), self.first_concept)
+        return layout.place(self.drawn_children, len(self.summary.names), self.first_concept)
+
+    def leaf_labels(self, letters: int, *, baselines: bool = False) -> dict[int, list[str]]:
+        """The lines beside each variable that is drawn."""
+        return {
+            leaf: [f"{len(self.bundles[leaf]):,} other variables"]
+            if leaf in self.bundles
+            else captions.label_lines(self.summary, leaf, letters, baselines=baselines)
+            for leaf in self.places
+            if not self.children[leaf]
+        }
 
     def below(self, node: int) -> set[int]:
         """The node and all that it depends on."""
         return {node}.union(*map(self.below, self.children[node]))
 
-    def leaves(self, node: int) -> list[int]:
-        return sorted(leaf for leaf in self.below(node) if not self.children[leaf])
+    def term(self, node: int) -> Term:
+        """The variables under a node, and its gate."""
+        leaves = sorted(leaf for leaf in self.below(node) if not self.children[leaf])
+        return Term(tuple(leaves), node in self.ors)

@@ -1,48 +1,63 @@
 "use strict";
-const data = JSON.parse(document.getElementById("data").textContent);
-const all = (selector) => [...document.querySelectorAll(selector)];
+// Masking: which concepts are on, and what they and the model give.
+const byId = (id) => document.getElementById(id);
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const ids = (text) => text.split(" ").map(Number);
+const data = JSON.parse(byId("data").textContent);
 const table = data.table && new DataView(Uint8Array.from(atob(data.table), (c) => c.charCodeAt(0)).buffer);
 const masked = new Set();
+const isMasked = (position) => masked.has(position);
+const isOff = (members, isOr) => (isOr ? members.every(isMasked) : members.some(isMasked));
+
+function summaryOutput() {
+  const active = data.concepts.filter(([members, isOr]) => !isOff(members, isOr));
+  return active.reduce((sum, [, , effect]) => sum + effect, data.base);
+}
 
 function modelOutput() {
   const gone = [...masked].sort((a, b) => a - b);
-  if (!table) return data.known[gone.join(" ")];
-  const index = gone.reduce((rest, position) => rest - 2 ** position, 2 ** data.n - 1);
-  return data.base + table.getFloat32(4 * index, true);
-}
-
-function summaryOutput() {
-  const active = data.concepts.filter(([members]) => !members.some((i) => masked.has(i)));
-  return active.reduce((sum, [, effect]) => sum + effect, data.base);
+  const key = gone.join(" ");
+  if (key in data.known) return { value: data.known[key] };
+  if (table) {
+    const index = gone.reduce((rest, position) => rest - 2 ** position, 2 ** data.n - 1);
+    return { value: data.base + table.getFloat32(4 * index, true) };
+  }
+  if (!data.function) return {};
+  const active = data.function.filter(([, present, absent]) => !present.some(isMasked) && absent.every(isMasked));
+  return { value: active.reduce((sum, [weight]) => sum + weight, 0), estimated: data.estimated };
 }
 
 function spell(value) {
-  if (value === undefined) return "not stored for this mask";
-  const digits = { minimumFractionDigits: data.places, maximumFractionDigits: data.places };
+  const digits = { minimumFractionDigits: data.places, maximumFractionDigits: data.places, signDisplay: "negative" };
   const number = data.places === null ? value.toExponential(2) : value.toLocaleString("en", digits);
-  if (!data.logOdds) return number;
+  if (!data.logOdds) return [number, ""];
   const share = 100 / (1 + Math.exp(-value));
   const percent = share > 99.9 ? "> 99.9" : share < 0.1 ? "< 0.1" : share.toFixed(1);
-  return `${number} (probability ${percent}%)`;
+  return [number, `probability ${percent}%`];
+}
+
+function write(id, [number, remark]) {
+  byId(id).firstChild.textContent = `${number} `;
+  byId(id).lastChild.textContent = remark;
 }
 
 function update() {
+  const off = new Set();
   for (const element of all("[data-needs]")) {
-    const off = ids(element.dataset.needs).some((i) => masked.has(i));
-    element.classList.toggle("off", off);
-    if (element.matches("button, .patch")) element.setAttribute("aria-pressed", off);
+    const gone = isOff(ids(element.dataset.needs), "any" in element.dataset);
+    element.classList.toggle("off", gone);
+    if (gone) off.add(element.dataset.node);
+    if (element.matches("button, [role=button]")) element.setAttribute("aria-pressed", gone);
   }
-  document.getElementById("summary-output").textContent = spell(summaryOutput());
-  document.getElementById("model-output").textContent = spell(modelOutput());
-  document.getElementById("reset").disabled = !masked.size;
-}
-
-function light(path) {
-  for (const element of all("[data-node]")) {
-    element.classList.toggle("lit", path.includes(Number(element.dataset.node)));
+  for (const edge of all(".edge")) {
+    edge.classList.toggle("off", off.has(edge.dataset.node) || off.has(edge.dataset.from));
   }
-  for (const graph of all(".graph")) graph.classList.toggle("focus", path.length > 0);
+  const { value, estimated } = modelOutput();
+  const missing = ["?", data.estimated ? "not measured" : "not in this page"];
+  write("summary-output", spell(summaryOutput()));
+  write("model-output", value === undefined ? missing : spell(value));
+  byId("model-source").textContent = estimated ? "The model, estimated" : "The model gives";
+  byId("reset").disabled = !masked.size;
 }
 
 for (const element of all("[data-variable]")) {
@@ -52,14 +67,17 @@ for (const element of all("[data-variable]")) {
     update();
   };
   element.addEventListener("click", toggle);
-  if (element.matches(".patch")) element.addEventListener("keydown", (e) => e.key === "Enter" && toggle());
+  if (!element.matches("[role=button]")) continue;
+  element.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault(); // or Space scrolls the page
+    if (!event.repeat) toggle();
+  });
 }
-for (const element of all("[data-path]")) {
-  for (const on of ["mouseenter", "focus"]) element.addEventListener(on, () => light(ids(element.dataset.path)));
-  for (const off of ["mouseleave", "blur"]) element.addEventListener(off, () => light([]));
-}
-document.getElementById("reset").addEventListener("click", () => {
+byId("reset").addEventListener("click", () => {
   masked.clear();
   update();
 });
 document.body.classList.add("live");
+update();
+

@@ -1,0 +1,89 @@
+"""What a page's script needs to give the summary's output and the model's for a mask."""
+
+import base64
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from harsanyi._core import cubes, wording
+from harsanyi._core.cubes import Cubes
+from harsanyi._core.lattice import Floats, Masks
+from harsanyi._core.result import Result
+from harsanyi._core.terms import Sparse
+
+TABLE = 16  # variables up to which the page holds the model's output on every mask
+_CUBES = 12_000  # terms up to which it holds a sparse function whole
+_MEASURED = 5000  # nearly full masks of an estimate
+_PAIRED = 24  # variables of which it holds every pair masked, where it cannot hold all masks
+
+
+def script_data(result: Result, summary: Result, rows: list[int]) -> dict[str, Any]:
+    """`summary` is what the page shows of `result`, which may know far more of the model."""
+    n, evidence, measured = len(result.names), summary.evidence, result.evidence.measured
+    concepts = [(summary.terms.term(row), summary.terms.mean[row]) for row in rows]
+    data: dict[str, Any] = {
+        "n": n,
+        "base": summary.masked_output,
+        "concepts": [(term.members, term.is_or, effect) for term, effect in concepts],
+        "places": wording.places([evidence.prediction, summary.masked_output]),
+        "logOdds": summary.subject.unit == "log-odds",
+        "estimated": measured is not None,  # then only `known` holds the model's own outputs
+        "known": {},  # by the positions of the masked variables
+        "function": None,
+        "table": None,
+    }
+    whole = result.exact or result.kind == "estimated"
+    if whole and isinstance(result.terms, Sparse) and len(result.terms.cubes.weights) <= _CUBES:
+        data["function"] = _listed(result.terms.cubes)
+    elif result.exact and n <= TABLE:
+        data["table"] = _encoded(result.terms.table - summary.masked_output)
+    elif evidence.table is not None:
+        data["table"] = _encoded(evidence.table - summary.masked_output)
+    elif result.exact:
+        used = [variable for term, _ in concepts for variable in term.members]
+        masks = _few_masked(n, list(dict.fromkeys(used))[:_PAIRED])
+        data["known"] = _by_masked(masks, _nearly_full_values(result, masks))
+    if measured is not None and measured.masks is not None and measured.values is not None:
+        near = np.flatnonzero((~measured.masks).sum(axis=1) <= 3)[:_MEASURED]
+        values = np.atleast_2d(measured.values).mean(axis=0)
+        data["known"] = _by_masked(measured.masks[near], values[near])
+    ends = np.array([[True] * n, [False] * n])
+    data["known"] |= _by_masked(ends, np.array([evidence.prediction, summary.masked_output]))
+    return data
+
+
+def _listed(function: Cubes) -> list[tuple[float, list[int], list[int]]]:
+    """Each cube's weight, the variables that it needs present, and those that it needs absent."""
+    present, absent = (
+        [np.flatnonzero(row).tolist() for row in cubes.unpack(bits, function.n)]
+        for bits in (function.present, function.absent)
+    )
+    weights = [float(f"{weight:.12g}") for weight in function.weights]
+    return list(zip(weights, present, absent, strict=True))
+
+
+def _encoded(values: Floats) -> str:
+    return base64.b64encode(values.astype("<f4").tobytes()).decode()
+
+
+def _few_masked(n: int, paired: list[int]) -> Masks:
+    """Each variable masked alone, and each two of `paired`."""
+    alone = ~np.eye(n, dtype=bool)
+    return np.vstack([alone, *(alone[i] & alone[j] for i, j in combinations(paired, 2))])
+
+
+def _nearly_full_values(result: Result, masks: Masks) -> Floats:
+    """A cube that needs three variables absent adds nothing where two at most are masked."""
+    if not isinstance(result.terms, Sparse):
+        return result.terms.values(masks)
+    whole = result.terms.cubes
+    near = cubes.sizes(whole.absent) <= 2
+    return Cubes(whole.n, whole.present[near], whole.absent[near], whole.weights[near]).values(
+        masks
+    )
+
+
+def _by_masked(masks: Masks, values: Floats) -> dict[str, float]:
+    keys = (" ".join(map(str, np.flatnonzero(~mask))) for mask in masks)
+    return dict(zip(keys, values.tolist(), strict=True))

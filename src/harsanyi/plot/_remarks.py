@@ -1,0 +1,40 @@
+"""What a plot of concepts must say besides their effects."""
+
+from typing import NamedTuple
+
+from harsanyi._core import captions, wording
+from harsanyi._core.result import Result
+
+_NAMED = 5  # variables that a remark lists
+
+
+class Mark(NamedTuple):
+    is_or: bool = False
+    dagger: str = ""  # follows an effect whose dividend has the opposite sign
+
+
+def marks(summary: Result, rows: list[int]) -> list[Mark]:
+    opposed = captions.opposed(summary, rows)
+    return [Mark(summary.terms.term(row).is_or, "†" * (row in opposed)) for row in rows]
+
+
+def remarks(summary: Result, rows: list[int], or_look: str = "A hatched bar is") -> list[str]:
+    """The small print under a plot of `rows`. `or_look` says how that plot draws an OR."""
+    subject, shown, lines = summary.subject, marks(summary, rows), []
+    if any(mark.is_or for mark in shown):
+        lines.append(f"{or_look} an OR: any one part is enough. An AND needs all.")
+    if any(mark.dagger for mark in shown):
+        lines.append("† This fitted effect has the opposite sign to its exact dividend.")
+    if subject.baselines and rows:
+        lines.append("(vs …) is the baseline: the value that a variable takes when masked.")
+    if subject.rows:
+        averaged = f"Averaged over {wording.counted(subject.rows, 'background row')}"
+        sampling = wording.sampling_text(summary)
+        drawn = f" of {subject.population:,}; {sampling}" if sampling else ""
+        lines.append(f"{averaged}{drawn}.")
+    if unchanged := subject.null:
+        names = [captions.isolated(summary.names[variable]) for variable in unchanged[:_NAMED]]
+        more = f" and {len(unchanged) - _NAMED:,} more" if len(unchanged) > _NAMED else ""
+        other = "every background row" if subject.rows else "the baseline"
+        lines.append(f"No effect only because equal to {other}: {', '.join(names)}{more}.")
+    return lines
