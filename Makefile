@@ -30,10 +30,13 @@ bench: $(PEERS)/.bench
 	$(PEERS)/bin/python benchmarks/summaries.py
 
 # One stamp for each extra that is installed. The tests import a small part of what they install.
-$(VENV)/.dev: COMPILE := --no-compile
+# xgboost-cpu has no wheel for macOS, where xgboost itself is small.
+WANTED = --editable ".[$*]"
+$(VENV)/.dev: WANTED = --no-compile --editable ".[ci]" \
+	"xgboost-cpu; sys_platform != 'darwin'" "xgboost; sys_platform == 'darwin'"
 $(VENV)/.%: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet $(COMPILE) --constraint constraints.txt --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt $(WANTED)
 	touch $@
 
 $(PEERS)/.bench: pyproject.toml benchmarks/peers-requirements.txt
