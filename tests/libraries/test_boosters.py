@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from planted import all_masks
 from pytest import approx
 from scipy import sparse, special
+from sklearn.ensemble import VotingRegressor
 
 import harsanyi as hs
 from harsanyi._cli import main
@@ -224,6 +225,28 @@ def test_absent_entries_stay_missing_for_xgboost(names):
     booster = xgboost.train({"nthread": 1}, xgboost.DMatrix(rows, y, feature_names=names), 5)
     expected = booster.predict(xgboost.DMatrix(rows[0], feature_names=names))
     assert hs.explain(hs.tabular(booster, rows[0], background=rows)).prediction == approx(expected)
+
+
+def test_xgboosts_own_missing_value_stays_out_of_the_baseline():
+    holes = X.assign(a=X["a"].where(X["c"] < 0.5, -999))
+    model = make("xgboost", "Regressor", missing=-999).fit(holes, SCORE)
+    for given in (model, VotingRegressor([("only", model)]).fit(holes, SCORE)):
+        baseline = hs.tabular(given, holes.iloc[3], background=holes).baseline
+        assert baseline["a"].item() == approx(X["a"][X["c"] < 0.5].mean())
+
+
+def test_the_model_is_checked_once_for_many_rows():
+    class Counting(lightgbm.LGBMClassifier):
+        calls = 0
+
+        def predict_proba(self, X, **options):
+            Counting.calls += len(X) > 1  # its predict asks about the row alone
+            return super().predict_proba(X, **options)
+
+    first = game(Counting(n_estimators=2, n_jobs=1, verbose=-1).fit(X, Y["two"]))
+    for row in range(3):
+        hs.explain(first.with_row(X.iloc[row]))
+    assert Counting.calls == 1
 
 
 def test_a_bare_booster_is_given_its_class_names(tmp_path):

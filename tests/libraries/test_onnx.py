@@ -1,8 +1,11 @@
 """An ONNX export gives the explanation of the estimator that it came from."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from planted import all_masks
 from pytest import approx
 from sklearn import ensemble, multiclass, neighbors, svm
@@ -13,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import harsanyi as hs
+from harsanyi._cli import main
 from harsanyi.files import load_model
 
 pytest.importorskip("onnxruntime")
@@ -93,6 +97,10 @@ def test_columns_keep_their_names_and_codes(tmp_path):
     loaded = exported(model, tmp_path, frame)
     assert_same(loaded, model, frame.iloc[:, ::-1])
     assert hs.tabular(loaded, frame.iloc[0], background=frame).names == tuple(frame)
+    frame.to_csv(tmp_path / "d.csv", index=False)
+    files = [str(tmp_path / "m.onnx"), str(tmp_path / "d.csv")]
+    printed = json.loads(CliRunner().invoke(main, ["explain", *files, "--row=0", "--json"]).stdout)
+    assert printed["prediction"] == approx(abs(model.decision_function(frame[:1])[0]), abs=1e-4)
 
 
 @pytest.mark.parametrize("y", [SCORE > 0, Y["three"]], ids=Y)

@@ -158,6 +158,17 @@ def test_several_labels_or_outputs():
     assert "output 1 of the model" in str(hs.explain(game(model, target=1)))
 
 
+def test_a_run_keeps_several_outputs_apart(tmp_path):
+    model = linear.LinearRegression().fit(X, X[["a", "b"]].to_numpy())
+    rows = X[:8]
+    run = hs.explain_many(game(model).with_row, rows, out=tmp_path / "run", n_jobs=1)
+    assert [summary.target for summary in run] == (rows["b"] > rows["a"]).tolist()
+    strong = run.concepts().query("strength > 1e-9")
+    assert set(zip(strong["target"], strong["concept"], strict=True)) == {(0, ("a",)), (1, ("b",))}
+    with pytest.raises(ValueError, match="Choose one"):
+        run.by_order()
+
+
 @pytest.mark.parametrize(
     "model",
     [

@@ -36,6 +36,20 @@ def test_the_target_is_the_likeliest_token_or_the_one_named(causal, byte_pairs):
     assert f"next token ' film' (the model predicts {concepts.target!r})" in str(hs.explain(game))
 
 
+@pytest.mark.parametrize("baseline", [0, "embedding"])
+def test_one_token_against_another(causal, byte_pairs, baseline):
+    model, words = causal(), (" film", " cat")
+    game = hs.text(model, TEXT, tokenizer=byte_pairs, target=words, baseline=baseline)
+    ids = byte_pairs.encode(TEXT)
+    with torch.no_grad():
+        logits = model(torch.tensor([ids, [0] * len(ids)])).logits[:, -1]
+    film, cat = (logits[:, byte_pairs.encode(word)[0]] for word in words)
+    concepts = hs.explain(game)
+    found = [concepts.prediction, concepts([False] * 6).item()]
+    np.testing.assert_allclose(found, film - cat, atol=1e-3)
+    assert "log-odds of the contrast ' film vs  cat'" in str(concepts)
+
+
 @pytest.mark.parametrize(
     ("target", "message"), [(" zebra", "one token"), ("", "one token"), (9999, "ids run from")]
 )

@@ -26,6 +26,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--label", metavar="COLUMN", help="The column of true labels, which is set aside.")
 @click.option("--target", metavar="CLASS", help="The class to explain; by default, the predicted.")
+@click.option("--against", metavar="CLASS", help="Explain --target against this class alone.")
 @click.option("--true-class", is_flag=True, help="Explain the class that --label gives each row.")
 @click.option("--classes", metavar="A,B,...", help="Class names, for a model that stores none.")
 @click.option(
@@ -75,7 +76,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 @click.option("--trust", is_flag=True, help="Load a pickled model, which can run any code.")
 @table_options
-def explain(**arguments: Any) -> None:
+def explain(against: str | None, **arguments: Any) -> None:
     """Show the concepts behind a model's output.
 
     \b
@@ -88,6 +89,10 @@ def explain(**arguments: Any) -> None:
     file; or, for a text or an image, a Hugging Face name or folder. DATA is a CSV, TSV, XLSX or
     Parquet file. A run with --all can be stopped at any time: the same command resumes it.
     """
+    if against is not None:
+        if arguments["target"] is None:
+            raise click.UsageError("--against needs --target.")
+        arguments["target"] = (arguments["target"], against)
     request = Request(**arguments)
     _check_choice(request)
     _check_options(request)

@@ -36,7 +36,7 @@ class Request:
     text: str | None
     image: Path | None
     label: str | None
-    target: str | None
+    target: str | tuple[str, str] | None
     true_class: bool
     classes: str | None
     output: str | None

@@ -22,7 +22,7 @@ class RowGames:
 
     model: Any
     baseline: pd.DataFrame
-    target: str | None
+    target: str | tuple[str, str] | None
     target_column: str | None
     options: dict[str, Any]
 
@@ -103,6 +103,8 @@ def check_class_names(model: Any, labels: pd.Series, *, needed: bool) -> None:
 
 def model_class(model: Any, wanted: Any) -> Any:
     """The model's own label, or else an output index, for a class that was typed or read."""
+    if isinstance(wanted, tuple):
+        return tuple(model_class(model, one) for one in wanted)
     text, classes = _text(wanted), _classes(model)
     if classes is None:
         return int(text) if text.isdecimal() else text

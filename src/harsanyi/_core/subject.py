@@ -10,7 +10,7 @@ from harsanyi._core.lattice import Array
 
 Scalar = str | int | float | bool | None
 _QUOTED = 48  # characters of an answer that name it
-_CLASS_UNITS = ("log-odds", "probability", "decision function", "margin")
+_CLASS_UNITS = ("log-odds", "probability", "probability difference", "decision function", "margin")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Subject:
     model: str = ""
     unit: str = "value"  # or "log-odds", "probability", "decision function"
     target: Scalar = None  # a class label or an output index
-    noun: str = "class"  # what the target is: "class", "next token", "the answer" or "output"
+    noun: str = "class"  # what the target is: "class", "next token", "the answer", "output", ...
     predicted: Scalar = None  # the class that the model gives the unmasked input
     baseline: str = ""  # completes "masked variables become ..."
     values: tuple[Scalar, ...] = ()  # of a table: each variable's value,

@@ -33,7 +33,8 @@ def connect(
             batch of m inputs as the model takes it.
         names: n unique strings.
         target: a class label if the model has labels, else an output index. By default, the
-            class predicted with every variable present.
+            class predicted with every variable present. A tuple of two explains the first against
+            the second.
         output: what the model returns: "logits", "probabilities" or "value".
         part: the position or key of the tensor to explain, if a module returns a tuple or a dict.
         unit: the scale to explain: "log-odds", "probability" or "margin".

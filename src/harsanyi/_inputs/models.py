@@ -85,6 +85,7 @@ class Witness:
 
     model: Model
     link: Callable[[Floats], Array]
+    verdict: list[bool] = field(default_factory=list)  # whether it did, once that is known
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

@@ -11,6 +11,7 @@ from harsanyi._core.game import not_finite
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._core.subject import Scalar, Subject, scalar
 from harsanyi._inputs import scores
+from harsanyi._inputs.contrast import Contrast, classes_in
 from harsanyi._inputs.maskers import Masker
 from harsanyi._inputs.models import Model, Witness
 from harsanyi._inputs.scores import Score
@@ -41,22 +42,17 @@ def probe(
     labels = _labels(model, output, outputs.shape[-1])
     likeliest = scores.predicted_index(output, outputs[..., 0, :])
     predicted = _predicted(model, output, labels, likeliest, decided)
-    index = likeliest if predicted is None else predicted
-    if target is not None:
-        index = scores.target_index(target, model.labels, len(labels))
-    unit = scores.unit_of(output, model.unit, model.name)
-    score = Score(output, index, model.floor or precision / 2, unit)
+    chosen = [scores.target_index(one, model.labels, len(labels)) for one in classes_in(target)]
+    chosen = chosen or [likeliest if predicted is None else predicted]
+    score = _score(model, output, chosen, precision)
     with np.errstate(invalid="ignore"):
         values = score(outputs)
     if not np.isfinite(values).all():
         raise not_finite(names, values, masks)
 
     subject = replace(
-        masker.describe(subject),
+        _with_target(masker.describe(subject), score, labels),
         model=model.name,
-        unit=unit,
-        target=scalar(labels[index]) if len(labels) > 1 else None,
-        noun="output" if output == "linear predictor" else subject.noun,
         predicted=None if predicted is None else scalar(labels[predicted]),
         draws="weight draws" if model.draws else "",
         precision=precision,
@@ -93,6 +89,13 @@ def _call(model: Model, run: Callable[[Masks], Any], masks: Masks) -> tuple[Arra
 
 
 def _agrees(witness: Witness, raw: Array, masker: Masker, masks: Masks) -> bool:
+    """It is asked once, so all games that share the adapter read the model in one way."""
+    if not witness.verdict:
+        witness.verdict.append(_fits(witness, raw, masker, masks))
+    return witness.verdict[0]
+
+
+def _fits(witness: Witness, raw: Array, masker: Masker, masks: Masks) -> bool:
     own, precision = _call(witness.model, witness.model.bind(masker), masks)
     with np.errstate(all="ignore"):
         linked = witness.link(raw.astype(np.float64))
@@ -146,6 +149,26 @@ def _predicted(
             f"scores: {checks.listing(labels)}. Pass a function that returns the scores to explain."
         )
     return labels.index(decided.item())
+
+
+def _score(model: Model, output: str, chosen: list[int], precision: float) -> Score:
+    unit, floor = scores.unit_of(output, model.unit, model.name), model.floor or precision / 2
+    if len(chosen) == 1:
+        return Score(output, chosen[0], floor, unit)
+    if chosen[0] == chosen[1]:
+        raise ValueError("The target sets a class against itself. Give two different classes.")
+    return Contrast(output, chosen[0], floor, unit, rival=chosen[1])
+
+
+def _with_target(subject: Subject, score: Score, labels: list[Scalar]) -> Subject:
+    """A contrast has a name of its own, so that no view pools it with one of its classes."""
+    target = scalar(labels[score.index]) if len(labels) > 1 else None
+    unit, noun = score.unit, subject.noun
+    if isinstance(score, Contrast):
+        target, noun = f"{target} vs {labels[score.rival]}", "the contrast"
+        unit = "probability difference" if unit == "probability" else unit
+    noun = "output" if score.output == "linear predictor" else noun
+    return replace(subject, target=target, unit=unit, noun=noun)
 
 
 def _magnitude(score: Score, outputs: Array) -> float:

@@ -53,7 +53,7 @@ class Score:
     def differentiable(self, outputs: Any) -> Any:
         """The same number from a torch tensor, with its gradient."""
         outputs, width = outputs.double(), outputs.shape[-1]
-        if (linear := self._linear(width)) is not None:
+        if (linear := self.linear(width)) is not None:
             weights, constant = linear
             column = self.index if width > 1 else 0
             if np.count_nonzero(weights) == 1:  # other outputs may be infinite
@@ -76,14 +76,14 @@ class Score:
             reads_the_sum = self.output.endswith("probabilities")
         else:
             reads_the_sum = forest_output == "value" or self.output in _RAW_SCORES
-        return self._linear(width) if reads_the_sum else None
+        return self.linear(width) if reads_the_sum else None
 
     def exact_unit(self, forest_output: str) -> str:
         """The `unit` in which the model of such a forest is a sum over its leaves."""
         sums_shares = forest_output == "value" and self.output.endswith("probabilities")
         return "probability" if sums_shares or forest_output == "probabilities" else "margin"
 
-    def _linear(self, width: int) -> tuple[Floats, float] | None:
+    def linear(self, width: int) -> tuple[Floats, float] | None:
         """The w and c for which this score is w @ outputs + c, if there are any."""
         of_shares = self.output.endswith("probabilities")
         if of_shares != (self.unit == "probability"):

@@ -58,7 +58,8 @@ def image(
             colour), "blur", a colour such as "black", a PIL image, or in the model's units a
             number, one number a channel, or a whole input.
         target: a class label if the model has labels, else an output index. By default, the
-            class predicted with every variable present.
+            class predicted with every variable present. A tuple of two explains the first against
+            the second.
         output: what the model returns: "logits", "probabilities" or "value".
         part: the position or key of the tensor to explain, if a module returns a tuple or a dict.
         sample: the ICML paper's variables: this many patches, drawn from those off the border
@@ -118,6 +119,8 @@ def _statistics(canvas: Canvas, background: Any, scale: Any) -> tuple[Floats | N
 
 def _label(target: Any, model: Model) -> Any:
     """ImageNet's labels list synonyms, as in "tabby, tabby cat". One of them is enough."""
+    if isinstance(target, tuple):
+        return tuple(_label(one, model) for one in target)
     if not isinstance(target, str) or target in (model.labels or ()):
         return target
     matches = [label for label in model.labels or () if target in str(label).split(", ")]

@@ -52,7 +52,7 @@ def tabular(
         baseline: "median" for the background's median in place of its mean; a row or a number; or
             a mapping that gives some columns other values than the background does.
         target: a class label if the model has labels, else an output index. By default, the
-            class predicted for the row.
+            class predicted for the row. A tuple of two explains the first against the second.
         groups: maps a name to the columns that form one variable. Marginal masking also
             joins the one-hot columns that it finds among the others, unless `groups` is empty.
         output: what the model returns: "logits", "probabilities" or "value". The first two are

@@ -26,6 +26,7 @@ class Continuation:
     model: TorchModel
     ids: Array  # of the tokens that follow each prompt
     shares: bool = False  # whether prompts may go through the tree of prefixes
+    rival: int | None = None  # the one token that they are set against, in place of all others
 
     def __call__(self, prompts: Sequence[Array]) -> Tensor:
         """The `pairs` of each prompt's tokens, as (prompts, tokens, 2)."""
@@ -42,7 +43,7 @@ class Continuation:
 
     def whole(self, texts: Tensor) -> Tensor:
         """One plain pass over texts that end in all but the last of the tokens."""
-        return pairs(last_logits(self.model.module, texts, len(self.ids)), self.ids)
+        return pairs(last_logits(self.model.module, texts, len(self.ids)), self.ids, self.rival)
 
     def sharing(self, prompt: Array) -> "Continuation":
         """The same, through the tree if that gives the model's own outputs.
@@ -72,12 +73,12 @@ class Continuation:
         ids = np.resize(self.ids, len(states))
         size = batches.of_logits(self.model, len(head.weight))
         parts = [slice(start, start + size) for start in range(0, len(states), size)]
-        found = [pairs(head(states[part])[None], ids[part])[0] for part in parts]
+        found = [pairs(head(states[part])[None], ids[part], self.rival)[0] for part in parts]
         return torch.cat(found).reshape(-1, len(self.ids), 2)
 
 
-def pairs(logits: Tensor, ids: Array) -> Tensor:
-    """For each of `ids`, the logsumexp of all other tokens' logits, and its own.
+def pairs(logits: Tensor, ids: Array, rival: int | None = None) -> Tensor:
+    """For each of `ids`, the logsumexp of all other tokens' logits, or the rival's, and its own.
 
     Their difference is the token's log-odds, which does not saturate as a probability would.
     Logits are (texts, tokens, vocabulary), and the result is (texts, tokens, 2).
@@ -88,8 +89,8 @@ def pairs(logits: Tensor, ids: Array) -> Tensor:
     found = []
     for rows, own in zip(flat.split(size), wanted.split(size), strict=True):
         rows = rows.to(torch.promote_types(rows.dtype, torch.float32))
-        rest = rows.scatter(1, own, -torch.inf).logsumexp(1, keepdim=True)
-        found.append(torch.cat([rest, rows.gather(1, own)], dim=1))
+        others = rows.scatter(1, own, -torch.inf) if rival is None else rows[:, [rival]]
+        found.append(torch.cat([others.logsumexp(1, keepdim=True), rows.gather(1, own)], dim=1))
     return torch.cat(found).reshape(len(logits), -1, 2)
 
 

@@ -39,7 +39,8 @@ def text(
         tokenizer: a Hugging Face tokenizer or its name, a dict from words to ids, or a function
             from a text to ids. By default, the one that comes with the model.
         target: a class label if the model has labels, else an output index; for a language
-            model, the next token or its id. By default, what the model predicts.
+            model, the next token or its id. By default, what the model predicts. A tuple of two
+            explains the first against the second.
         output: what the model returns: "logits", "probabilities" or "value".
         part: the position or key of the tensor to explain, if a module returns a tuple or a dict.
         variables: "words", "sentences", or a list of phrases or (start, stop) characters.

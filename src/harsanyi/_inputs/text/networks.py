@@ -16,6 +16,7 @@ from harsanyi._core.feedback import notify
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._core.subject import Subject
 from harsanyi._inputs import batches
+from harsanyi._inputs.contrast import classes_in
 from harsanyi._inputs.libraries import transformers as pretrained
 from harsanyi._inputs.libraries.torch import TorchModel
 from harsanyi._inputs.maskers import ArrayMasker, Masker
@@ -200,22 +201,25 @@ def _next_token_game(model: TorchModel, masking: _Masking) -> ModelGame:
     request, prompt = masking.request, np.array(masking.tokens.ids)
     with model.evaluating():
         scores = continuation.last_logits(model.module, model.tensor(prompt[None]), 1)[0, 0]
-    index = likeliest = int(scores.argmax())
-    if request.target is not None:
-        index = continuation.token_index(
-            request.target, request.tokenizer, request.text, len(scores)
-        )
-    target, predicted = (continuation.token_label(i, request.tokenizer) for i in (index, likeliest))
-    token = Continuation(model, np.array([index]))
+    likeliest = int(scores.argmax())
+    chosen = [
+        continuation.token_index(one, request.tokenizer, request.text, len(scores))
+        for one in classes_in(request.target)
+    ] or [likeliest]
+    predicted, own, *rival = (
+        continuation.token_label(index, request.tokenizer) for index in (likeliest, *chosen)
+    )
+    token = Continuation(model, np.array(chosen[:1]), rival=chosen[1] if rival else None)
     token = token if request.embeds else token.sharing(prompt)
 
     def predict(ids: Tensor) -> Tensor:
         return (token(list(checks.as_array(ids))) if token.shares else token.whole(ids))[:, 0]
 
     batch = batches.SHARING if token.shares else model.batch
-    model = replace(model, predict=predict, labels=(None, target), batch=batch)
-    game = masking.game(model, target, token)
-    game = replace(game, subject=replace(game.subject, predicted=predicted, noun="next token"))
+    model = replace(model, predict=predict, labels=(*(rival or [None]), own), batch=batch)
+    game = masking.game(model, (own, *rival) if rival else own, token)
+    noun = game.subject.noun if rival else "next token"
+    game = replace(game, subject=replace(game.subject, predicted=predicted, noun=noun))
     if request.baseline is None:
         notify(
             f"Masked words become {game.subject.baseline}, which a language model seldom meets "
