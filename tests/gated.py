@@ -6,6 +6,7 @@ import numpy as np
 from planted import names
 
 import harsanyi as hs
+from harsanyi._core.concepts import result_of
 from harsanyi._core.evidence import Evidence
 from harsanyi._core.keys import Term
 from harsanyi._core.result import Result
@@ -25,3 +26,9 @@ def gated_summary(effects, n, dividends=None, **subject):
     evidence = Evidence(calls=2**n, prediction=sum(effects.values()), variance=1.0)
     evidence = replace(evidence, dividends=dividends and np.array([0.0, *dividends]))
     return hs.Concepts(Result(tuple(names(n)), "fitted", sparse, Subject(**subject), evidence))
+
+
+def wide_result(effects, n):
+    """All the dividends of a wide model, as they are read from trees."""
+    result = result_of(gated_summary(effects, n)).with_evidence(calls=0)
+    return hs.Concepts(replace(result, kind="complete"))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from gated import gated_summary, gated_value
+from gated import gated_summary, gated_value, wide_result
 from planted import planted_game, smooth_table, table_game
 
 import harsanyi as hs
@@ -153,6 +153,29 @@ def test_an_estimate_says_what_it_measured_and_what_it_guesses(show):
         assert concepts == model == near(game(without(masked, 70)))
     assert "estimated" in source
     assert page.locator("#concepts dt").all_inner_texts() == ["se", "confidence"]
+
+
+def test_a_summary_of_an_estimate_has_an_output_for_each_variable_masked(show):
+    game = planted_game({(0, 69): 2.0, (5,): 1.0, (7,): 0.1}, 70)
+    page = show(hs.summarize(hs.explain(game, budget=300), size=2))
+    for variable in range(0, 70, 7):
+        assert under(page, [variable])[1] == near(game(without([variable], 70)))
+    assert under(page, [1, 2, 3, 4])[1] is None
+
+
+@pytest.mark.parametrize("count", [3000, 20_000])
+def test_a_wide_exact_result_stays_small_and_true(count, show, tmp_path):
+    rng = np.random.default_rng(0)
+    sets = {tuple(sorted(set(row))) for row in rng.integers(0, 500, (count, 3)).tolist()}
+    effects = {(1, 499): 30.0, (2,): -20.0} | {key: rng.normal() / 100 for key in sorted(sets)}
+    page = show(wide_result(effects, 500))
+    assert "read exactly" in page.inner_text("#trust")
+    assert page.locator(".chips button:visible").count() < 25
+    assert page.locator(".wide .node").count() < 25
+    for masked in [[499], [250], [1, 2]] + [list(range(0, 500, 3))] * (count < 12_000):
+        truth = sum(effect for key, effect in effects.items() if set(key).isdisjoint(masked))
+        assert under(page, masked)[1] == near(truth)
+    assert (tmp_path / "page.html").stat().st_size < 400_000
 
 
 def test_patches_are_masked_by_mouse_and_keyboard(show):

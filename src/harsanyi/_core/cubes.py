@@ -80,6 +80,12 @@ class Cubes:
             values += self.weights[part] @ holds.all(axis=2)
         return values
 
+    def last_steps(self) -> Floats:
+        """For each variable j, v(N) - v(N without j)."""
+        missing = sizes(self.absent)
+        losses = _by_variable(self.present[missing == 0], self.weights[missing == 0], self.n)
+        return losses - _by_variable(self.absent[missing == 1], self.weights[missing == 1], self.n)
+
     def benefit(self, variables: Positions, context: Positions = ()) -> float:
         """Σ over L ⊆ T of (-1)^(|T| - |L|) v(L ∪ S), which without a context S is the dividend."""
         inner, outer = pack_sets([variables, context], self.n)

@@ -30,6 +30,7 @@ class Evidence:
     dividends: Floats | None = None  # the true dividend of each fitted concept; NaN for an OR
     curve: Floats | None = None  # R² with 1, 2, ... concepts, on the way to a summary
     table: Floats | None = None  # a summary's copy of v on all masks, where that is small
+    without_each: Floats | None = None  # or else of v, or its estimate, with one variable masked
     measured: Measured | None = None
     shapley: Floats | None = None  # a summary's copy of the Shapley values of all concepts
     # The largest standard error of an effect (in an estimate: of a value) that comes of using a

@@ -76,6 +76,10 @@ class Terms(ABC):
         row = self.row(term)
         return 0.0 if row is None else float(self.mean[row])
 
+    def without_each(self) -> Floats:
+        """The output with each variable alone masked."""
+        return self.values(~np.eye(self.n, dtype=bool))
+
     def strongest(self, top: int | None) -> list[int]:
         """Rows of the non-empty concepts, by falling |effect|."""
         count = len(self) if top is None else min(checks.whole_number("top", top, 0), len(self))
@@ -178,6 +182,9 @@ class Sparse(Terms):
 
     def values(self, masks: Masks) -> Floats:
         return self.cubes.values(masks)
+
+    def without_each(self) -> Floats:
+        return self.values(np.ones((1, self.n), dtype=bool)) - self.cubes.last_steps()
 
     def shapley_values(self) -> Floats:
         return self.cubes.shapley_values()

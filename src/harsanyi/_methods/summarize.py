@@ -86,6 +86,8 @@ def summary_of(
         problem = Problem.of(result, Allowed(ors, max_order or len(result.names)))
         enough = -np.inf if allowance is None else allowance * problem.variance
         summary = problem.summary(problem.choose(size or READABLE, enough, method), method)
+    if not result.is_summary and summary.evidence.table is None:
+        summary = summary.with_evidence(without_each=result.terms.without_each())
     if size is None and summary.evidence.r2 < r2 - 1e-9:
         note = _out_of_reach(result, summary, r2, max_order) + _coarser_text(summary)
         warn(note)

@@ -30,6 +30,7 @@ def script_data(result: Result, summary: Result, rows: list[int]) -> dict[str, A
         "logOdds": summary.subject.unit == "log-odds",
         "estimated": measured is not None,  # then only `known` holds the model's own outputs
         "known": {},  # by the positions of the masked variables
+        "withoutEach": None if evidence.without_each is None else evidence.without_each.tolist(),
         "function": None,
         "table": None,
     }
@@ -42,7 +43,7 @@ def script_data(result: Result, summary: Result, rows: list[int]) -> dict[str, A
         data["table"] = _encoded(evidence.table - summary.masked_output)
     elif result.exact:
         used = [variable for term, _ in concepts for variable in term.members]
-        masks = _few_masked(n, list(dict.fromkeys(used))[:_PAIRED])
+        masks = _pairs_masked(n, list(dict.fromkeys(used))[:_PAIRED])
         data["known"] = _by_masked(masks, _nearly_full_values(result, masks))
     if measured is not None and measured.masks is not None and measured.values is not None:
         near = np.flatnonzero((~measured.masks).sum(axis=1) <= 3)[:_MEASURED]
@@ -67,10 +68,8 @@ def _encoded(values: Floats) -> str:
     return base64.b64encode(values.astype("<f4").tobytes()).decode()
 
 
-def _few_masked(n: int, paired: list[int]) -> Masks:
-    """Each variable masked alone, and each two of `paired`."""
-    alone = ~np.eye(n, dtype=bool)
-    return np.vstack([alone, *(alone[i] & alone[j] for i, j in combinations(paired, 2))])
+def _pairs_masked(n: int, variables: list[int]) -> Masks:
+    return ~cubes.unpack(cubes.pack_sets(combinations(variables, 2), n), n)
 
 
 def _nearly_full_values(result: Result, masks: Masks) -> Floats:

@@ -13,6 +13,7 @@ from harsanyi._core import captions, checks
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._methods.orders import by_order
+from harsanyi._methods.problem import lists_all
 from harsanyi._methods.summarize import READABLE, summarize
 from harsanyi.plot import _style
 
@@ -33,7 +34,9 @@ def sparsity(concepts: Concepts | Mapping[str, Concepts], *, ax: Axes | None = N
         ranks = np.unique(np.geomspace(1, max(len(strength), 1), 2000).round().astype(int))
         ranks = ranks[ranks <= len(strength)]
         lines += ax.plot(ranks, strength[ranks - 1], color=_style.series(i)["color"])
-    ax.set(xlabel="concepts, strongest first", ylabel="|effect|", ylim=(0, None))
+    partial = not all(lists_all(result_of(result).terms) for result in results.values())
+    listed = "listed concepts (low orders only)" if partial else "concepts"
+    ax.set(xlabel=f"{listed}, strongest first", ylabel="|effect|", ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     if isinstance(concepts, Mapping):
         _style.legend(ax, lines, [*map(captions.isolated, results)])
@@ -79,6 +82,7 @@ def orders(profile: Any, *, measure: str = "strength", ax: Axes | None = None) -
     }
     if not all(measure in frame for frame in frames.values()):
         raise ValueError(f"{measure!r} needs draws. Explain a perturbed or a per-draw game.")
+    frames = {label: _reached(frame) for label, frame in frames.items()}
     ax, entries = _style.axes(ax), {}
     for i, (label, frame) in enumerate(frames.items()):
         style, values = _style.series(i), frame[measure]
@@ -97,6 +101,12 @@ def orders(profile: Any, *, measure: str = "strength", ax: Axes | None = None) -
     ax.grid(axis="y", color=_style.FAINT, linewidth=0.6)
     _style.legend(ax, list(entries.values()), list(entries))
     return ax
+
+
+def _reached(frame: pd.DataFrame) -> pd.DataFrame:
+    """A profile up to its last order with any strength: a wide model has none in most."""
+    reached = np.flatnonzero(frame["strength"] > 0) if "strength" in frame else ()
+    return frame.iloc[: reached[-1] + 1] if len(reached) else frame
 
 
 def _levels(ax: Axes, frames: list[pd.DataFrame]) -> dict[str, Line2D]:

@@ -16,6 +16,7 @@ from harsanyi._core.writing import write_text
 from harsanyi._methods.graph import svg
 from harsanyi._methods.graph.coalitions import share
 from harsanyi._methods.graph.nodes import Nodes
+from harsanyi._methods.problem import lists_all
 from harsanyi._methods.summarize import summary_of, without_rounding
 
 _MAX_CONCEPTS = 500
@@ -106,7 +107,7 @@ def and_or_graph(summary: Concepts) -> AndOrGraph:
 
 
 def nodes_of(summary: Result) -> Nodes:
-    if np.count_nonzero(summary.terms.mean[1:]) > _MAX_CONCEPTS:
+    if np.count_nonzero(summary.terms.mean[1:]) > _MAX_CONCEPTS or not lists_all(summary.terms):
         summary = summary_of(summary)
         notify(f"Too many concepts for a graph; it shows {wording.count_and_r2(summary)}.")
     elif len(summary.terms) <= _MAX_CONCEPTS:

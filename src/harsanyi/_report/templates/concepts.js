@@ -22,6 +22,7 @@ function modelOutput() {
     const index = gone.reduce((rest, position) => rest - 2 ** position, 2 ** data.n - 1);
     return { value: data.base + table.getFloat32(4 * index, true) };
   }
+  if (gone.length === 1 && data.withoutEach) return { value: data.withoutEach[gone[0]], estimated: data.estimated };
   if (!data.function) return {};
   const active = data.function.filter(([, present, absent]) => !present.some(isMasked) && absent.every(isMasked));
   return { value: active.reduce((sum, [weight]) => sum + weight, 0), estimated: data.estimated };
