@@ -41,6 +41,21 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--group", metavar="NAME=A,B", multiple=True, help="Join columns as one variable. Repeatable."
 )
+@click.option("--pair", metavar="TEXT", help="A second text, for a model that reads two.")
+@click.option(
+    "--variables",
+    metavar="PHRASE",
+    multiple=True,
+    help="'words' (the default), 'sentences', or a phrase of the text. Repeatable.",
+)
+@click.option(
+    "--fixed", metavar="PHRASE", multiple=True, help="Never mask this phrase. Repeatable."
+)
+@click.option(
+    "--baseline",
+    metavar="TEXT",
+    help="What a masked word becomes, '' to delete it; for an image, 'blur' or a colour.",
+)
 @click.option("--grid", type=_COUNT, metavar="N", help="Patches along each side of an image.")
 @click.option(
     "--draws",
@@ -119,12 +134,15 @@ def _check_options(request: Request) -> None:
         ),
         ("jobs", "scheduler"): (request.every, "--all"),
         ("grid",): (request.image, "--image"),
+        ("pair", "variables", "fixed"): (request.text is not None, "--text"),
         ("true_class",): (request.label, "--label"),
     }
     for names, (met, what) in needs.items():
         for name in names:
             if getattr(request, name) and not met:
                 raise click.UsageError(f"--{name.replace('_', '-')} needs {what}.")
+    if request.baseline is not None and request.data:
+        raise click.UsageError("--baseline needs --text or --image. A table has --background.")
     if request.true_class and request.target is not None:
         raise click.UsageError("Give --target or --true-class, not both.")
     if request.scheduler and request.jobs:

@@ -43,6 +43,10 @@ class Request:
     background: str | None
     categorical: tuple[str, ...]
     group: tuple[str, ...]
+    pair: str | None
+    variables: tuple[str, ...]
+    fixed: tuple[str, ...]
+    baseline: str | None
     grid: int | None
     draws: int | None
     budget: int | None
@@ -102,7 +106,7 @@ def plain_errors() -> Iterator[None]:
         raise
     except Exception as error:
         plain = isinstance(error, ValueError | TypeError | OSError | ImportError | MemoryError)
-        hint = "`harsanyi --traceback explain ...` shows where it arose."
+        hint = "`harsanyi --traceback COMMAND ...` shows where it arose."
         text = message(error) if plain else f"{type(error).__name__}: {error}\n{hint}"
         hints = [note for note in getattr(error, "__notes__", ()) if _ARGUMENT.search(note)]
         text = "\n".join([text, *hints])
@@ -163,20 +167,30 @@ def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
     return row_games.RowGames(model, baseline, request.target, target_column, options), frame
 
 
-def _media_game(request: Request) -> "hs.Game":
+def media_model(source: str, *, trust: bool) -> Any:
+    """The model in a file or a module. A Hugging Face name or folder stays as it is."""
     from harsanyi.files import load_model
 
-    model: Any = request.model
-    if Path(model).is_file() or (":" in model and not Path(model).is_dir()):
-        model = load_model(model, trust=request.trust)
+    if Path(source).is_file() or (":" in source and not Path(source).is_dir()):
+        return load_model(source, trust=trust)
+    return source
+
+
+def _media_game(request: Request) -> "hs.Game":
+    model = media_model(request.model, trust=request.trust)
     target: Any = request.target
     if not isinstance(model, str) and target is not None:
         from harsanyi._cli.row_games import model_class
 
         target = model_class(model, target)
-    if request.text is not None:
-        return hs.text(model, request.text, target=target, output=request.output)
-    return hs.image(model, request.image, grid=request.grid, target=target, output=request.output)
+    options = {"target": target, "output": request.output, "baseline": request.baseline}
+    if request.text is None:
+        return hs.image(model, request.image, grid=request.grid, **options)
+    text = request.text if request.pair is None else (request.text, request.pair)
+    variables: Any = request.variables or ("words",)
+    if variables in (("words",), ("sentences",)):
+        variables = variables[0]
+    return hs.text(model, text, variables=variables, fixed=request.fixed or None, **options)
 
 
 @contextmanager
