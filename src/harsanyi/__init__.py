@@ -23,6 +23,7 @@ _HOMES = {
     "Run": "_workflows.runs",
     "and_or_graph": "_methods.graph",
     "answer": "_inputs.answers",
+    "array": "_inputs.arrays.game",
     "by_order": "_methods.orders",
     "connect": "_inputs.custom",
     "explain": "_workflows.explain",
@@ -50,6 +51,7 @@ __all__ = [
     "Run",
     "and_or_graph",
     "answer",
+    "array",
     "by_order",
     "connect",
     "explain",
@@ -76,6 +78,7 @@ if TYPE_CHECKING:
     from harsanyi._core.game import Game
     from harsanyi._core.keys import AnyOf
     from harsanyi._inputs.answers import answer
+    from harsanyi._inputs.arrays.game import array
     from harsanyi._inputs.custom import connect
     from harsanyi._inputs.image import image
     from harsanyi._inputs.perturb import perturb

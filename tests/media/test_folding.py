@@ -33,7 +33,7 @@ def built(monkeypatch):
     sizes, build = [], selection.Selection.__call__
 
     def counted(self, masks):
-        sizes.extend([len(masks)] * (len(masks) > 2))
+        sizes.extend([len(masks)] * (len(masks) > 3))
         return build(self, masks)
 
     monkeypatch.setattr(selection.Selection, "__call__", counted)

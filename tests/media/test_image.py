@@ -270,7 +270,7 @@ def test_unreadable_files(tmp_path):
         ({"baseline": "black"}, ValueError, "own units"),
         ({"baseline": [0, 0]}, ValueError, "3 channels"),
         ({"baseline": np.nan}, ValueError, "finite"),
-        ({"background": np.ones((5, 8, 8))}, ValueError, "images, 3, 8, 8"),
+        ({"background": np.ones((5, 8, 8))}, ValueError, "count, 3, 8, 8"),
         ({"background": np.ones((5, 3, 8, 8), np.uint8)}, ValueError, "8-bit"),
         ({"overshoot": True}, ValueError, "tau"),
         ({"scale": 0}, ValueError, "positive"),

@@ -17,7 +17,7 @@ _CLASS_UNITS = ("log-odds", "probability", "probability difference", "decision f
 class Subject:
     """Field names are keys in stored results: add fields with defaults, and rename none."""
 
-    medium: str = "game"  # or "table", "text", "answer", "image"
+    medium: str = "game"  # or "table", "text", "answer", "image", "array", "custom"
     model: str = ""
     unit: str = "value"  # or "log-odds", "probability", "decision function"
     target: Scalar = None  # a class label or an output index

@@ -81,8 +81,8 @@ def of_logits(model: "TorchModel", each: int) -> int:
     return fitting(_LOGITS if model.on_cpu else _GPU_TEXT * _LOGITS, each)
 
 
-def of_images(model: Any, shape: tuple[int, ...], size: tuple[int, int]) -> int:
-    """`shape` is that of one input, and `size` its height and width."""
+def of_arrays(model: Any, shape: tuple[int, ...], size: tuple[int, ...]) -> int:
+    """`shape` is that of one input, and `size` the lengths that a convolution slides along."""
     limit: int = model.batch
     batch = fitting(_PIXELS, math.prod(shape), _LEAST_IMAGES)
     if not hasattr(model, "module"):
@@ -97,7 +97,7 @@ def of_gradients(forward: int, *, costly: bool, draws: int) -> int:
     return max(1, forward // share // math.ceil(draws / 8))
 
 
-def _first_features(model: "TorchModel", size: tuple[int, int]) -> int:
+def _first_features(model: "TorchModel", size: tuple[int, ...]) -> int:
     """The elements in the first convolution's output for one image, or 1 if there is none."""
     from torch import nn
 

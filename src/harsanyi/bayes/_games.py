@@ -14,8 +14,8 @@ from harsanyi._core.game import Game, as_game
 from harsanyi._core.lattice import Array
 from harsanyi._core.subject import Subject
 from harsanyi._inputs.adapt import adapt
-from harsanyi._inputs.image.regions import central_patches, patches
-from harsanyi._inputs.maskers import ALWAYS_MASKED, ALWAYS_PRESENT, ArrayMasker
+from harsanyi._inputs.arrays.segments import Grid, as_labels, fitted, numbered, sampled
+from harsanyi._inputs.maskers import ArrayMasker
 from harsanyi._inputs.model_game import connect
 from harsanyi._inputs.shift import Shift
 
@@ -62,9 +62,7 @@ def sample_cases(
     size = min(len(candidates), MAX_VARIABLES)
     cases = []
     for row, reference in zip(rows, baselines, strict=True):
-        chosen = np.where(owner < 0, ALWAYS_PRESENT, ALWAYS_MASKED)
-        for position, variable in enumerate(np.sort(rng.choice(candidates, size, replace=False))):
-            chosen[owner == variable] = position
+        chosen, _ = sampled(owner, candidates, size, rng)
         target, output = (0, "value") if task.regression else (int(targets[row]), "logits")
         cases.append(Case(ArrayMasker(data[row], reference, chosen), size, target, output))
     score = "the log-odds of the true class"
@@ -82,36 +80,26 @@ def sample_cases(
 def _variables(shape: tuple[int, ...], grid: int | None, segments: Any) -> tuple[Array, Array, str]:
     """Each element's variable, the variables that may be sampled, and what to call them."""
     if segments is not None:
-        owner = _fitted("segments", as_array(segments), shape)
-        if grid is not None or owner.dtype.kind not in "iu" or owner.max() < 0:
-            raise ValueError("segments must hold integers, some of at least 0, and excludes grid.")
-        return owner, np.unique(owner[owner >= 0]), "variables"
+        if grid is not None:
+            raise ValueError("Both grid and segments are given. Pass one of them.")
+        owner, used = numbered(fitted("segments", as_labels(segments), shape))
+        return owner, np.arange(len(used)), "variables"
     if len(shape) < 3 and grid is None:
         return np.arange(math.prod(shape)).reshape(shape), np.arange(math.prod(shape)), "variables"
     if len(shape) < 2:
         raise ValueError(f"grid needs images (..., height, width), but an input has shape {shape}.")
     height, width = shape[-2:]
     side = max(min(height, width) // _PATCH, 2) if grid is None else whole_number("grid", grid)
-    if side > min(height, width):
-        raise ValueError(f"A grid of {side} is finer than images of {height} x {width} pixels.")
-    owner = _fitted("grid", patches(side, side, (height, width)), shape)
-    if len(central := central_patches(side, side)) >= MAX_VARIABLES:
+    patches = Grid.of(side, (height, width))
+    owner = fitted("grid", patches.owner, shape)
+    if len(central := patches.central) >= MAX_VARIABLES:
         return owner, central, f"central patches of a {side} x {side} grid"
     return owner, np.arange(side * side), "patches"
 
 
-def _fitted(name: str, array: Array, shape: tuple[int, ...]) -> Array:
-    """`array` with as many axes as an input, to which it broadcasts."""
-    try:
-        np.broadcast_to(array, shape)
-    except ValueError:
-        raise ValueError(f"{name} has shape {array.shape}, but an input has {shape}.") from None
-    return array.reshape((1,) * (len(shape) - array.ndim) + array.shape)
-
-
 def _baselines(data: Array, rows: Array, baseline: Any, tau: float) -> tuple[list[Array], str]:
     if baseline is not None:
-        given = _fitted("baseline", as_array(baseline), data.shape[1:])
+        given = fitted("baseline", as_array(baseline), data.shape[1:])
         fixed = np.broadcast_to(given, data.shape[1:]).astype(data.dtype)
         return [fixed] * len(rows), "A masked value takes the given baseline."
     if data.dtype.kind != "f":

@@ -7,6 +7,7 @@ from PIL import ImageColor
 
 from harsanyi._core import checks
 from harsanyi._core.lattice import Array, Floats
+from harsanyi._inputs.arrays.masker import read_background
 from harsanyi._inputs.image import reading
 from harsanyi._inputs.image.canvas import Canvas
 
@@ -16,17 +17,7 @@ _CHUNK = 1 << 22  # elements of a background that are held in float64 at once
 
 def moments(canvas: Canvas, background: Any) -> tuple[Floats, Floats]:
     """The mean of each pixel, and the standard deviation of each channel."""
-    data, shape = checks.as_array(background), canvas.point.shape
-    if data.shape[1:] != shape or not len(data) or data.dtype.kind not in "biuf":
-        raise ValueError(
-            f"The background must be model inputs of shape (images, {', '.join(map(str, shape))}), "
-            f"but has shape {data.shape} and dtype {data.dtype}."
-        )
-    if data.dtype == np.uint8 and canvas.point.dtype != np.uint8:
-        raise ValueError(
-            "The background holds 8-bit pixels, but the model gets floats. Scale it as the model's "
-            "inputs are scaled."
-        )
+    data, shape = read_background(background, canvas.point), canvas.point.shape
     mean, step = data.mean(axis=0, dtype=np.float64), max(_CHUNK // canvas.point.size, 1)
     colour = _channel_means(canvas, mean)
     parts = (data[start : start + step] for start in range(0, len(data), step))

@@ -8,10 +8,9 @@ import numpy as np
 from PIL import Image
 
 from harsanyi._core.lattice import Array, Floats
+from harsanyi._inputs.arrays.preview import thumbnail
 from harsanyi._inputs.image import reading
 from harsanyi._inputs.image.preparing import Preparation, one_image
-
-_PREVIEW = 256  # pixels a side, at most
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +67,7 @@ class Canvas:
         """The picture in RGB and each pixel's variable, both small enough for a page."""
         shades = np.nan_to_num(self.brightness(self.point)).clip(0, 1)
         shades = shades[..., :3] if shades.shape[-1] >= 3 else shades[..., [0, 0, 0]]
-        picture = Image.fromarray(np.round(shades * 255).astype(np.uint8))
-        picture.thumbnail((_PREVIEW, _PREVIEW))
-        segments = Image.fromarray(owner.astype(np.int32))
-        return np.array(picture), np.array(segments.resize(picture.size, Image.Resampling.NEAREST))
+        return thumbnail(shades, owner)
 
 
 def canvas_of(image: Any, prepare: Preparation, *, network: bool) -> Canvas:

@@ -12,9 +12,9 @@ from harsanyi._core.lattice import Floats
 from harsanyi._core.subject import Subject
 from harsanyi._inputs import batches
 from harsanyi._inputs.adapt import adapt
+from harsanyi._inputs.arrays.masker import segment_masker
 from harsanyi._inputs.image import baselines
 from harsanyi._inputs.image.canvas import Canvas, canvas_of
-from harsanyi._inputs.image.masker import image_masker
 from harsanyi._inputs.image.preparing import preparation
 from harsanyi._inputs.image.reading import is_picture, read
 from harsanyi._inputs.image.regions import regions
@@ -93,13 +93,13 @@ def image(
     if sample is not None:
         wording += f"; all but the {sample} sampled regions stay masked"
 
-    flat = adapted.width == canvas.point.size
-    masker = image_masker(canvas, masked, owner, deviation, flat=flat, like=image)
+    owners = canvas.laid_out(owner[..., None])
+    masker = segment_masker(adapted, canvas.point, masked, owners, deviation, like=image)
     picture, shown = canvas.preview(owner)
     subject = Subject("image", baseline=wording, picture=picture, segments=shown)
     given = f"images of shape (batch, {', '.join(map(str, masker.point.shape))})"
     with first_call(given, "Pass an image in the form that it takes, or preprocess=."):
-        batch = batches.of_images(adapted, masker.point.shape, canvas.size)
+        batch = batches.of_arrays(adapted, masker.point.shape, canvas.size)
         adapted = replace(adapted, batch=batch)
         target = _label(target, adapted)
         return as_game(connect(adapted, masker, names, subject, target=target, costly=True))

@@ -1,6 +1,5 @@
 """Which pixels form each variable."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,8 @@ from PIL import Image
 
 from harsanyi._core import checks
 from harsanyi._core.lattice import Array
+from harsanyi._inputs.arrays.segments import Grid, as_labels, label_names, numbered, sampled
 from harsanyi._inputs.image.canvas import Canvas
-from harsanyi._inputs.maskers import ALWAYS_MASKED, ALWAYS_PRESENT
 
 _GRID = 3
 
@@ -19,14 +18,13 @@ def regions(
 ) -> tuple[Array, list[str]]:
     """Each pixel's variable, of shape (height, width), and the variables' names."""
     if segments is None:
-        rows, columns = _grid_shape(grid, canvas.size)
-        owner = patches(rows, columns, canvas.size)
-        names = [f"r{row + 1}c{column + 1}" for row in range(rows) for column in range(columns)]
-        eligible = central_patches(rows, columns)
-        kind = f"central patches in a {rows} x {columns} grid"
+        default = [min(_GRID, length) for length in canvas.size]
+        patches = Grid.of(default if grid is None else grid, canvas.size)
+        owner, names, eligible = patches.owner, patches.names, patches.central
+        kind = f"central patches in a {patches.rows} x {patches.columns} grid"
     elif grid is None:
-        owner, names = _segments(canvas, segments)
-        eligible, kind = np.arange(len(names)), "segments"
+        owner, used = numbered(_seen(canvas, as_labels(segments)))
+        names, eligible, kind = label_names(used), np.arange(len(used)), "segments"
     else:
         raise ValueError("Both grid and segments are given. Pass one of them.")
     if sample is None:
@@ -36,53 +34,19 @@ def regions(
             f"sample is {sample}, but there are {len(eligible)} {kind}. Sample fewer, or divide "
             "the image more finely."
         )
-    chosen = np.sort(np.random.default_rng(seed).choice(eligible, sample, replace=False))
-    position = np.full(len(names), ALWAYS_MASKED)
-    position[chosen] = np.arange(sample)
-    return np.where(owner < 0, owner, position[owner]), [names[i] for i in chosen]
+    owner, chosen = sampled(owner, eligible, sample, np.random.default_rng(seed))
+    return owner, [names[i] for i in chosen]
 
 
-def _grid_shape(grid: Any, size: tuple[int, int]) -> tuple[int, int]:
-    if grid is None:
-        return min(_GRID, size[0]), min(_GRID, size[1])
-    sides = (grid, grid) if isinstance(grid, Integral) else grid
-    if not isinstance(sides, tuple | list) or len(sides) != 2:
-        raise TypeError(f"grid must be a whole number or (rows, columns), but is {grid!r}.")
-    rows, columns = (checks.whole_number("grid", side) for side in sides)
-    if rows > size[0] or columns > size[1]:
-        raise ValueError(
-            f"A grid of {rows} x {columns} is finer than the image's {size[0]} x {size[1]} pixels."
-        )
-    return rows, columns
-
-
-def patches(rows: int, columns: int, size: tuple[int, int]) -> Array:
-    """Each pixel's patch. Where the grid does not divide the size, they differ by one pixel."""
-    down, across = np.arange(size[0]) * rows // size[0], np.arange(size[1]) * columns // size[1]
-    return np.asarray(down[:, None] * columns + across)
-
-
-def central_patches(rows: int, columns: int) -> Array:
-    """The numbers of the patches that do not touch the border."""
-    return np.arange(rows * columns).reshape(rows, columns)[1:-1, 1:-1].ravel()
-
-
-def _segments(canvas: Canvas, segments: Any) -> tuple[Array, list[str]]:
-    labels = checks.as_array(segments)
-    if labels.dtype.kind not in "biu":
-        raise TypeError(f"segments must hold whole numbers, but has dtype {labels.dtype}.")
-    labels = labels.astype(np.int64)
+def _seen(canvas: Canvas, labels: Array) -> Array:
+    """The labels of the pixels that the model sees."""
     original = canvas.size if canvas.source is None else canvas.source.size[::-1]
     if labels.shape not in (original, canvas.size):
         also = "" if original == canvas.size else f" or, as the model sees it, {canvas.size}"
         raise ValueError(f"segments has shape {labels.shape}, but the image has {original}{also}.")
     if canvas.source is not None and canvas.prepare.own and labels.shape == original:
-        labels = _carried(canvas, canvas.source.mode, labels)
-    used = np.unique(labels[labels >= 0])
-    if not len(used):
-        raise ValueError("segments has no label of 0 or more in the part that the model sees.")
-    owner = np.where(labels < 0, ALWAYS_PRESENT, np.searchsorted(used, labels))
-    return owner, [f"segment {label}" for label in used]
+        return _carried(canvas, canvas.source.mode, labels)
+    return labels
 
 
 def _carried(canvas: Canvas, mode: str, labels: Array) -> Array:
