@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := .venv-peers
 
-.PHONY: demo test lint docs wheel bench
+.PHONY: demo test test-timm lint docs wheel bench
 
 demo: $(VENV)/.torch
 	$(BIN)/harsanyi demo --bayes --out out
 
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+test-timm: $(VENV)/timm/.installed
+	OMP_NUM_THREADS=1 PYTHONPATH=$(VENV)/timm $(BIN)/pytest -q tests/media/with_timm.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -37,6 +40,12 @@ $(VENV)/.dev: WANTED = --no-compile --editable ".[ci]" \
 $(VENV)/.%: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt $(WANTED)
+	touch $@
+
+# Apart from the other packages, for the reason given in tests/media/with_timm.py.
+$(VENV)/timm/.installed: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target $(@D) \
+		--constraint constraints.txt timm torchvision
 	touch $@
 
 $(PEERS)/.bench: pyproject.toml benchmarks/peers-requirements.txt

@@ -112,15 +112,3 @@ def test_a_folder_is_read_again_once_it_changes(bert, wordpiece, tmp_path):
     before = value()
     bert.classifier.bias.data[1] += 1
     assert value() == pytest.approx(before + 1, abs=1e-4)
-
-
-def test_a_timm_model_gets_what_its_own_transform_makes():
-    timm = pytest.importorskip("timm", exc_type=ImportError)
-    from PIL import Image
-    from sklearn.datasets import load_sample_image
-
-    model = timm.create_model("resnet10t").eval()
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    photograph = Image.fromarray(load_sample_image("china.jpg"))
-    point = hs.image(model, photograph, grid=1)._masker.point
-    np.testing.assert_allclose(point, transform(photograph), atol=1e-5)
