@@ -23,6 +23,7 @@ nav:
       - text.md
       - answers.md
       - images.md
+      - own-inputs.md
       - wide-inputs.md
       - bayesian-networks.md
       - data-sets.md

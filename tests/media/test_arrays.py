@@ -146,3 +146,15 @@ def test_a_build_is_checked_on_every_batch():
     game = hs.connect(total, lambda masks: masks[:4] * 1.0, ["a", "b", "c"])
     with pytest.raises(ValueError, match=r"\(8, 3\).*\(4, 3\)"):
         hs.explain(game)
+
+
+@pytest.mark.parametrize("pack", [np.asarray, list, lambda batch: {"x": batch}])
+def test_large_inputs_are_built_a_few_at_a_time(pack):
+    sizes = []
+
+    def build(masks):
+        sizes.append(len(masks))
+        return pack(np.broadcast_to(np.float32(0), (len(masks), 1024, 1024)))
+
+    hs.explain(hs.connect(lambda batch: np.zeros(sizes[-1]), build, list("abcdef")))
+    assert max(sizes) == 4

@@ -1,7 +1,9 @@
 """`connect`: a game for any kind of input, from a function that builds the masked inputs."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,7 +46,8 @@ def connect(
     names = checks.unique_names(names)
     masker, subject = BuildMasker(build, len(names)), Subject("custom")
     adapted = adapt(model, output, part, unit=unit)
-    return as_game(model_game.connect(adapted, masker, names, subject, target=target))
+    rules = model_game.connect(adapted, masker, names, subject, target=target)
+    return as_game(replace(rules, gradual=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +65,20 @@ class BuildMasker(Masker):
                 )
         return batch
 
+    @cached_property
+    def elements(self) -> int:
+        return max(_size(self(np.ones((2, self.n), dtype=bool))) // 2, 1)
+
     def masked_input(self) -> Any:
         """A batch of one."""
         return self(np.zeros((1, self.n), dtype=bool))
+
+
+def _size(value: Any) -> int:
+    """The numbers in some arrays, however they are nested. Any other object counts as one."""
+    if isinstance(value, Mapping | list | tuple):
+        return sum(map(_size, value.values() if isinstance(value, Mapping) else value))
+    return math.prod(getattr(value, "shape", ()))
 
 
 def _shape(batch: Any) -> tuple[int, ...]:

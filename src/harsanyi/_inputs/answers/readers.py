@@ -61,8 +61,8 @@ def function_reader(
     pieces = [piece for piece, _ in first] if by_token else [answer]
     if by_token and len(pieces) == 1 and " " in answer.strip():
         raise ValueError(
-            "A span needs each token's log-probability, but the function returned one for the whole "
-            "answer. Return a list of (token, log-probability) pairs for each prompt."
+            "A span needs each token's log-probability, but the function returned one for the "
+            "whole answer. Return a list of (token, log-probability) pairs for each prompt."
         )
 
     def read(contexts: list[str]) -> Floats:

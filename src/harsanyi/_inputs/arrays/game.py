@@ -31,6 +31,7 @@ def array(
     target: Any = None,
     output: str | None = None,
     part: int | str | None = None,
+    unit: str | None = None,
     labels: Sequence[str] | None = None,
 ) -> Game:
     """The game of a model on one array of any shape, whose masked segments take their baseline.
@@ -51,6 +52,7 @@ def array(
             class predicted with every variable present.
         output: what the model returns: "logits", "probabilities" or "value".
         part: the position or key of the tensor to explain, if a module returns a tuple or a dict.
+        unit: the scale to explain: "log-odds", "probability" or "margin".
         labels: class labels, one an output, for a model that has none.
     """
     point = _numbers("x", x)
@@ -59,7 +61,7 @@ def array(
     owner, used = numbered(fitted("segments", as_labels(segments), point.shape))
     mean, deviation = _moments(background, point)
     masked, wording = _reference(baseline, mean, point.shape)
-    adapted = pretrained.labelled(adapt(model, output, part), labels)
+    adapted = pretrained.labelled(adapt(model, output, part, unit=unit), labels)
     masker = segment_masker(adapted, point, masked, owner, deviation, like=x)
     picture, shown = preview(point, owner)
     subject = Subject("array", baseline=wording, picture=picture, segments=shown)
@@ -67,7 +69,7 @@ def array(
     with first_call(given, "Pass x as the model takes one input, without the batch axis."):
         adapted = replace(adapted, batch=batches.of_arrays(adapted, point.shape, point.shape[-2:]))
         rules = connect(adapted, masker, _names(names, used), subject, target=target, costly=True)
-    return as_game(rules)
+    return as_game(replace(rules, gradual=True))
 
 
 def _numbers(name: str, value: Any) -> Array:
