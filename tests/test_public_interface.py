@@ -3,10 +3,12 @@
 import dataclasses
 import inspect
 import pkgutil
+import tempfile
 from importlib import import_module
 from pathlib import Path
 
 import click
+import numpy as np
 
 import harsanyi as hs
 from harsanyi._cli import main
@@ -14,6 +16,7 @@ from harsanyi._cli import main
 PINNED = Path(__file__).with_name("public_interface.txt")
 PROTOCOLS = ("__call__", "__contains__", "__getitem__", "__iter__", "__len__")
 CONSTRUCTED = ("AnyOf", "Game", "MeanField")  # users get all other classes from functions
+ESTIMATOR = ("classes_", "decision_function", "predict", "predict_proba")
 
 
 def signature(function):
@@ -42,6 +45,49 @@ def names():
                 yield name + (signature(value) if inspect.isfunction(value) else "")
 
 
+def returned():
+    """Objects that users get from functions, each with a class whose attributes are not ours."""
+    from torch import nn
+
+    from harsanyi import bayes
+
+    table = hs.tabular(lambda x: x.sum(1), [1.0], background=[[0.0], [0.5]])
+    yield "tabular(...)", table, hs.Game
+    yield "learn_baseline(...)", hs.learn_baseline(table, steps=1), hs.Game
+    asked = hs.answer(lambda prompts, _: [-1] * len(prompts), "?", ["a"], answer="a")
+    yield "answer(...)", asked, hs.Game
+    yield "interaction_index(...)", hs.interaction_index(hs.explain(table), "SII", order=1), object
+    stored = PINNED.parent / "bayes" / "network-format-1.safetensors"
+    yield "bayes.load_network(classifier)", bayes.load_network(stored), object
+    yield "bayes.MeanField(...)", bayes.MeanField(nn.Linear(1, 1)), nn.Module()
+
+
+def onnx_models():
+    from skl2onnx import to_onnx
+    from sklearn.linear_model import LinearRegression, LogisticRegression
+    from sklearn.svm import LinearSVC
+
+    rows = np.float32([[0], [1]])
+    kinds = {"classifier": LogisticRegression, "margins": LinearSVC, "regressor": LinearRegression}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        for name, kind in kinds.items():
+            path.write_bytes(to_onnx(kind().fit(rows, [0, 1]), rows).SerializeToString())
+            yield f"files.load_model(onnx {name})", hs.files.load_model(path)
+
+
+def attributes():
+    """Those of returned objects. An ONNX model promises only what an estimator has."""
+    offered = [(name, value, set(dir(value)) - set(dir(base))) for name, value, base in returned()]
+    offered += [(name, value, ESTIMATOR) for name, value in onnx_models()]
+    for name, value, candidates in offered:
+        for member in candidates:
+            if not member.startswith("_") and hasattr(value, member):
+                found = getattr(value, member)
+                call = signature(found) if inspect.isroutine(found) else ""
+                yield f"harsanyi.{name}.{member}{call}"
+
+
 def flags():
     context = click.Context(main)
     commands = {f" {name}": main.get_command(context, name) for name in main.list_commands(context)}
@@ -52,7 +98,7 @@ def flags():
 
 
 def interface():
-    return sorted({*names(), *flags()})
+    return sorted({*names(), *attributes(), *flags()})
 
 
 def test_the_interface_is_the_pinned_one():
