@@ -1,6 +1,7 @@
 """What the benchmarks share: the papers' MLP, real data, and fair timing."""
 
 import os
+import resource
 import sys
 import time
 from pathlib import Path
@@ -26,7 +27,7 @@ CENSUS_COLUMNS = [
 ]
 
 
-def race(jobs, rounds, rest=0.0):
+def race(jobs, rounds, rest=0.0, clock=time.perf_counter):
     """The median seconds of each job. They take turns, so that a slow spell hits all alike.
 
     A `rest` before each lets the threads of another job's BLAS stop spinning.
@@ -36,10 +37,16 @@ def race(jobs, rounds, rest=0.0):
         for name, job in jobs.items():
             if rest:
                 time.sleep(rest)
-            start = time.perf_counter()
+            start = clock()
             job()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(clock() - start)
     return {name: float(np.median(seconds[1:])) for name, seconds in times.items()}
+
+
+def cpu_seconds():
+    """Of this process and of its finished children. Other work on the machine hardly moves it."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def mlp(inputs, layers=8, outputs=2):

@@ -1,17 +1,19 @@
-"""Exact explanations against the model's bare forward passes; memory; import time."""
+"""Exact explanations against the model's bare forward passes, in CPU time; memory; import time."""
 
 import subprocess
 import sys
 import tracemalloc
+import warnings
 from functools import partial
 
 import numpy as np
 import torch
-from common import all_masks, census, mlp, race
+from common import all_masks, census, cpu_seconds, mlp, race
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from threadpoolctl import threadpool_limits
 
 import harsanyi as hs
 from harsanyi._core.game import rules_of
@@ -30,7 +32,7 @@ def torch_ratio(n, rounds):
     sizes = [size for size in (1024, 2048, 4096, 8192, 16384) if size <= 2**n]
     jobs = {size: partial(forward, model, inputs.split(size)) for size in sizes}
     jobs["ours"] = lambda: hs.explain(hs.tabular(model, data[0], background=data))
-    seconds = race(jobs, rounds)
+    seconds = race(jobs, rounds, clock=cpu_seconds)
     return seconds.pop("ours"), min(seconds.values())
 
 
@@ -43,7 +45,8 @@ def frame_ratio(frame, y, rounds):
     model = make_pipeline(encode, HistGradientBoostingClassifier(random_state=0)).fit(frame, y)
     background = frame.iloc[:1000]
     game = hs.tabular(model, frame.iloc[7], background=background)
-    inputs = rules_of(game).masker(all_masks(frame.shape[1]))
+    rules, masks = rules_of(game), all_masks(frame.shape[1])
+    inputs = rules.masker(masks[masks[:, rules.null].all(axis=1)])  # the distinct ones
     jobs = {
         "ours": lambda: hs.explain(hs.tabular(model, frame.iloc[7], background=background)),
         "table": lambda: hs.explain(game),
@@ -51,8 +54,8 @@ def frame_ratio(frame, y, rounds):
     for size in {min(size, len(inputs)) for size in (4096, 16384)}:
         batches = [inputs.iloc[i : i + size] for i in range(0, len(inputs), size)]
         jobs[size] = partial(forward, model.predict_proba, batches)
-    seconds = race(jobs, rounds)
-    return seconds.pop("ours"), seconds.pop("table"), min(seconds.values())
+    seconds = race(jobs, rounds, clock=cpu_seconds)
+    return len(inputs), seconds.pop("ours"), seconds.pop("table"), min(seconds.values())
 
 
 def peak_memory(n):
@@ -73,17 +76,19 @@ def row(case, ours, bare):
 
 
 if __name__ == "__main__":
+    threadpool_limits(1)
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore", hs.HarsanyiWarning)
     print(f"{'':<52}{'ours':>12}{'bare':>12}{'ratio':>7}")
     for n, rounds in ((12, 100), (16, 20), (20, 3)):
         row(f"MLP-8, n = {n}", *torch_ratio(n, rounds))
-    seconds = race(
-        {"ours": python("import harsanyi as hs; hs.explain"), "bare": python("import numpy")}, 7
-    )
+    imports = {"ours": python("import harsanyi as hs; hs.explain"), "bare": python("import numpy")}
+    seconds = race(imports, 7, clock=cpu_seconds)
     row("import, with explain, against NumPy", seconds["ours"], seconds["bare"])
     print(f"peak memory at n = 24: {peak_memory(24):.2f} tables")
     frame, y = census()
     wider = frame.assign(**{f"{c} again": frame[c] for c in ("age", "race", "sex", "capital-gain")})
     for table, rounds in ((frame, 15), (wider, 3)):
-        whole, alone, bare = frame_ratio(table, y, rounds)
-        row(f"mixed-type Pipeline, n = {table.shape[1]}", whole, bare)
+        count, whole, alone, bare = frame_ratio(table, y, rounds)
+        row(f"mixed-type Pipeline, n = {table.shape[1]}, {count:,} inputs", whole, bare)
         row("  explain alone", alone, bare)

@@ -121,7 +121,7 @@ def test_many_masks_reach_a_module_in_batches_and_come_back_in_order():
 
     masks = all_masks(15)[: 16384 + 4097]
     assert hs.tabular(Reusing(), np.ones(15), baseline=0)(masks) == approx(masks @ weights.numpy())
-    assert max(sizes) == 4096
+    assert max(sizes) == 2048
 
 
 Named = collections.namedtuple("Named", ["features", "scores"])

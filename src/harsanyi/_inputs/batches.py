@@ -7,7 +7,7 @@ depend on it. A change to any number here moves users' results in their last dig
 import math
 from typing import TYPE_CHECKING, Any
 
-from harsanyi._inputs.maskers import ArrayMasker, Masker
+from harsanyi._inputs.maskers import Masker
 
 if TYPE_CHECKING:
     from harsanyi._inputs.libraries.torch import TorchModel
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 ROWS = 16384  # the most a call, for a model that is no network
 NETWORK_ROWS = 4096  # and for a network on a CPU
 GATHERED = 4  # batches of narrow rows are built and scored as one, since each has a fixed cost
+NARROW_ROWS = 2048  # of them go through a network at once, so that its layers stay in the cache
 SHARING = 256  # masks of a text, where they share prefixes
 
 _GPU = 16  # a GPU takes so many times what a CPU does
@@ -46,20 +47,18 @@ def network_limit(*, on_cpu: bool) -> int:
 def of_inputs(limit: int, masker: Masker, *, on_cpu: bool = True) -> int:
     """As many of the masker's inputs as fit in memory, up to `limit`."""
     budget = _ELEMENTS if on_cpu else _GPU * _ELEMENTS
-    return min(limit, fitting(budget, masker.elements))
+    return min(limit, fitting(budget, math.prod(masker.input_shape)))
 
 
 def is_narrow(masker: Masker) -> bool:
     """Whether the inputs are rows so short that `GATHERED` batches are built as one."""
-    return (
-        isinstance(masker, ArrayMasker) and masker.point.ndim == 1 and masker.point.size <= _NARROW
-    )
+    return len(masker.input_shape) == 1 and masker.input_shape[0] <= _NARROW
 
 
 def of_folded(masker: Masker, *, draws: bool) -> int:
     """For a folded first layer, which builds no input unless a hook comes later."""
     masks = _FOLDED // 4 if draws else _FOLDED
-    return min(masks, fitting(4 * _ELEMENTS, masker.elements))
+    return min(masks, fitting(4 * _ELEMENTS, math.prod(masker.input_shape)))
 
 
 def of_strings(model: "Model", characters: int) -> int:

@@ -22,9 +22,9 @@ class Masker(ABC):
         """A fresh batch of inputs, which the model may change in place."""
 
     @property
-    def elements(self) -> int:
-        """The size of one input, where that is known."""
-        return 1
+    def input_shape(self) -> tuple[int, ...]:
+        """That of one input, or () where it is not known."""
+        return ()
 
     def masked_input(self) -> Any:
         """What users see as `game.baseline`."""
@@ -56,8 +56,8 @@ class ArrayMasker(Masker):
         return select(self.present(masks), self.point, self.baseline)
 
     @property
-    def elements(self) -> int:
-        return self.point.size
+    def input_shape(self) -> tuple[int, ...]:
+        return self.point.shape
 
     def present(self, masks: Masks) -> Masks:
         """For each mask, whether each element is present."""

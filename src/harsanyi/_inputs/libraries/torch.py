@@ -55,9 +55,10 @@ class TorchModel(Model):
         return self.on_cpu and not self.draws and not self.codes and batches.is_narrow(masker)
 
     def _in_parts(self, rows: Tensor) -> Any:
-        if len(rows) <= self.batch:
+        most = min(self.batch, batches.NARROW_ROWS)
+        if len(rows) <= most:
             return self.predict(rows)
-        parts = rows.tensor_split(math.ceil(len(rows) / self.batch))
+        parts = rows.tensor_split(math.ceil(len(rows) / most))
         # Copies, since a module may return a buffer that its next call overwrites.
         return torch.cat([tensor_in(self.predict(part)).clone() for part in parts])
 

@@ -15,7 +15,7 @@ from harsanyi._inputs.models import Model
 from harsanyi._inputs.tabular import align, polars
 from harsanyi._inputs.tabular.arrays import ArrayRows
 from harsanyi._inputs.tabular.request import check_width, is_labelled, is_polars, is_series
-from harsanyi._inputs.tabular.rows import Layout, RowMasker, Rows
+from harsanyi._inputs.tabular.rows import Layout, RowMasker, Rows, same_cell
 from harsanyi._inputs.tabular.variables import Variables
 
 Form = Literal["pandas", "polars", "array"]  # of the batches
@@ -116,6 +116,9 @@ class FrameMasker(RowMasker):
 
     def cells(self) -> tuple[list[Any], list[Any]]:
         return self.pair.cells(1).tolist(), self.pair.cells(0).tolist()
+
+    def same(self) -> list[bool]:
+        return list(map(same_cell, *self.cells()))
 
     def masked_input(self) -> Any:
         return self.pair.take(slice(1)).batch()

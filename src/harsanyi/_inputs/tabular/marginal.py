@@ -68,8 +68,8 @@ class Mixer(Masker):
         return self.pool.mixed(present, np.broadcast_to(self.donors, len(masks)))
 
     @property
-    def elements(self) -> int:
-        return len(self.variables.owner)
+    def input_shape(self) -> tuple[int, ...]:
+        return (len(self.variables.columns),)
 
     def describe(self, subject: Subject) -> Subject:
         return replace(subject, values=self.variables.values(self.pool.cells(-1).tolist()))

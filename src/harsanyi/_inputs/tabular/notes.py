@@ -13,7 +13,7 @@ from harsanyi._inputs.tabular.one_hot import Code
 from harsanyi._inputs.tabular.rows import Rows
 from harsanyi._inputs.tabular.statistics import hardly_held, known_numbers
 
-_ROWS = 512  # that are looked at,
+_ROWS = 256  # that are looked at,
 _CELLS = 1 << 22  # or fewer if they would hold more cells than this
 _LISTED = 12  # columns
 _GOLDEN = (5**0.5 - 1) / 2

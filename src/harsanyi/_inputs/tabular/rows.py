@@ -95,9 +95,15 @@ class RowMasker(ArrayMasker):
         """Each column's value in the row, and in the baseline."""
         return self.point.tolist(), self.baseline.tolist()
 
+    def same(self) -> list[bool]:
+        """For each column, whether no model can tell the row's value from the baseline's."""
+        if self.point.dtype == object:
+            return list(map(same_cell, *self.cells()))
+        both_missing = np.isnan(self.point) & np.isnan(self.baseline)
+        return list((self.point == self.baseline) | both_missing)
+
     def null(self) -> Positions:
-        same = [_key(value) == _key(masked) for value, masked in zip(*self.cells(), strict=True)]
-        if not any(same):
+        if not any(same := self.same()):
             return ()
         members = self.variables.members
         return tuple(i for i, columns in enumerate(members) if all(same[j] for j in columns))
@@ -127,6 +133,10 @@ def _codes(cells: Array) -> Array:
         return np.unique(cells, return_inverse=True)[1]
     seen: dict[Hashable, int] = {}
     return np.array([seen.setdefault(_key(cell), len(seen)) for cell in cells])
+
+
+def same_cell(first: Any, second: Any) -> bool:
+    return _key(first) == _key(second)
 
 
 def _key(cell: Any) -> Hashable:
