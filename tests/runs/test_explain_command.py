@@ -34,6 +34,9 @@ def picky(X):
         raise RuntimeError("not this age")
     return score(X)
 
+def in_polars(X):
+    return X["age"] * X["pay rate"] + 10 * (X["city"] == "Zürich").cast(int)
+
 def two(X):
     return np.column_stack([score(X), -score(X)])
 
@@ -156,6 +159,36 @@ def test_categories_that_xgboost_garbles_are_never_misread():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--masking marginal", {"masking": "marginal"}),
+        ("--masking marginal --samples 5", {"masking": "marginal", "samples": 5}),
+        ("--baseline median", {"baseline": "median"}),
+        ("--baseline AGE=18 --baseline city=Zürich", {"baseline": {"age": 18, "city": "Zürich"}}),
+        ("--output logits --unit probability", {"output": "logits", "unit": "probability"}),
+    ],
+)
+def test_masking_options_give_what_python_gives(flags, options):
+    truth = json.loads(library(score, X.iloc[1], **options).to_json())
+    assert answer(f"m.py:score d.csv --label label --row 1 {flags}") == truth
+
+
+def test_a_model_may_ask_for_polars():
+    pytest.importorskip("polars")
+    line = "d.csv --label label --row 3 --masking marginal"
+    ours, truth = answer(f"m.py:in_polars {line} --polars"), answer(f"m.py:score {line}")
+    assert ours | {"model": ""} == truth | {"model": ""}
+
+
+def test_a_run_keeps_the_notes_on_its_background():
+    pd.concat([DATA.assign(member=[0, 1, 1] * 4)] * 3).to_csv("more.csv", index=False)
+    DATA.assign(member=1).iloc[:2].to_csv("two.csv", index=False)
+    result = explain("m.py:score two.csv --label label --background more.csv --all --out run")
+    assert result.stderr.count("--masking marginal") == 1
+    assert "'member' (0.6667)" in hs.load("run")[1].notes[0]
+
+
 def test_a_saved_bayesian_network():
     pytest.importorskip("torch")
     from harsanyi import bayes

@@ -34,7 +34,28 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     type=click.Choice(["logits", "probabilities", "value"]),
     help="What the model returns, where its kind does not say.",
 )
+@click.option(
+    "--unit",
+    type=click.Choice(["log-odds", "probability", "margin"]),
+    help="The scale to explain; by default, log-odds or a regressor's prediction.",
+)
 @click.option("--background", metavar="FILE", help="The table for the baseline; by default, DATA.")
+@click.option(
+    "--masking",
+    type=click.Choice(["baseline", "marginal"]),
+    help="Mask with one baseline row (the default), or average over the background's rows.",
+)
+@click.option(
+    "--samples", type=_COUNT, metavar="N", help="The most rows to average over; by default, 100."
+)
+@click.option(
+    "--baseline",
+    metavar="VALUE",
+    multiple=True,
+    help="What is put in for what is masked. For a table: mean, median, a number, or COLUMN=VALUE, "
+    "which is repeatable. For a text: a word, or '' to delete. For an image: blur or a colour.",
+)
+@click.option("--polars", is_flag=True, help="Give the model polars frames, not those of pandas.")
 @click.option(
     "--categorical", metavar="COLUMN", multiple=True, help="Its numbers are codes. Repeatable."
 )
@@ -50,11 +71,6 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option(
     "--fixed", metavar="PHRASE", multiple=True, help="Never mask this phrase. Repeatable."
-)
-@click.option(
-    "--baseline",
-    metavar="TEXT",
-    help="What a masked word becomes, '' to delete it; for an image, 'blur' or a colour.",
 )
 @click.option("--grid", type=_COUNT, metavar="N", help="Patches along each side of an image.")
 @click.option(
@@ -80,7 +96,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="and-or also allows concepts that any one of their variables switches on.",
 )
 @click.option("--max-order", type=_COUNT, metavar="N", help="The most variables in one concept.")
-@click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="For estimates.")
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="For sampling.")
 @click.option(
     "--keep",
     type=click.Choice(["summary", "all"]),
@@ -132,6 +148,8 @@ def _check_options(request: Request) -> None:
             request.data,
             "the table DATA",
         ),
+        ("unit", "masking", "polars"): (request.data, "the table DATA"),
+        ("samples",): (request.masking == "marginal", "--masking marginal"),
         ("jobs", "scheduler"): (request.every, "--all"),
         ("grid",): (request.image, "--image"),
         ("pair", "variables", "fixed"): (request.text is not None, "--text"),
@@ -141,8 +159,8 @@ def _check_options(request: Request) -> None:
         for name in names:
             if getattr(request, name) and not met:
                 raise click.UsageError(f"--{name.replace('_', '-')} needs {what}.")
-    if request.baseline is not None and request.data:
-        raise click.UsageError("--baseline needs --text or --image. A table has --background.")
+    if len(request.baseline) > 1 and not request.data:
+        raise click.UsageError("A text or an image takes one --baseline.")
     if request.true_class and request.target is not None:
         raise click.UsageError("Give --target or --true-class, not both.")
     if request.scheduler and request.jobs:

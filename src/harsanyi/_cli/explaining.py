@@ -40,13 +40,17 @@ class Request:
     true_class: bool
     classes: str | None
     output: str | None
+    unit: str | None
     background: str | None
+    masking: str | None
+    samples: int | None
+    baseline: tuple[str, ...]
+    polars: bool
     categorical: tuple[str, ...]
     group: tuple[str, ...]
     pair: str | None
     variables: tuple[str, ...]
     fixed: tuple[str, ...]
-    baseline: str | None
     grid: int | None
     draws: int | None
     budget: int | None
@@ -83,7 +87,6 @@ def explain_one(request: Request) -> None:
 def explain_all(request: Request) -> None:
     assert request.out is not None
     games, frame = _table_games(request)
-    games.try_on(frame)
     with _cluster(request.scheduler):
         names = ("budget", "seed", "size", "r2", "keep", "gates", "max_order")
         options = {name: getattr(request, name) for name in names}
@@ -119,11 +122,7 @@ def _as_option(match: re.Match[str]) -> str:
 
 def _row_game(request: Request) -> "hs.Game":
     games, frame = _table_games(request)
-    if request.row is None or request.row >= len(frame):
-        raise ValueError(f"There is no row {request.row}: they run from 0 to {len(frame) - 1:,}.")
-    game = games(frame.iloc[request.row])
-    games.name_unused(game)
-    return game
+    return games(frame.iloc[request.row])
 
 
 def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
@@ -134,6 +133,8 @@ def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
     classes = request.classes and [name.strip() for name in request.classes.split(",")]
     model = load_model(request.model, trust=request.trust, classes=classes or None)
     frame = request.read(request.data)
+    if request.row is not None and request.row >= len(frame):
+        raise ValueError(f"There is no row {request.row}: they run from 0 to {len(frame) - 1:,}.")
     if request.draws:
         if not hasattr(model, "per_draw"):
             raise ValueError(f"--draws needs a Bayesian network, and {request.model} is none.")
@@ -158,13 +159,18 @@ def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
             "data, or the row that masked columns should take, with --background FILE."
         )
     options = {
-        "groups": row_games.parse_groups(request.group, inputs),
+        "groups": row_games.parse_groups(request.group, inputs) or None,
         "categorical": columns_named(inputs, request.categorical, "--categorical"),
-        "output": request.output,
+        "baseline": row_games.parse_baseline(request.baseline, background),
+        **{name: getattr(request, name) for name in ("output", "unit", "samples", "seed")},
+        "masking": request.masking or "baseline",
     }
-    baseline = row_games.baseline_row(model, background, options)
+    if request.polars:
+        background = row_games.as_polars(background)
+    tried = frame if request.row is None else frame.iloc[[request.row]]
     target_column = label if request.true_class else None
-    return row_games.RowGames(model, baseline, request.target, target_column, options), frame
+    games = row_games.games_of(model, tried, background, request.target, target_column, options)
+    return games, frame
 
 
 def media_model(source: str, *, trust: bool) -> Any:
@@ -183,7 +189,8 @@ def _media_game(request: Request) -> "hs.Game":
         from harsanyi._cli.row_games import model_class
 
         target = model_class(model, target)
-    options = {"target": target, "output": request.output, "baseline": request.baseline}
+    baseline = request.baseline[0] if request.baseline else None
+    options = {"target": target, "output": request.output, "baseline": baseline}
     if request.text is None:
         return hs.image(model, request.image, grid=request.grid, **options)
     text = request.text if request.pair is None else (request.text, request.pair)

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import click
-import numpy as np
 import pandas as pd
 
 import harsanyi as hs
-from harsanyi._cli.table_options import columns_named, spelled_as
+from harsanyi._cli.table_options import column_named, columns_named, spelled_as
 from harsanyi.files import model_columns
 
 _TRIES = 20  # rows that must all fail before a whole run is given up
@@ -18,44 +17,53 @@ _TRIES = 20  # rows that must all fail before a whole run is given up
 
 @dataclass(frozen=True)
 class RowGames:
-    """The `make_game` of a table. It holds the baseline, not the data, so it travels light."""
+    """The `make_game` of a table. It holds one game, which has read the background for all."""
 
-    model: Any
-    baseline: pd.DataFrame
-    target: str | tuple[str, str] | None
-    target_column: str | None
-    options: dict[str, Any]
+    first: Any  # from `tabular`
+    rows: "_Rows"
 
     def __call__(self, row: pd.Series) -> hs.Game:
+        game: hs.Game = self.first.with_row(self.rows.cells(row), target=self.rows.target_of(row))
+        return game
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Parts a row of the table into the model's input and the class to explain."""
+
+    model: Any
+    columns: list[str]
+    target: str | tuple[str, str] | None
+    target_column: str | None
+
+    def cells(self, row: pd.Series) -> dict[str, Any]:
+        return {name: row[name] for name in self.columns}
+
+    def target_of(self, row: pd.Series) -> Any:
         wanted = self.target if self.target_column is None else row[self.target_column]
-        return hs.tabular(
-            self.model,
-            row[self.baseline.columns],
-            background=self.baseline,
-            target=None if wanted is None else model_class(self.model, wanted),
-            **self.options,
-        )
-
-    def try_on(self, frame: pd.DataFrame) -> None:
-        self.name_unused(_first_game(self, frame))
-
-    def name_unused(self, game: hs.Game) -> None:
-        grouped = {column for members in self.options["groups"].values() for column in members}
-        if unused := [name for name in self.baseline if name not in {*game.names, *grouped}]:
-            click.echo(f"The model does not read {', '.join(map(repr, unused))}.", err=True)
+        return None if wanted is None else model_class(self.model, wanted)
 
 
-def baseline_row(model: Any, background: pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:
-    """What `tabular` would take from the background, once for all rows."""
-    if callable(model):  # it says nothing of its columns, so it need not run
-        model, options = lambda rows: np.zeros(len(rows)), options | {"output": None}
-    game = _first_game(
-        lambda row: hs.tabular(model, row, background=background, **options), background
-    )
-    if not isinstance(game.baseline, pd.DataFrame):
-        return pd.DataFrame([game.baseline], columns=background.columns).infer_objects()
-    unread = background.iloc[:1].drop(columns=game.baseline.columns).reset_index(drop=True)
-    return game.baseline.join(unread)[background.columns]
+def games_of(
+    model: Any,
+    frame: pd.DataFrame,
+    background: Any,
+    target: str | tuple[str, str] | None,
+    target_column: str | None,
+    options: dict[str, Any],
+) -> RowGames:
+    """The games of rows like those of `frame`, on whose first rows the model is tried."""
+    rows = _Rows(model, list(background.columns), target, target_column)
+
+    def make_game(row: pd.Series) -> hs.Game:
+        cells, wanted = rows.cells(row), rows.target_of(row)
+        return hs.tabular(model, cells, background=background, target=wanted, **options)
+
+    first = _first_game(make_game, frame)
+    read = getattr(first.baseline, "columns", rows.columns)
+    if unused := [name for name in rows.columns if name not in read]:
+        click.echo(f"The model does not read {', '.join(map(repr, unused))}.", err=True)
+    return RowGames(first, rows)
 
 
 def _first_game(make_game: Callable[[pd.Series], hs.Game], frame: pd.DataFrame) -> hs.Game:
@@ -67,6 +75,55 @@ def _first_game(make_game: Callable[[pd.Series], hs.Game], frame: pd.DataFrame) 
         except Exception as error:
             errors.append(error)
     raise errors[0]
+
+
+def as_polars(frame: pd.DataFrame) -> Any:
+    """Cell by cell, since `polars.from_pandas` needs pyarrow."""
+    try:
+        import polars as pl
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("--polars needs polars. Run: pip install polars") from error
+
+    cells = {name: frame[name].to_numpy(object, na_value=None).tolist() for name in frame}
+    named = frame.select_dtypes("category")
+    words = [name for name in named if named[name].cat.categories.inferred_type == "string"]
+    return pl.DataFrame(cells).cast(dict.fromkeys(words, pl.Categorical))
+
+
+def parse_baseline(texts: Sequence[str], frame: pd.DataFrame) -> Any:
+    """`baseline=` from a statistic or a number for all columns, or COLUMN=VALUE for some."""
+    general = [text for text in texts if "=" not in text]
+    values = dict(_override(text, frame) for text in texts if "=" in text)
+    if len(general) > 1 or (general and values):
+        raise ValueError(
+            "--baseline takes one of mean, median or a number, or else COLUMN=VALUE for each "
+            "column to change. A VALUE may be median too."
+        )
+    if not general:
+        return values or None
+    return _number(general[0], "mean, median, a number or COLUMN=VALUE")
+
+
+def _override(text: str, frame: pd.DataFrame) -> tuple[str, Any]:
+    """A name may hold "=", and so may a value, as in income=<=50K. No value means missing."""
+    named = [name for name in frame if text.startswith(f"{name}=")]
+    typed = max(named, key=len, default=text.partition("=")[0])
+    name, value = column_named(frame, typed.strip(), "--baseline"), text[len(typed) + 1 :].strip()
+    if not value:
+        return name, None
+    if frame[name].dtype.kind in "iuf":
+        return name, _number(value, f"mean, median or a number for {name!r}")
+    cells = {_text(cell): cell for cell in frame[name].dropna().unique()}
+    return name, cells.get(value, value)
+
+
+def _number(text: str, expected: str) -> float | str:
+    if text in ("mean", "median"):
+        return text
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"--baseline takes {expected}, not {text!r}.") from None
 
 
 def parse_groups(texts: Sequence[str], frame: pd.DataFrame) -> dict[str, list[str]]:
