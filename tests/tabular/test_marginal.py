@@ -226,3 +226,16 @@ def test_a_baseline_that_moves_brings_null_variables_back():
         hs.tabular(lambda x: x[:, 0] * (1 + x[:, 1]), [1.0, 0], baseline=0), scale=1
     )
     assert hs.explain(learned)(all_masks(2)) == approx(learned(all_masks(2)))
+
+
+@pytest.mark.filterwarnings("ignore::harsanyi.HarsanyiWarning")
+@pytest.mark.parametrize("gates", ["and", "and-or"])
+def test_an_estimates_summaries_hold_no_null_variable(gates, tmp_path):
+    row = np.r_[np.zeros(4), np.ones(10)]
+    game = hs.tabular(lambda x: np.sin(x @ np.linspace(0.1, 0.8, 14)), row, baseline=0)
+    summary = hs.summarize(hs.explain(game, budget=60), size=6, gates=gates)
+    for concepts in (summary, hs.summarize(summary, size=3)):
+        assert {"x0", "x1", "x2", "x3"}.isdisjoint(name for key, _ in concepts for name in key)
+        assert concepts(np.ones(14)) == approx(game(np.ones(14)))
+        assert "equals the baseline in 'x0', 'x1', 'x2', 'x3'," in " ".join(str(concepts).split())
+    assert hs.report(summary, tmp_path / "page.html").exists()

@@ -21,7 +21,7 @@ def as_text(result: Result) -> str:
             cells = [cell.rjust(width) for cell, width in zip(numbers, widths, strict=False)]
             lines.append("  " + "  ".join([*cells, label]))
     if remarks:
-        lines += ["", *(textwrap.fill(remark, 96) for remark in remarks)]
+        lines += ["", *(textwrap.fill(remark, 96, break_on_hyphens=False) for remark in remarks)]
     return "\n".join(lines)
 
 

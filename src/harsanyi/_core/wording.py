@@ -179,10 +179,11 @@ def cautions(result: Result) -> list[str]:
     """What a reader should know before relying on the concepts."""
     measured = result.evidence.measured
     lines = [*(measured.lines() if measured else ()), *result.notes]
-    rows = np.flatnonzero(result.terms.orders == len(result.names)) if result.is_summary else ()
+    n = _fitted_variables(result)
+    rows = np.flatnonzero(result.terms.orders == n) if result.is_summary else ()
     if any(is_remainder(result, result.terms.term(int(row))) for row in rows):
         lines.append(
-            f"The effect of all {len(result.names)} variables together is the remainder that "
+            f"The effect of all {n} variables together is the remainder that "
             "makes the effects add up to the prediction. It stands for the concepts left out."
         )
     if result.subject.null:
@@ -193,7 +194,7 @@ def cautions(result: Result) -> list[str]:
 def _null_text(result: Result) -> str:
     subject = result.subject
     names = listing(result.names[variable] for variable in subject.null)
-    other = "every background row" if subject.rows else "the baseline"
+    other = "every background row that was used" if subject.rows else "the baseline"
     return (
         f"The input equals {other} in {names}, so masking changes nothing there. That alone "
         "makes the effect 0: the model may still depend on "
@@ -201,8 +202,13 @@ def _null_text(result: Result) -> str:
     )
 
 
+def _fitted_variables(result: Result) -> int:
+    """An estimate leaves out null variables."""
+    return len(result.names) - (len(result.subject.null) if result.evidence.measured else 0)
+
+
 def is_remainder(result: Result, term: Term) -> bool:
     """Whether a concept is there only to take a fit through the prediction."""
-    n = len(result.names)
+    n = _fitted_variables(result)
     unchecked = result.evidence.measured is not None or (result.kind == "fitted" and n > WIDE)
     return unchecked and len(term.members) == n and not term.is_or

@@ -46,7 +46,8 @@ def exact(game: Rules, budget: int = 0) -> Result:
         shares = [math.comb(len(live), k) / math.comb(n, k) for k in range(1, len(live) + 1)]
         result = result.with_evidence(noise=np.pad(noise * shares, (0, len(game.null))))
     terms = (dense_terms if listed else sparse_terms)(result.terms.effects, live, n)
-    return replace(result, names=game.names, terms=terms)
+    subject = replace(result.subject, null=game.null)
+    return replace(result, names=game.names, terms=terms, subject=subject)
 
 
 def _of_live(game: Rules) -> Result:

@@ -1,5 +1,6 @@
 """A null variable is in no concept, so methods work on the others and widen what they find."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -35,7 +36,7 @@ def estimate_live(game: Rules, budget: int, seed: int, resume: Result | None) ->
 
     earlier = None if resume is None else resume.evidence.measured
     kept, earlier = _narrowed(game, earlier)
-    if len(kept) == len(game.names) and not game.subject.rows:
+    if len(kept) == len(game.names) and not (game.subject.rows or game.subject.null):
         return estimate(game, budget, seed, earlier)
     narrow = _Narrowed(
         names=tuple(game.names[j] for j in kept),
@@ -47,14 +48,64 @@ def estimate_live(game: Rules, budget: int, seed: int, resume: Result | None) ->
         sample_errors=[0.0 if resume is None else resume.evidence.sample_error],
     )
     result = estimate(narrow, budget, seed, earlier)
-    measured, terms, n = result.evidence.measured, result.terms, len(game.names)
-    assert measured is not None and isinstance(terms, Sparse)
+    measured, n = result.evidence.measured, len(game.names)
+    assert measured is not None
     result = result.with_evidence(
         measured=replace(measured, masks=_widened_masks(measured, kept, n, seed)),
         sample_error=float(np.max(narrow.sample_errors)),
     )
+    return _widened(result, kept, game.names)
+
+
+def on_live(estimate: Result, method: Callable[[Result], Result]) -> Result:
+    """What `method` makes of an estimate without its null variables, with them put back."""
+    terms, evidence, n = estimate.terms, estimate.evidence, len(estimate.names)
+    assert isinstance(terms, Sparse) and evidence.measured is not None
+    kept = [j for j in range(n) if j not in estimate.subject.null]
+    masks = evidence.measured.masks
+    narrow = replace(
+        estimate,
+        names=tuple(estimate.names[j] for j in kept),
+        terms=replace(terms, n=len(kept), sets=cubes.pack(cubes.unpack(terms.sets, n)[:, kept])),
+        subject=replace(estimate.subject, null=()),
+    ).with_evidence(
+        measured=replace(evidence.measured, masks=_columns(masks, kept)),
+        shapley=_columns(evidence.shapley, kept),
+        without_each=_columns(evidence.without_each, kept),
+    )
+    found = _widened(method(narrow), tuple(kept), estimate.names)
+    measured = found.evidence.measured
+    if measured is None or measured.masks is None:
+        return found
+    return found.with_evidence(measured=replace(measured, masks=masks))
+
+
+def _columns(array: Array | None, kept: list[int]) -> Array | None:
+    return None if array is None else np.ascontiguousarray(array[..., kept])
+
+
+def _widened(result: Result, kept: Positions, names: tuple[str, ...]) -> Result:
+    """A result about some of the variables, as one about all."""
+    terms, evidence, n = result.terms, result.evidence, len(names)
+    assert isinstance(terms, Sparse)
     sets = cubes.pack(lattice.widened(cubes.unpack(terms.sets, len(kept)), kept, n, False))
-    return replace(result, names=game.names, terms=replace(terms, n=n, sets=sets))
+
+    def among(values: Floats | None, others: float) -> Floats | None:
+        if values is None:
+            return None
+        wide = np.full(n, others)
+        wide[list(kept)] = values
+        return wide
+
+    return replace(
+        result,
+        names=names,
+        terms=replace(terms, n=n, sets=sets),
+        subject=replace(result.subject, null=tuple(j for j in range(n) if j not in kept)),
+    ).with_evidence(
+        shapley=among(evidence.shapley, 0.0),
+        without_each=among(evidence.without_each, evidence.prediction),
+    )
 
 
 def _narrowed(game: Rules, earlier: Measured | None) -> tuple[Positions, Measured | None]:

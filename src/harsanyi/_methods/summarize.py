@@ -8,6 +8,7 @@ from harsanyi._core.feedback import warn
 from harsanyi._core.result import Result
 from harsanyi._methods import pruning
 from harsanyi._methods.candidates import Allowed
+from harsanyi._methods.live import on_live
 from harsanyi._methods.problem import KINDS, Problem, lists_all
 
 READABLE = 50  # the most concepts that a wanted R² may bring
@@ -73,6 +74,12 @@ def summary_of(
     max_order: int | None = None,
 ) -> Result:
     check_options(size, r2, method, gates, max_order)
+    if result.subject.null and result.evidence.measured is not None:
+        # On the measured masks, a null variable can stand in for others by chance.
+        return on_live(
+            result,
+            lambda live: summary_of(live, size, r2, method, gates=gates, max_order=max_order),
+        )
     _check_source(result, size, method, max_order)
     if not len(result.terms) and result.kind != "estimated" and lists_all(result.terms):
         return result

@@ -183,14 +183,12 @@ def standard_error(variance: float, rows: int, population: int) -> float:
 def marginal_game(single: ModelGame, mixer: Mixer, sample: Sample) -> MarginalGame:
     """`single` is the game of the mixer, which has settled the score and the target."""
     donors = donors_of(mixer.pool, mixer.variables)
-    null = tuple(np.flatnonzero(~donors.differs.any(axis=0)).tolist())
-    holds_for_all = len(sample.rows) == len(sample.most)
     return MarginalGame(
         names=single.names,
-        subject=replace(single.subject, null=null if holds_for_all else ()),
+        subject=single.subject,
         draws=single.draws,
         inputs=len(donors.rows),
-        null=null,
+        null=tuple(np.flatnonzero(~donors.differs.any(axis=0)).tolist()),
         single=single,
         mixer=mixer,
         sample=sample,
