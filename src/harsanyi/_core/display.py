@@ -66,17 +66,9 @@ def cells(result: Result, rows: list[int]) -> dict[str, list[str]]:
 
 
 def _concept_labels(result: Result, rows: list[int]) -> list[str]:
-    """A variable shows its baseline where it first appears."""
     plain, baselines = wording.variable_labels(result), result.subject.baselines
-    labels = list(map(wording.with_baseline, plain, baselines)) if baselines else plain.copy()
-    texts = []
-    for row in rows:
-        term = result.terms.term(row)
-        texts.append(wording.concept_label(term, labels))
-        for variable in term.members:
-            if labels[variable] in texts[-1]:
-                labels[variable] = plain[variable]
-    return texts
+    first = list(map(wording.with_baseline, plain, baselines)) if baselines else plain
+    return wording.concept_labels(map(result.terms.term, rows), plain, first)
 
 
 def _table(result: Result) -> tuple[list[list[str]], list[str]]:

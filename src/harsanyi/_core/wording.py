@@ -101,6 +101,19 @@ def concept_label(term: Term, labels: list[str], wrap: float = math.inf) -> str:
     return _gated([labels[i] for i in members], term.is_or, wrap)
 
 
+def concept_labels(
+    terms: Iterable[Term], plain: list[str], first: list[str], wrap: float = math.inf
+) -> list[str]:
+    """A variable has its `first` label where it first appears, and its `plain` one after that."""
+    labels, texts = first.copy(), []
+    for term in terms:
+        texts.append(concept_label(term, labels, wrap))
+        for variable in term.members:
+            if labels[variable] in texts[-1]:
+                labels[variable] = plain[variable]
+    return texts
+
+
 def key_label(key: Key, wrap: float = math.inf) -> str:
     """A concept by the names of its variables."""
     return _gated([printable(str(name)) for name in key], isinstance(key, AnyOf), wrap)

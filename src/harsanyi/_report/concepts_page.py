@@ -23,7 +23,7 @@ _GRAPH_WIDTHS = {"wide": 490, "narrow": 340}  # pixels, beside the table and on 
 def concepts_page(result: Result) -> str:
     graph = nodes_of(readable(result))
     summary = graph.summary
-    rows = _rows(graph)
+    rows, notes = _rows(graph), [wording.printable(note) for note in summary.notes]
     return render(
         "concepts.html",
         summary=Concepts(summary),
@@ -34,7 +34,8 @@ def concepts_page(result: Result) -> str:
         end=wording.output_text(summary, summary.evidence.prediction),
         rebuilt=wording.output_text(summary, float(summary.terms.mean.sum())),
         probability=wording.probability,
-        cautions=wording.cautions(summary),
+        notes=notes,
+        cautions=[line for line in wording.cautions(summary) if line not in notes],
         sampling=wording.sampling_text(summary),
         rows=rows,
         columns=list(rows[0]["cells"]) if rows else [],

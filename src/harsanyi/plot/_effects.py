@@ -67,15 +67,8 @@ def waterfall(concepts: Concepts, *, top: int = 12, ax: Axes | None = None) -> A
 
 
 def _labels(summary: Result, rows: list[int]) -> list[str]:
-    """A variable shows its baseline where it first appears."""
-    plain, labels = captions.labels(summary), captions.labels(summary, baselines=True)
-    texts = []
-    for term in map(summary.terms.term, rows):
-        texts.append(wording.concept_label(term, labels, _LINE))
-        for variable in term.members:
-            if labels[variable] in texts[-1]:
-                labels[variable] = plain[variable]
-    return texts
+    plain, first = captions.labels(summary), captions.labels(summary, baselines=True)
+    return wording.concept_labels(map(summary.terms.term, rows), plain, first, _LINE)
 
 
 def labelled_rows(ax: Axes | None, labels: list[str], below: float = 0) -> tuple[Axes, Floats]:
@@ -83,7 +76,7 @@ def labelled_rows(ax: Axes | None, labels: list[str], below: float = 0) -> tuple
 
     A new figure is `below` inches taller, for what goes under the axes.
     """
-    spans = np.array([1 + 0.55 * label.count("\n") for label in labels])
+    spans = np.array([1 + 0.6 * label.count("\n") for label in labels])
     letters = max([0, *(wording.text_width(line) for text in labels for line in text.split("\n"))])
     ax = _style.axes(ax, (4.8 + 0.075 * letters, 1.1 + below + 0.29 * max(spans.sum(), 2)))
     heights = spans.cumsum() - spans / 2

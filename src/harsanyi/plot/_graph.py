@@ -3,6 +3,7 @@
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
 
 from harsanyi._core import wording
 from harsanyi._core.concepts import Concepts, result_of
@@ -12,8 +13,8 @@ from harsanyi._methods.graph.layout import Point
 from harsanyi._methods.summarize import readable
 from harsanyi.plot import _remarks, _style
 
-_LINE = 80  # letters of a variable's label
-_PILL = 1.12  # where the effects stand, beside their gates at x = 1
+_LINE, _NAME = 36, 100  # letters past which a label is broken, and a name within it
+_BEND = 1.22  # where an edge turns towards the root, past the effect beside its gate at x = 1
 
 
 def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
@@ -23,7 +24,8 @@ def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
     else:
         drawn = nodes_of(readable(result_of(result)))
     places, effects, first = drawn.places, drawn.effects, drawn.first_concept
-    labels, signed = drawn.leaf_labels(_LINE, baselines=True), wording.signed_format(effects)
+    labels = drawn.leaf_labels(_LINE, _NAME, baselines=True)
+    signed = wording.signed_format(effects)
     marks = _remarks.marks(drawn.summary, list(drawn.rows))
     remarks = _remarks.remarks(drawn.summary, list(drawn.rows), "A diamond is")
     letters = max([8, *(wording.text_width(line) for lines in labels.values() for line in lines)])
@@ -31,18 +33,19 @@ def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
     tall = max(0.29 * rows, 0.17 * len(labels) * max([1, *map(len, labels.values())]))
     ax = _style.axes(ax, (6.2 + 0.075 * letters, 1.1 + tall + _style.footnote_height(remarks)))
     root, strongest = (1.5, rows / 2), max(map(abs, effects), default=1.0)
+    beside = ax.transData + ScaledTranslation(0.16, 0, ax.figure.dpi_scale_trans)
 
     for node, place in places.items():
         for child in drawn.drawn_children[node]:
             dashes = "--" if node in drawn.ors else "-"
             _edge(ax, places[child], place, color=_style.GREY, linewidth=0.8, linestyle=dashes)
         if node >= first:
-            effect, pill = effects[node - first], (_PILL, place[1])
+            effect, bend = effects[node - first], (_BEND, place[1])
             colour = wording.colour(effect)
-            _edge(ax, place, pill, color=_style.GREY, linewidth=0.8)
-            _edge(ax, pill, root, color=colour, linewidth=0.7 + 3 * abs(effect) / strongest)
+            _edge(ax, place, bend, root, color=colour, linewidth=0.7 + 3 * abs(effect) / strongest)
             box = {"boxstyle": "round,pad=0.25", "color": colour}
-            _label(ax, pill, signed(effect) + marks[node - first].dagger, "white", bbox=box)
+            text = signed(effect) + marks[node - first].dagger
+            _label(ax, place, text, "white", bbox=box, ha="left", transform=beside)
         if node in drawn.ors:
             ax.plot(*place, "D", color=_style.INK, markersize=11.5)
             _label(ax, place, "or", "white")
@@ -56,7 +59,7 @@ def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
 
     texts = ["\n".join(lines) for lines in labels.values()]
     ax.set_yticks([places[leaf][1] for leaf in labels], texts, **_style.literal())
-    headings = {_PILL: "concepts", root[0]: "output"}
+    headings = {1.08: "concepts", root[0]: "output"}
     headings |= {0.5: "shared parts"} if drawn.coalitions else {}
     ax.set_xticks(list(headings), list(headings.values()))
     ax.tick_params(length=0)
@@ -67,9 +70,9 @@ def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _edge(ax: Axes, start: Point, end: Point, **style: Any) -> None:
-    ax.plot((start[0], end[0]), (start[1], end[1]), alpha=0.5, zorder=1, **style)
+def _edge(ax: Axes, *points: Point, **style: Any) -> None:
+    ax.plot(*zip(*points, strict=True), alpha=0.5, zorder=1, **style)
 
 
-def _label(ax: Axes, place: Point, text: str, ink: str, **style: Any) -> None:
-    ax.text(*place, text, ha="center", va="center", fontsize=8.5, color=ink, **style)
+def _label(ax: Axes, place: Point, text: str, ink: str, ha: str = "center", **style: Any) -> None:
+    ax.text(*place, text, ha=ha, va="center", fontsize=8.5, color=ink, **style)

@@ -52,14 +52,16 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
     figure = ax.figure
     ticks = max((tick.get_window_extent().height for tick in ax.get_xticklabels()), default=0)
     drop = ScaledTranslation(0, -ticks / figure.dpi - _BELOW_TICKS, figure.dpi_scale_trans)
-    entry = 0.55 + _LETTER * max(map(wording.text_width, labels), default=0)
+    entries = [0.55 + _LETTER * wording.text_width(label) for label in labels]
+    room = ax.bbox.width / figure.dpi
+    columns = len(entries) if sum(entries) <= room else int(room / max(entries))
     box = ax.legend(
         handles,
         [" "] * len(labels),
         loc="upper left",
         bbox_to_anchor=(0, 0),
         bbox_transform=ax.transAxes + drop,
-        ncols=max(1, int(ax.bbox.width / figure.dpi / entry)),
+        ncols=max(1, columns),
         borderpad=0,
         borderaxespad=0,
         columnspacing=1.4,
@@ -71,13 +73,16 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
 
 
 def footnote(ax: Axes, remarks: Sequence[str], *, below_label: bool = True) -> None:
-    """Small print under the axis label, or under the axes. Long remarks are wrapped."""
+    """Small print under the axis label, or under the axes.
+
+    It ends at the right edge: what overhung that would make a layout shrink the axes.
+    """
     lines = [line for remark in remarks for line in textwrap.wrap(remark, _SMALL_PRINT)]
     if lines:
         anchor: Any = ("axes fraction", ax.xaxis.label if below_label else "axes fraction")
         place: dict[str, Any] = {"xycoords": anchor, "textcoords": "offset points", "va": "top"}
         small: dict[str, Any] = {"fontsize": 8, "color": GREY, "annotation_clip": False}
-        ax.annotate("\n".join(lines), (0, 0), (0, -6), **place, **small, **literal())
+        ax.annotate("\n".join(lines), (1, 0), (0, -6), ha="right", **place, **small, **literal())
 
 
 def footnote_height(remarks: Sequence[str]) -> float:

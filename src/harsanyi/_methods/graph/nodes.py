@@ -76,12 +76,12 @@ class Nodes:
     def places(self) -> dict[int, layout.Point]:
         return layout.place(self.drawn_children, len(self.summary.names), self.first_concept)
 
-    def leaf_labels(self, letters: int, *, baselines: bool = False) -> dict[int, list[str]]:
-        """The lines beside each variable that is drawn."""
+    def leaf_labels(self, letters: int, longest: int, *, baselines: bool) -> dict[int, list[str]]:
+        """The lines beside each variable that is drawn, as `captions.label_lines` breaks them."""
         return {
             leaf: [f"{len(self.bundles[leaf]):,} other variables"]
             if leaf in self.bundles
-            else captions.label_lines(self.summary, leaf, letters, baselines=baselines)
+            else captions.label_lines(self.summary, leaf, letters, longest, baselines)
             for leaf in self.places
             if not self.children[leaf]
         }

@@ -56,7 +56,8 @@ def draw(graph: Nodes, width: int = 720) -> str:
 
 
 def _frame(graph: Nodes, width: int) -> _Frame:
-    labels = graph.leaf_labels(int(0.38 * width / _LETTER))
+    room = int(0.38 * width / _LETTER)
+    labels = graph.leaf_labels(room, room, baselines=False)
     letters = (wording.text_width(line) for lines in labels.values() for line in lines)
     left = 14 + _LETTER * max([8, *letters])
     signed = wording.signed_format(graph.effects)
