@@ -208,6 +208,24 @@ def test_a_category_that_the_model_never_saw_is_named():
     assert found([True] * 3) == approx(model.predict(absent))
 
 
+def test_catboost_as_a_ranker_and_in_a_wrapper():
+    ranker = make("catboost", "Ranker", "YetiRank").fit(X, Y["two"], group_id=np.arange(200) // 10)
+    assert game(ranker)(MASKS) == approx(ranker.predict(MASKED))
+    coded = X.assign(c=np.arange(200) % 7 // 2)
+    model = VotingRegressor([("only", make("catboost", "Regressor", cat_features=("c",)))])
+    found = hs.tabular(model.fit(coded, SCORE), coded.iloc[5], background=coded)
+    assert found.baseline["c"].item() == 0
+    assert found([True] * 3) == approx(model.predict(coded[5:6]))
+
+
+@pytest.mark.parametrize(("library", "loss"), [("lightgbm", "l2"), ("xgboost", "reg:squarederror")])
+def test_a_classifier_with_a_regressions_objective_keeps_its_class(library, loss):
+    model = make(library, "Classifier", loss).fit(X, Y["two"])
+    for row in (Y["two"].argmin(), Y["two"].argmax()):
+        concepts = hs.explain(hs.tabular(model, X.iloc[row], background=X))
+        assert concepts.target == model.predict(X.iloc[[row]])
+
+
 def test_catboost_takes_integer_codes_in_arrays():
     rows = np.column_stack([X["a"], np.arange(200) % 7 // 2])
     typed = rows.astype(object)

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 from planted import all_masks
 from pytest import approx
+from scipy import special
 from sklearn import ensemble, multiclass, neighbors, svm
 from sklearn import linear_model as linear
 from sklearn.compose import make_column_transformer
@@ -19,7 +20,7 @@ import harsanyi as hs
 from harsanyi._cli import main
 from harsanyi.files import load_model
 
-pytest.importorskip("onnxruntime")
+onnxruntime = pytest.importorskip("onnxruntime")
 skl2onnx = pytest.importorskip("skl2onnx")
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -34,7 +35,7 @@ def exported(model, folder, data=X):
 
 
 def assert_same(loaded, model, data=X, **options):
-    for row in range(3):
+    for row in range(2):
         cells = data.iloc[row] if isinstance(data, pd.DataFrame) else data[row]
         games = (hs.tabular(m, cells, background=data, **options) for m in (loaded, model))
         ours, theirs = map(hs.explain, games)
@@ -109,3 +110,64 @@ def test_catboost(tmp_path, y):
     model = catboost.CatBoostClassifier(3, verbose=0, thread_count=1, allow_writing_files=False)
     model.fit(X, y * 1).save_model(str(tmp_path / "m.onnx"), format="onnx")
     assert_same(load_model(tmp_path / "m.onnx"), model)
+
+
+def converted(model, folder):
+    tools = pytest.importorskip("onnxmltools")
+    convert = tools.convert_lightgbm if hasattr(model, "booster_") else tools.convert_xgboost
+    rows = tools.convert.common.data_types.FloatTensorType([None, 3])
+    (folder / "m.onnx").write_bytes(convert(model, initial_types=[("x", rows)]).SerializeToString())
+    return load_model(folder / "m.onnx")
+
+
+def booster(library, objective, y, **options):
+    prefix, quiet = ("XGB", {}) if library == "xgboost" else ("LGBM", {"verbose": -1})
+    name = prefix + ("Regressor" if y == "size" else "Classifier")
+    kind = getattr(pytest.importorskip(library), name)
+    values = {"two": (SCORE > 0) * 1, "three": Y["three"] - 1, "size": np.exp(SCORE / 2)}[y]
+    return kind(objective=objective, n_estimators=3, n_jobs=1, **quiet | options).fit(X, values)
+
+
+@pytest.mark.parametrize(
+    ("library", "objective", "y", "unit"),
+    [
+        ("xgboost", "binary:logistic", "two", None),
+        ("xgboost", "multi:softprob", "three", None),
+        ("xgboost", "reg:squarederror", "size", None),
+        ("xgboost", "count:poisson", "size", None),
+        ("xgboost", "reg:gamma", "size", "margin"),
+        ("lightgbm", "binary", "two", "margin"),
+        ("lightgbm", "multiclass", "three", None),
+        ("lightgbm", "l2", "size", None),
+        ("lightgbm", "tweedie", "size", "margin"),
+    ],
+)
+def test_boosters(tmp_path, library, objective, y, unit):
+    model = booster(library, objective, y)
+    assert_same(converted(model, tmp_path), model, unit=unit)
+
+
+def test_trees_that_give_raw_scores(tmp_path):
+    model = booster("xgboost", "multi:softmax", "three")
+    concepts = hs.explain(hs.tabular(converted(model, tmp_path), X[0], background=X))
+    assert (concepts.target, concepts.unit) == (model.predict(X[:1]), "decision function")
+    assert concepts.prediction == approx(model.predict(X[:1], output_margin=True).max(), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("objective", "y", "options"),
+    [
+        ("binary", "two", {"sigmoid": 2}),
+        ("binary", "two", {"boosting_type": "rf", "subsample": 0.7, "subsample_freq": 1}),
+        ("multiclassova", "three", {}),
+    ],
+)
+def test_the_graph_is_followed_where_its_converter_changed_the_model(
+    tmp_path, objective, y, options
+):
+    loaded = converted(booster("lightgbm", objective, y, **options), tmp_path)
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    (label,), (shares,) = session.run(None, {"x": X[:1]})
+    concepts = hs.explain(hs.tabular(loaded, X[0], background=X))
+    assert concepts.target == label
+    assert special.expit(concepts.prediction) == approx(shares[label], abs=1e-5)

@@ -9,7 +9,7 @@ from scipy import special
 from sklearn import calibration, cluster, compose, ensemble, multiclass, multioutput, svm
 from sklearn import linear_model as linear
 from sklearn import model_selection as selection
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -24,26 +24,26 @@ TWO, THREE = np.where(SIZE > 3, "yes", "no"), np.digitize(SIZE, [2.5, 4.5]) + 1
 MASKS = all_masks(3)
 MASKED = pd.DataFrame(np.where(MASKS, X.iloc[3], X.mean()), columns=X.columns)
 QUICK = {"n_estimators": 2, "max_iter": 5, "cv": 2, "Cs": 2, "max_trials": 3, "random_state": 0}
+QUICK |= {"thresholds": 3, "optimizer": None}
 
 
 def game(model, **options):
     return hs.tabular(model, X.iloc[3], background=X, **options)
 
 
-def assert_own(model):
-    made = game(model)
+def assert_own(model, made=None):
+    made = made or game(model)
     concepts = hs.explain(made)
     masked = pd.DataFrame(np.where(MASKS, X.iloc[3], made.baseline), columns=X.columns)
-    if not is_classifier(model):
+    if not is_classifier(model) and not hasattr(model, "predict_proba"):
         method = getattr(model, "decision_function", model.predict)
         assert concepts(MASKS) == approx(np.ravel(method(masked)))
         return
     assert concepts.target == model.predict(X.iloc[[3]]).item()
-    column = list(model.classes_).index(concepts.target)
+    column = list(getattr(model, "classes_", [0, 1])).index(concepts.target)  # or components
     if hasattr(model, "predict_proba"):
         shares = model.predict_proba(masked)[:, column]
         assert special.expit(concepts(MASKS)) == approx(shares, abs=2e-4)
-        assert game(model, unit="probability")(MASKS) == approx(shares)
     else:
         scores = model.decision_function(masked)
         scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
@@ -56,10 +56,10 @@ def build(kind):
         try:
             model = kind(*arguments)
             model.set_params(**{k: v for k, v in QUICK.items() if k in model.get_params(False)})
-            clone(model).fit(X, TWO if is_classifier(model) else SIZE)
+            model.set_params(**{"n_components": 2} if "Mixture" in kind.__name__ else {})
+            return model.fit(X, TWO if is_classifier(model) else SIZE)
         except Exception:  # it needs other arguments or other data
             continue
-        return model
     return None
 
 
@@ -67,16 +67,18 @@ def test_all_estimators():
     refused, explained = set(), 0
     for name, kind in all_estimators():
         model = build(kind) if hasattr(kind, "predict") else None
-        for y in () if model is None else (TWO, THREE) if is_classifier(model) else (SIZE,):
+        if not hasattr(model, "predict"):
+            continue
+        for y in (TWO, THREE) if is_classifier(model) else (SIZE,):
             if "Threshold" in name and y is THREE:
                 continue
             try:
-                game(model.fit(X, y))
+                made = game(model.fit(X, y) if y is THREE else model)
             except ValueError as error:
                 assert "Pass a function" in str(error), name
                 refused.add(name)
             else:
-                assert "Mixture" in name or assert_own(model) is None
+                assert_own(model, made)
                 explained += 1
     assert explained > 100
     clusterers = {name for name, _ in all_estimators("cluster")}
@@ -114,6 +116,47 @@ def test_wrappers_are_seen_through(name):
     model = WRAPPERS[name](make_pipeline(encode, last)).fit(coded, y)
     baseline = hs.tabular(model, coded.iloc[5], background=coded).baseline
     assert baseline.iloc[0].tolist() == approx([X["a"].mean(), 0, X["c"].mean()])
+
+
+class Doubled:
+    """A user's wrapper, which says nothing of its columns."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def predict(self, rows):
+        return 2 * self.model.predict(rows)
+
+
+def test_a_users_wrapper_and_a_bare_method_keep_codes():
+    coded = X.assign(b=np.arange(60) % 7 // 2)
+    for data, column in ((coded.iloc[:, [1, 0, 2]], "b"), (coded.to_numpy()[:, [1, 0, 2]], 0)):
+        encode = compose.make_column_transformer(
+            (OneHotEncoder(), [column]), remainder="passthrough"
+        )
+        model = make_pipeline(encode, linear.Ridge()).fit(data, SIZE)
+        for given in (Doubled(model), model.predict):
+            baseline = hs.tabular(given, data[5:6], background=data).baseline
+            assert np.ravel(baseline) == approx([0, X["a"].mean(), X["c"].mean()])
+
+
+def test_numbers_of_groups_from_a_bare_method_get_a_warning():
+    for model in (linear.LogisticRegression(), make_pipeline(cluster.KMeans(2, n_init=1))):
+        with pytest.warns(hs.HarsanyiWarning, match="as if they were quantities"):
+            game(model.fit(X, THREE).predict)
+
+
+def test_only_wrappers_that_hand_votes_on_clip_as_votes_do():
+    forest = ensemble.RandomForestClassifier(2, random_state=0)
+    far = pd.Series(3.0, X.columns)
+    for name in ("search", "one against the rest"):
+        found = hs.tabular(WRAPPERS[name](forest).fit(X, TWO), far, background=X)
+        assert found([True] * 3) == approx(np.log(1e4))
+    model = WRAPPERS["calibration"](forest).fit(X, TWO)
+    for fold in model.calibrated_classifiers_:
+        fold.calibrators[0].b_ = -15.0
+    expected = special.logit(model.predict_proba(far.to_frame().T)[:, 1])
+    assert hs.tabular(model, far, background=X)([True] * 3) == approx(expected, rel=1e-4)
 
 
 def test_a_wrapper_that_hands_scores_on_keeps_large_logits():

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from harsanyi._core.checks import one_of
+from harsanyi._core.feedback import warn
 from harsanyi._inputs.estimators import Estimator
 from harsanyi._inputs.models import Model, is_instance
 
@@ -87,4 +88,26 @@ def _adapt_function(function: Any, output: str | None, examples: Sequence[Any]) 
     owner = getattr(function, "__self__", None)
     if name == "predict_proba" and hasattr(owner, "classes_") and output in (None, "probabilities"):
         return describe(owner, examples).own
-    return Model(function, name, output)
+    adapted = Model(function, name, output)
+    return (
+        _as_method(adapted, owner, examples) if name in _METHODS and owner is not None else adapted
+    )
+
+
+def _as_method(method: Model, owner: Any, examples: Sequence[Any]) -> Model:
+    """An estimator's method reads its columns as the estimator does."""
+    from harsanyi._inputs.libraries import sklearn
+
+    if method.name == "predict" and sklearn.numbers_groups(owner):
+        warn(
+            f"{type(owner).__name__}.predict gives the numbers of classes or clusters, which are "
+            "explained here as if they were quantities. Pass a classifier itself, or a function "
+            "such as lambda X: model.predict(X) == 0."
+        )
+    try:
+        own = describe(owner, examples).own
+    except ValueError:  # it cannot be explained as a whole, though this method can
+        return method
+    if not own.categorical and own.missing is None:
+        return method
+    return replace(method, columns=own.columns, categorical=own.categorical, missing=own.missing)

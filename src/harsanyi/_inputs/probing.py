@@ -36,6 +36,11 @@ def probe(
     if model.witness and not _agrees(model.witness, outputs, masker, masks):
         return probe(model.witness.model, masker, names, subject, target)
     again = _call(model, run, masks[[1, 0, 0]])[0][..., [1, 0], :]  # in another order and company
+    if again.shape != outputs.shape:
+        raise ValueError(
+            f"The model returned {outputs.shape[-1]} numbers for each of 2 inputs, but "
+            f"{again.shape[-1]} for each of 3. It must return the same number for every input."
+        )
 
     decided = None if model.decide is None else checks.as_array(model.decide(masker(masks[:1])))
     output = _kind(model, outputs, precision, decided)

@@ -70,9 +70,10 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     link, names = _link(model), model.feature_names_
     coded = tuple(model.get_cat_feature_indices())
     unread = (*model.get_text_feature_indices(), *model.get_embedding_feature_indices())
+    general = require("catboost", "catboost").CatBoost.predict  # a ranker's own has no kinds
 
     def predicting(kind: str) -> Callable[[Any], Any]:
-        return partial(model.predict, prediction_type=kind)
+        return partial(general, model, prediction_type=kind)
 
     own = Model(
         predicting("Probability" if link in _CLASSIFIERS else _PREDICTIONS[link]),
@@ -86,7 +87,8 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
         own = replace(own, labels=class_labels(model), decide=predicting("Class"))
     plain = type(model).__module__.startswith("catboost.")
     if not plain:  # a subclass may predict in another way
-        own = replace(own, predict=getattr(model, "predict_proba", model.predict))
+        decide = model.predict if hasattr(model, "predict_proba") else None
+        own = replace(own, predict=getattr(model, "predict_proba", model.predict), decide=decide)
     prepare = partial(_with_codes, coded=coded)
     described = after(prepare, Estimator(own, predicting("RawFormulaVal"), link))
     if unread or not plain:

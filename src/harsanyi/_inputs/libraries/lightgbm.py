@@ -87,7 +87,7 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
         width=len(names),
         categorical=tuple(sorted({*coded, *categories})),
         categories=categories,
-        decide=model.predict if labels and output != "margins" else None,
+        decide=model.predict if labels and objective != "custom" else None,  # that gives scores
     )
     if objective == "multiclassova" and not wrapped:
         own = replace(own, decide=lambda batch: booster.predict(batch).argmax(axis=1))

@@ -19,9 +19,9 @@ from harsanyi._inputs.models import Model
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 # Operators that settle what the scores after them are. A classifier's transform counts as one.
-_MARGINS = {"Gemm", "MatMul", "LinearClassifier", "SVMClassifier"}
+_MARGINS = {"Gemm", "MatMul", "LinearClassifier", "SVMClassifier", "TreeScores"}
 _VOTES = {"TopK", "TreeEnsembleClassifier"}
-_LINKS = {"Sigmoid": "logit", "Softmax": "logit", "Exp": "log"}
+_LINKS = {"Sigmoid", "Softmax", "Exp"}
 _MAKERS = {*_MARGINS, *_VOTES, *_LINKS, "ArgMin", "Clip", "Calibrated", "TreeEnsembleRegressor"}
 _COPIES = {"Cast", "Flatten", "Identity", "Reshape", "Squeeze"}
 _CLASS_SHARES = {"Concat", "Normalizer", "Sub"}  # as from p to (1 - p, p)
@@ -65,7 +65,7 @@ class _Graph:
             # A graph with a fixed batch size gets the last row again until its batch is full.
             picks = np.minimum(np.arange(start, start + size), count - 1)
             batch = {name: values[picks] for name, values in feed.items()}
-            parts.append([part.reshape(size, -1) for part in self.session.run(outputs, batch)])
+            parts.append([_by_row(part, size) for part in self.session.run(outputs, batch)])
         return [np.concatenate(output)[:count] for output in zip(*parts, strict=True)]
 
     def _fixed(self, axis: int) -> int | None:
@@ -96,6 +96,7 @@ class OnnxModel:
     maker: str | None  # the operator that gives the scores, if only one does
     votes: bool  # its probabilities are shares of trees or of neighbours
     coded: tuple[int, ...]  # the columns that it reads as categories
+    has_log_link: bool
     before_link: tuple[_Graph, str] | None = None  # a graph with that output
 
     @property
@@ -162,9 +163,18 @@ def describe(model: OnnxModel, examples: Sequence[Any]) -> Estimator:
         return Estimator(replace(own, predict=model.decision_function, output="margins"))
     if isinstance(model, OnnxClassifier):
         own = replace(own, output="probabilities")
-    if model.before_link is None:
-        return Estimator(own)
-    return Estimator(own, model.raw, _LINKS[model.maker or ""])
+    if model.has_log_link:
+        return Estimator(own, lambda rows: np.log(model.outputs(rows)), "log")
+    return Estimator(own, model.raw, "logit") if model.before_link else Estimator(own)
+
+
+def _by_row(output: Array, size: int) -> Array:
+    if output.size % size:
+        raise ValueError(
+            f"For {size} rows the ONNX model returns shape {output.shape}, where each row needs "
+            "its own scores. The export is faulty: give the original model."
+        )
+    return output.reshape(size, -1)
 
 
 def _identifier(name: str) -> str:
@@ -218,12 +228,13 @@ def load(path: Path) -> OnnxModel:
         label=label if classes else None,
         classes_=None if classes is None else np.array(classes),
         maker=maker,
-        votes=any(_operator(node) in _VOTES for node in graph.node),
+        votes=bool(operators & _VOTES),
         coded=_coded(graph),
+        has_log_link=kind is OnnxFunction and maker == "Exp" and between <= {*_COPIES, "Mul"},
     )
     assert model.graph.inputs  # a graph that takes no table is refused here
     if kind is OnnxFunction:
-        ends_in_link = maker in _LINKS and between <= _COPIES
+        ends_in_link = maker in ("Sigmoid", "Softmax") and between <= _COPIES
     else:
         is_link = maker == "Softmax" or (maker == "Sigmoid" and not has_many)
         ends_in_link = is_link and between <= _COPIES | _CLASS_SHARES
@@ -273,6 +284,9 @@ def _operator(node: Any) -> str:
     transform = given["post_transform"].s if "post_transform" in given else b"NONE"
     if "prob_a" in given:
         return "Calibrated"
+    has_negative_leaves = "class_weights" in given and min(given["class_weights"].floats or [0]) < 0
+    if has_negative_leaves and transform == b"NONE":
+        return "TreeScores"
     transforms = {b"NONE": node.op_type, b"LOGISTIC": "Sigmoid", b"SOFTMAX": "Softmax"}
     return str(transforms.get(transform, "Calibrated"))
 
