@@ -20,6 +20,7 @@ nav:
   - index.md
   - Guides:
       - tables.md
+      - models.md
       - text.md
       - answers.md
       - images.md
