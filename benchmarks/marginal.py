@@ -40,16 +40,19 @@ def forward(predict, batches):
         predict(batch)
 
 
-def compare(case, model, predict, row, data, convert, rounds=3):
-    """The bare model gets its inputs ready-made, and its best batch size."""
-    inputs = convert(distinct_inputs(row, data))
-    jobs = {"ours": partial(explain, model, row, data)}
-    for size in (2048, 16384):
-        batches = [inputs[start : start + size] for start in range(0, len(inputs), size)]
-        jobs[size] = partial(forward, predict, batches)
-    seconds = race(jobs, rounds, clock=cpu_seconds)
-    ours, bare = seconds.pop("ours"), min(seconds.values())
-    print(f"{case:<44}{len(inputs):9,}{ours:8.2f} s{bare:8.2f} s{ours / bare:7.2f}", flush=True)
+def compare(case, model, data, rows, convert, rounds=3):
+    """Means over the first rows. The bare model gets ready-made inputs, at its best batch size."""
+    found = []
+    for row in (data[i : i + 1] for i in range(rows)):
+        inputs = convert(distinct_inputs(row, data))
+        jobs = {"ours": partial(explain, model, row, data)}
+        for size in (2048, 16384):
+            batches = [inputs[start : start + size] for start in range(0, len(inputs), size)]
+            jobs[size] = partial(forward, model, batches)
+        seconds = race(jobs, rounds, clock=cpu_seconds)
+        found.append((len(inputs), seconds.pop("ours"), min(seconds.values())))
+    count, ours, bare = np.mean(found, axis=0)
+    print(f"{case:<44}{count:9,.0f}{ours:8.2f} s{bare:8.2f} s{ours / bare:7.2f}", flush=True)
 
 
 def as_tensor(frame):
@@ -64,9 +67,9 @@ if __name__ == "__main__":
     frame, y = census()
     frame, y = frame.iloc[:5000], y.iloc[:5000]
     network, numbers = mlp(12), standardised(frame)
-    compare("MLP-8 on Census", network, network, numbers[7:8], numbers, as_tensor, rounds=7)
+    compare("MLP-8 on Census", network, numbers, 3, as_tensor)
     noise = np.random.default_rng(0).normal(size=(1000, 12)).astype(np.float32)
-    compare("MLP-8 on continuous columns", network, network, noise[:1], noise, as_tensor)
+    compare("MLP-8 on continuous columns", network, noise, 1, as_tensor)
     words = list(frame.select_dtypes(exclude="number"))
     for name, last in (
         ("boosting", HistGradientBoostingClassifier(random_state=0)),
@@ -79,6 +82,4 @@ if __name__ == "__main__":
         def predict(batch, model=model):  # a function, so that no shortcut through trees applies
             return model.predict_proba(batch)[:, 1]
 
-        compare(
-            f"Pipeline with {name} on Census", predict, predict, frame[7:8], frame, pd.DataFrame
-        )
+        compare(f"Pipeline with {name} on Census", predict, frame, 3, pd.DataFrame)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from harsanyi._core import checks
 from harsanyi._inputs.tabular.arrays import dense
@@ -100,6 +99,8 @@ def column_dtype(cell: Any, baseline: Any, *known: Any) -> Any:
 
 def same_dtype(first: Any, second: Any) -> bool:
     """pandas calls categories equal in any order, but a model may read their codes."""
+    if first is second:
+        return True
     if isinstance(first, pd.CategoricalDtype) and first == second:
         return bool(first.categories.equals(second.categories))
     return bool(first == second)
@@ -107,15 +108,15 @@ def same_dtype(first: Any, second: Any) -> bool:
 
 def conformed(label: Hashable, given: Sequence[Any], dtype: Any) -> Any:
     """Cells as an array of the column's dtype. Integers become floats only where they must."""
-    if types.is_object_dtype(dtype):
+    if isinstance(dtype, np.dtype) and dtype.kind == "O":
         return np.fromiter(given, object, len(given))
     cells = [None if pd.isna(cell) else cell for cell in given]
     known = [cell for cell in cells if cell is not None]
     _check_fit(label, known, dtype)
     plain = isinstance(dtype, np.dtype)
-    if is_countable(dtype) and not types.is_float_dtype(dtype):
+    if dtype.kind in "biu":
         if _holds(dtype, known, missing=len(known) < len(cells)):
-            cast = bool if types.is_bool_dtype(dtype) else int
+            cast = bool if dtype.kind == "b" else int
             cells = [None if cell is None else cast(cell) for cell in cells]
         else:
             dtype = np.dtype(np.float64) if plain else pd.Float64Dtype()
@@ -125,14 +126,12 @@ def conformed(label: Hashable, given: Sequence[Any], dtype: Any) -> Any:
 
 
 def is_number(dtype: Any) -> bool:
-    return bool(types.is_integer_dtype(dtype) or types.is_float_dtype(dtype))
+    return dtype.kind in "iuf"
 
 
 def is_countable(dtype: Any) -> bool:
     """Whether it holds numbers or booleans."""
-    if isinstance(dtype, pd.CategoricalDtype):
-        return False
-    return bool(types.is_numeric_dtype(dtype) or types.is_bool_dtype(dtype))
+    return dtype.kind in "biufc"
 
 
 def _check_fit(label: Hashable, cells: list[Any], dtype: Any) -> None:

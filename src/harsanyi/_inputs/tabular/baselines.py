@@ -129,8 +129,9 @@ def _with_codes(cells: Array, data: Background, variables: Variables, movable: M
     """`cells`, in which a variable's codes take their most frequent values together."""
     for variable in set(variables.owner[~movable].tolist()):
         columns = np.flatnonzero((variables.owner == variable) & ~movable)
-        numbers = dense(data.numbers(columns[data.layout.countable[columns]]))
-        known = ~np.isnan(numbers).any(axis=1)
+        known = np.ones(len(data.rows), dtype=bool)
+        if len(countable := columns[data.layout.countable[columns]]):
+            known = ~np.isnan(dense(data.numbers(countable))).any(axis=1)
         cells[columns] = data.rows.commonest(columns, known if known.any() else ~known)
     return cells
 

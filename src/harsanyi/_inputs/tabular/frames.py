@@ -46,11 +46,12 @@ class FrameRows(Rows):
         return np.array(block, dtype=np.float64).reshape(len(columns), len(self)).T
 
     def commonest(self, columns: Array, among: Masks) -> Array:
-        codes = np.zeros(len(self), np.intp)
-        for column in columns:
+        codes = pd.factorize(self.arrays[columns[0]])[0]
+        among = among & (codes >= 0)
+        for column in columns[1:]:
             own, levels = pd.factorize(self.arrays[column])
             among = among & (own >= 0)
-            codes = pd.factorize(codes * (len(levels) + 1) + own + 1)[0]
+            codes = pd.factorize((codes + 1) * (len(levels) + 1) + own + 1)[0]
         row = np.argmax(codes == np.bincount(codes[among], minlength=1).argmax())
         return _objects([self.arrays[column][row] for column in columns])
 
@@ -234,7 +235,7 @@ def _floats(array: Any) -> Array:
 def _joined(first: Any, second: Any) -> Any:
     if isinstance(first, np.ndarray):
         return np.concatenate([first, second])
-    return pd.concat([pd.Series(first), pd.Series(second)]).array
+    return pd.concat([pd.Series(first, copy=False), pd.Series(second, copy=False)]).array
 
 
 def _series(column: Any) -> Any:

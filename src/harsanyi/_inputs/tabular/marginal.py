@@ -1,6 +1,6 @@
 """Marginal masking: v(T) is the mean score over background rows b, of x on T and b elsewhere."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -95,12 +95,11 @@ class MarginalGame(Rules):
         check_memory(self.draws or 1, size)
         sums, squares = np.zeros((self.draws or 1, size)), np.zeros(size)
         with progress(self.table_cost(), "Evaluating the model", "inputs") as advance:
-            for counts, subsets, dividends in self._row_dividends(memo):
+            for counts, subsets, dividends in self._row_dividends(memo, advance):
                 for draw, part in zip(sums, dividends * counts[:, None], strict=True):
                     np.add.at(draw, subsets.ravel(), part.ravel())
                 squared = dividends.mean(axis=0) ** 2 * counts[:, None]
                 np.add.at(squares, subsets.ravel(), squared.ravel())
-                advance(subsets.size)
         sums /= len(self.sample.rows)
         squares /= len(self.sample.rows)
         squares -= sums.mean(axis=0) ** 2
@@ -150,11 +149,14 @@ class MarginalGame(Rules):
         error = self._standard_error(variance)
         return Evaluation(values if self.draws else values[0], memo.notes, sample_error=error)
 
-    def _row_dividends(self, memo: Memo) -> Iterator[tuple[Array, Array, Floats]]:
+    def _row_dividends(
+        self, memo: Memo, advance: Callable[[int], None]
+    ) -> Iterator[tuple[Array, Array, Floats]]:
         """For some rows at a time: their counts, their subsets' codes, and those dividends."""
         for blocks in self.donors.blocks(max(1, _HELD // (self.draws or 1))):
             subsets = [self.donors.subsets(block) for block in blocks]
             scores = memo.scores(self.donors.within(blocks, subsets))
+            advance(scores.shape[1])
             ends = np.cumsum([codes.size for codes in subsets])
             for block, codes, end in zip(blocks, subsets, ends, strict=True):
                 tables = scores[:, end - codes.size : end].reshape(-1, *codes.shape)
