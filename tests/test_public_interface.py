@@ -79,10 +79,11 @@ def onnx_models():
 def attributes():
     """Those of returned objects. An ONNX model promises only what an estimator has."""
     offered = [(name, value, set(dir(value)) - set(dir(base))) for name, value, base in returned()]
-    offered += [(name, value, ESTIMATOR) for name, value in onnx_models()]
+    for name, model in onnx_models():
+        offered.append((name, model, [a for a in ESTIMATOR if getattr(model, a, None) is not None]))
     for name, value, candidates in offered:
         for member in candidates:
-            if not member.startswith("_") and hasattr(value, member):
+            if not member.startswith("_"):
                 found = getattr(value, member)
                 call = signature(found) if inspect.isroutine(found) else ""
                 yield f"harsanyi.{name}.{member}{call}"

@@ -13,7 +13,7 @@ import click
 from harsanyi import __version__
 from harsanyi._cli.errors import message
 
-_COMMANDS = ("demo", "explain", "compare", "report", "reproduce")
+_COMMANDS = ("demo", "explain", "answer", "compare", "report", "reproduce")
 _BAD_INPUT = (ValueError, TypeError, LookupError, OSError, ImportError, MemoryError)
 
 

@@ -6,10 +6,8 @@ from typing import Any
 import click
 
 from harsanyi._cli.explaining import Request, explain_all, explain_one, plain_errors
+from harsanyi._cli.result_options import COUNT, FILE, check_forms, check_outputs, result_options
 from harsanyi._cli.table_options import table_options
-
-_COUNT = click.IntRange(min=1)
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command(short_help="Explain a row, a text, an image or a whole table.")
@@ -18,9 +16,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--row", type=click.IntRange(min=0), metavar="N", help="This row of DATA, from 0.")
 @click.option("--all", "every", is_flag=True, help="Every row of DATA, into the folder --out.")
 @click.option("--text", help="This text, in place of DATA.")
-@click.option("--image", type=_FILE, help="This image, in place of DATA.")
+@click.option("--image", type=FILE, help="This image, in place of DATA.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of a table.")
-@click.option("--html", type=_FILE, help="Write a page. With --all it is OUT/report.html.")
+@click.option("--html", type=FILE, help="Write a page. With --all it is OUT/report.html.")
 @click.option(
     "--out", type=click.Path(path_type=Path), help="Save the result: an .npz, or a run's folder."
 )
@@ -46,7 +44,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="Mask with one baseline row (the default), or average over the background's rows.",
 )
 @click.option(
-    "--samples", type=_COUNT, metavar="N", help="The most rows to average over; by default, 100."
+    "--samples", type=COUNT, metavar="N", help="The most rows to average over; by default, 100."
 )
 @click.option(
     "--baseline",
@@ -72,38 +70,15 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--fixed", metavar="PHRASE", multiple=True, help="Never mask this phrase. Repeatable."
 )
-@click.option("--grid", type=_COUNT, metavar="N", help="Patches along each side of an image.")
+@click.option("--grid", type=COUNT, metavar="N", help="Patches along each side of an image.")
 @click.option(
     "--draws",
     type=click.IntRange(min=2),
     metavar="N",
     help="For a saved BNN: error bars from N draws.",
 )
-@click.option("--budget", type=_COUNT, metavar="N", help="The most model calls for one input.")
-@click.option("--size", type=_COUNT, metavar="N", help="The number of concepts in a summary.")
-@click.option(
-    "--r2",
-    type=click.FloatRange(0, 1, min_open=True),
-    default=0.95,
-    show_default=True,
-    help="Without --size, the faithfulness to reach.",
-)
-@click.option(
-    "--gates",
-    type=click.Choice(["and", "and-or"]),
-    default="and",
-    show_default=True,
-    help="and-or also allows concepts that any one of their variables switches on.",
-)
-@click.option("--max-order", type=_COUNT, metavar="N", help="The most variables in one concept.")
-@click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="For sampling.")
-@click.option(
-    "--keep",
-    type=click.Choice(["summary", "all"]),
-    default="summary",
-    help="What --out stores: the summary (the default), or all concepts.",
-)
-@click.option("--jobs", type=_COUNT, metavar="N", help="Processes; by default, one a core.")
+@result_options(gates="and")
+@click.option("--jobs", type=COUNT, metavar="N", help="Processes; by default, one a core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 @click.option("--trust", is_flag=True, help="Load a pickled model, which can run any code.")
 @table_options
@@ -127,7 +102,9 @@ def explain(against: str | None, **arguments: Any) -> None:
     request = Request(**arguments)
     _check_choice(request)
     _check_options(request)
-    _check_outputs(request)
+    inputs = (request.data, request.background, request.image)
+    check_outputs((request.out, request.html), request.model, inputs)
+    check_forms(None if request.every else request.out, request.html)
     with plain_errors():
         (explain_all if request.every else explain_one)(request)
 
@@ -165,20 +142,3 @@ def _check_options(request: Request) -> None:
         raise click.UsageError("Give --target or --true-class, not both.")
     if request.scheduler and request.jobs:
         raise click.UsageError("With --scheduler, the cluster sets the number of --jobs.")
-
-
-def _check_outputs(request: Request) -> None:
-    """Fail before the work, and never write over an input."""
-    model = request.model.rpartition(":")[0]
-    sources = (request.model, model, request.data, request.background, request.image)
-    taken = {Path(source).resolve() for source in sources if source}
-    for path in filter(None, (request.out, request.html)):
-        if path.resolve() in taken:
-            raise click.UsageError(f"{path} is in use by this command. Name another file to write.")
-        taken.add(path.resolve())
-    out = None if request.every else request.out
-    if out and (out.is_dir() or out.suffix.lower() in (".csv", ".json", ".html")):
-        raise click.UsageError(
-            f"--out names the .npz file for one result, but is {out}. For other forms, use "
-            "--json or --html."
-        )

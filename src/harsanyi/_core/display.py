@@ -4,43 +4,47 @@ import math
 import textwrap
 from html import escape
 
-from harsanyi._core import wording
+from harsanyi._core import sources, wording
 from harsanyi._core.result import Result
 
 _IN_OUTPUT_UNITS = ("effect", "low", "high", "dividend", "se")
+Table = list[list[str]]  # a header and rows of cells, with the label last
 
 
 def as_text(result: Result) -> str:
-    table, remarks = _table(result)
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    tables, remarks = _tables(result)
     lines = [wording.headline(result)]
     lines += [f"  {heading + ':':<12}{text}" for heading, text in wording.facts(result)]
-    if len(result.terms):
-        lines.append("")
-        for *numbers, label in table:
-            cells = [cell.rjust(width) for cell, width in zip(numbers, widths, strict=False)]
-            lines.append("  " + "  ".join([*cells, label]))
+    for table in tables:
+        lines += ["", *_aligned(table)] if len(table) > 1 else []
     if remarks:
         lines += ["", *(textwrap.fill(remark, 96, break_on_hyphens=False) for remark in remarks)]
     return "\n".join(lines)
 
 
-def as_html(result: Result) -> str:
-    table, remarks = _table(result)
+def _aligned(table: Table) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  " + "  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in table]
 
+
+def as_html(result: Result) -> str:
+    tables, remarks = _tables(result)
+    facts = "".join(f"<br>{name}: {escape(text)}" for name, text in wording.facts(result))
+    return (
+        # The classes stop notebooks from reading $...$ in a name as mathematics.
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<p><b>{wording.headline(result)}</b>{facts}</p>{''.join(map(_html_table, tables))}"
+        f"{''.join(f'<p>{escape(remark)}</p>' for remark in remarks)}</div>"
+    )
+
+
+def _html_table(table: Table) -> str:
     def row(cells: list[str], tag: str) -> str:
         numbers = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells[:-1])
         return f'<tr>{numbers}<{tag} style="text-align:left">{escape(cells[-1])}</{tag}></tr>'
 
-    facts = "".join(f"<br>{name}: {escape(text)}" for name, text in wording.facts(result))
     body = "".join(row(cells, "td") for cells in table[1:])
-    return (
-        # The classes stop notebooks from reading $...$ in a name as mathematics.
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><b>{wording.headline(result)}</b>{facts}</p>"
-        f"<table><thead>{row(table[0], 'th')}</thead><tbody>{body}</tbody></table>"
-        f"{''.join(f'<p>{escape(remark)}</p>' for remark in remarks)}</div>"
-    )
+    return f"<table><thead>{row(table[0], 'th')}</thead><tbody>{body}</tbody></table>"
 
 
 def cells(result: Result, rows: list[int]) -> dict[str, list[str]]:
@@ -71,8 +75,18 @@ def _concept_labels(result: Result, rows: list[int]) -> list[str]:
     return wording.concept_labels(map(result.terms.term, rows), plain, first)
 
 
-def _table(result: Result) -> tuple[list[list[str]], list[str]]:
-    """A header and rows of cells, the concept last, and the remarks that go below them."""
+def _tables(result: Result) -> tuple[list[Table], list[str]]:
+    """The concepts, after the sources if it explains an answer, and the remarks below them."""
+    concepts, remarks = _concepts(result)
+    if not result.subject.answer:
+        return [concepts], remarks
+    labels, texts = wording.variable_labels(result), sources.importance_texts(result)
+    order = (-sources.importances(result)).argsort(kind="stable")
+    ranked = [["importance", "source"], *([texts[i], labels[i]] for i in order)]
+    return [ranked, concepts], [sources.MEANING, *sources.cautions(result), *remarks]
+
+
+def _concepts(result: Result) -> tuple[Table, list[str]]:
     rows = result.terms.strongest(10 if result.exact or len(result.terms) > 50 else 50)
     columns = cells(result, rows)
     columns["concept"] = _concept_labels(result, rows)

@@ -7,6 +7,7 @@ import math
 from os import PathLike
 from typing import Any
 
+from harsanyi._core import sources
 from harsanyi._core.keys import AnyOf
 from harsanyi._core.result import Result
 from harsanyi._core.writing import write_text
@@ -36,6 +37,7 @@ def as_json(result: Result, path: str | PathLike[str] | None, top: int | None) -
         "unit": result.subject.unit,
         "baseline": subject.baseline,
         **(_sample(result) if subject.rows else {}),
+        **(_exchange(result) if subject.answer else {}),
         "names": result.names,
         "values": subject.values,
         "baseline_values": subject.baselines,
@@ -52,6 +54,14 @@ def as_json(result: Result, path: str | PathLike[str] | None, top: int | None) -
     if path is not None:
         write_text(path, text)
     return text
+
+
+def _exchange(result: Result) -> dict[str, Any]:
+    return {
+        "question": result.subject.question,
+        "answer": result.subject.answer,
+        "importance": dict(zip(result.names, sources.importances(result).tolist(), strict=True)),
+    }
 
 
 def _sample(result: Result) -> dict[str, float]:

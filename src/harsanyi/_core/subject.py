@@ -47,14 +47,18 @@ class Subject:
         return self.unit in _CLASS_UNITS and self.noun != "output"
 
     @property
+    def short_target(self) -> Scalar:
+        """The target, or its start if it is a long answer."""
+        return _shortened(str(self.target)) if self.answer else self.target
+
+    @property
     def output(self) -> str:
         """The explained number, as in "log-odds of class 'benign'"."""
         if self.target is None:
             whole = "the game's value" if self.medium == "game" else "the model's output"
             return whole if self.unit == "value" else f"{whole} ({self.unit})"
         if self.is_class:
-            target = _shortened(str(self.target)) if self.answer else self.target
-            return f"{self.unit} of {self.noun} {target!r}"
+            return f"{self.unit} of {self.noun} {self.short_target!r}"
         part = f"output {self.target!r} of the model"
         return part if self.unit == "value" else f"{part} ({self.unit})"
 

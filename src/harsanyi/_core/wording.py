@@ -168,6 +168,8 @@ def facts(result: Result) -> list[tuple[str, str]]:
     other = subject.predicted is not None and subject.predicted != subject.target
     remark = f" (the model predicts {subject.predicted!r})" if other else ""
     pairs = [
+        ("question", subject.question.strip()),
+        ("answer", subject.answer.strip()),
         ("explains", subject.output + remark),
         ("baseline", subject.baseline),
         ("sampling", sampling_text(result)),

@@ -104,8 +104,12 @@ def summary_of(
     return summary
 
 
-def readable(result: Result, gates: str = "and") -> Result:
-    """What plots and pages show: a summary as it is, and the summary of anything else."""
+def readable(result: Result) -> Result:
+    """What plots and pages show: a summary as it is, and the summary of anything else.
+
+    An answer's has OR concepts too, since sources often back each other up.
+    """
+    gates = "and-or" if result.subject.answer else "and"
     few = READABLE if result.kind == "estimated" else _SHOWN_WHOLE
     if result.is_summary:
         return result

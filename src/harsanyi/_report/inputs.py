@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from harsanyi._core import captions, wording
+from harsanyi._core import captions, sources, wording
 from harsanyi._core.result import Result
 from harsanyi._report.picture import picture
 
@@ -22,10 +22,66 @@ class View:
     template: str
     noun: str  # what the page calls a variable
     values: dict[str, Any]  # the macros' `view`
+    title: str = ""  # of the page, if the usual one does not suit
+    lead: str = ""  # what a reader must know before the concepts
 
 
 def view_of(summary: Result) -> View:
     return next(view for make in _VIEWS if (view := make(summary)))
+
+
+def _answer(summary: Result) -> View | None:
+    """The question, the answer, and each source with its own importance."""
+    subject = summary.subject
+    if not subject.answer:
+        return None
+    own, texts = sources.importances(summary), sources.importance_texts(summary)
+    low, spread = own.min(initial=0), (own.max(initial=0) - own.min(initial=0)) / 100 or 1
+    rows = [
+        {
+            "key": _key(name, i),
+            "text": (subject.text or "")[slice(*subject.spans[i])],
+            "importance": texts[i],
+            "sign": "up" if own[i] >= 0 else "down",
+            "bar": ((min(own[i], 0) - low) / spread, abs(own[i]) / spread),
+        }
+        for i, name in enumerate(summary.names)
+    ]
+    start, stop = subject.part or (0, len(subject.answer))
+    values = {
+        "question": subject.question.strip(),
+        "before": subject.answer[:start].lstrip(),
+        "explained": subject.answer[start:stop].strip(),
+        "after": subject.answer[stop:],
+        "sources": rows,
+        "zero": -low / spread,
+        "meaning": sources.MEANING,
+        "estimated": summary.evidence.measured is not None,
+    }
+    title = f"The sources behind “{subject.short_target}”"
+    return View("inputs/answer.html", "source", values, title, _best_source(summary))
+
+
+def _best_source(summary: Result) -> str:
+    own = sources.importances(summary)
+    if own.max() <= 0:
+        return "No source speaks for this answer."
+    name = captions.isolated(summary.names[own.argmax()])
+    best = f"The source that speaks most for this answer is “{name}”."
+    return " ".join([best, *sources.cautions(summary)])
+
+
+def _key(name: str, position: int) -> str:
+    """A source's name, without the first words that a numbered one repeats."""
+    number = f"[{position + 1}]"
+    return number if name.startswith(number) else wording.printable(name)
+
+
+def _array(summary: Result) -> View | None:
+    """The picture, and below it the segments by name."""
+    if summary.subject.medium != "array" or (image := _image(summary)) is None:
+        return None
+    return View("inputs/array.html", "segment", image.values | _variables(summary).values)
 
 
 def _image(summary: Result) -> View | None:
@@ -42,8 +98,7 @@ def _text(summary: Result) -> View | None:
         "short": len(text) <= _SHORT_TEXT,
         "direction": "rtl" if captions.is_right_to_left(text) else "ltr",
     }
-    noun = "word" if summary.subject.medium == "text" else "part"
-    return View("inputs/text.html", noun, values)
+    return View("inputs/text.html", "word", values)
 
 
 def _variables(summary: Result) -> View:
@@ -74,4 +129,5 @@ def _cell(cells: tuple[Any, ...], position: int) -> str | None:
     return wording.printable(wording.value_text(cells[position])) if cells else None
 
 
-_VIEWS: tuple[Callable[[Result], View | None], ...] = (_image, _text, _variables)  # first that fits
+# The first that fits is used.
+_VIEWS: tuple[Callable[[Result], View | None], ...] = (_answer, _array, _image, _text, _variables)

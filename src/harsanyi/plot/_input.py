@@ -15,7 +15,8 @@ from harsanyi._methods.summarize import readable
 from harsanyi.plot import _remarks, _style
 
 _LINE = 84  # letters
-_ACROSS = 4  # pictures
+_ACROSS = 4  # pictures, or half as many of an array, whose headings name their segments
+_HEADING = 46  # letters
 
 
 def highlight(concepts: Concepts, *, top: int = 8, ax: Axes | None = None) -> Axes:
@@ -23,7 +24,7 @@ def highlight(concepts: Concepts, *, top: int = 8, ax: Axes | None = None) -> Ax
     summary = readable(result_of(concepts))
     rows = summary.terms.strongest(checks.whole_number("top", top))
     if summary.subject.picture is None and summary.subject.text is None:
-        raise ValueError("highlight needs the result of a text or an image. For a table, use bars.")
+        raise ValueError("highlight needs the result of a text, an image or an array. Use bars.")
     remarks = _remarks.remarks(summary, rows, or_look="Dashed outlines mark")
     draw = _words if summary.subject.picture is None else _patches
     ax = draw(summary, rows, ax, _style.footnote_height(remarks))
@@ -71,22 +72,28 @@ def _words(summary: Result, rows: list[int], ax: Axes | None, below: float) -> A
 def _patches(summary: Result, rows: list[int], ax: Axes | None, below: float) -> Axes:
     picture, segments = summary.subject.picture, summary.subject.segments
     assert picture is not None and segments is not None
-    across, down = min(max(len(rows), 1), _ACROSS), max(math.ceil(len(rows) / _ACROSS), 1)
-    tall = picture.shape[0] / picture.shape[1]
-    ax = _style.axes(ax, (max(1.8 * across, 5.4), 0.4 + below + 1.7 * (tall + 0.2) * down))
-    for i, (row, heading) in enumerate(zip(rows, _headings(summary, rows), strict=True)):
+    is_array = summary.subject.medium == "array"
+    zoom, headings = (2, _named(summary, rows)) if is_array else (1, _headings(summary, rows))
+    across = min(max(len(rows), 1), _ACROSS // zoom)
+    down, tall = max(math.ceil(len(rows) / across), 1), picture.shape[0] / picture.shape[1]
+    pitch = tall + 0.2 / zoom
+    size = (max(1.8 * zoom * across, 5.4), 0.4 + below + 1.7 * zoom * pitch * down)
+    ax = _style.axes(ax, size)
+    for i, (row, heading) in enumerate(zip(rows, headings, strict=True)):
         colour, (members, is_or) = wording.colour(summary.terms.mean[row]), summary.terms.term(row)
         inside = np.isin(segments, members)
-        x, y = 1.08 * (i % _ACROSS), (tall + 0.2) * (i // _ACROSS)
+        x, y = 1.08 * (i % across), pitch * (i // across)
         faded = np.where(inside[..., None], picture, 0.3 * picture + 0.7 * 255).astype(np.uint8)
-        ax.imshow(faded, extent=(x, x + 1, y + tall, y), interpolation="nearest")
+        ax.imshow(
+            faded, extent=(x, x + 1, y + tall, y), interpolation=None if is_array else "nearest"
+        )
         # A border of one pixel closes the outline of patches at the picture's edge.
         ys, xs = ((np.arange(size + 2) - 0.5) / picture.shape[1] for size in inside.shape)
         if inside.any():
             outline: dict[str, Any] = {"colors": colour, "linestyles": _dashes(is_or)}
             ax.contour(x + xs, y + ys, np.pad(inside, 1), [0.5], **outline)
-        ax.text(x, y - 0.035, heading, color=colour, fontsize=10)
-    ax.set(xlim=(-0.02, 1.08 * across - 0.06), ylim=((tall + 0.2) * down - 0.18, -0.16))
+        ax.text(x, y - 0.035 / zoom, heading, color=colour, fontsize=10, **_style.literal())
+    ax.set(xlim=(-0.02, 1.08 * across - 0.06), ylim=(pitch * down - 0.18 / zoom, -0.16 / zoom))
     return ax
 
 
@@ -98,6 +105,17 @@ def _headings(summary: Result, rows: list[int]) -> list[str]:
         gate = " any of" if mark.is_or else " all of"
         stated = any(each.is_or for each in marks) and len(summary.terms.term(row).members) > 1
         headings.append(signed(summary.terms.mean[row]) + mark.dagger + gate * stated)
+    return headings
+
+
+def _named(summary: Result, rows: list[int]) -> list[str]:
+    """Each concept's effect, and its variables as far as they fit."""
+    signed, labels = wording.signed_format(summary.terms.mean[rows]), captions.labels(summary)
+    headings = []
+    for row, mark in zip(rows, _remarks.marks(summary, rows), strict=True):
+        label = wording.concept_label(summary.terms.term(row), labels)
+        heading = f"{signed(summary.terms.mean[row])}{mark.dagger} {label}"
+        headings.append(heading if len(heading) <= _HEADING else heading[: _HEADING - 1] + "…")
     return headings
 
 

@@ -49,7 +49,8 @@ def array(
         background: inputs of shape (count, *x.shape), such as the training data. Their mean is
             the default baseline, and their spread is the scale for `learn_baseline`.
         target: a class label if the model has labels, else an output index. By default, the
-            class predicted with every variable present.
+            class predicted with every variable present. A tuple of two explains the first against
+            the second.
         output: what the model returns: "logits", "probabilities" or "value".
         part: the position or key of the tensor to explain, if a module returns a tuple or a dict.
         unit: the scale to explain: "log-odds", "probability" or "margin".
