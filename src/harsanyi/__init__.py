@@ -26,6 +26,7 @@ _HOMES = {
     "array": "_inputs.arrays.game",
     "by_order": "_methods.orders",
     "connect": "_inputs.custom",
+    "ensemble": "_inputs.ensembles",
     "explain": "_workflows.explain",
     "explain_many": "_workflows.runs",
     "image": "_inputs.image",
@@ -54,6 +55,7 @@ __all__ = [
     "array",
     "by_order",
     "connect",
+    "ensemble",
     "explain",
     "explain_many",
     "image",
@@ -80,6 +82,7 @@ if TYPE_CHECKING:
     from harsanyi._inputs.answers import answer
     from harsanyi._inputs.arrays.game import array
     from harsanyi._inputs.custom import connect
+    from harsanyi._inputs.ensembles import ensemble
     from harsanyi._inputs.image import image
     from harsanyi._inputs.perturb import perturb
     from harsanyi._inputs.tabular import tabular

@@ -7,6 +7,7 @@ from typing import Any
 
 from harsanyi._core.checks import one_of
 from harsanyi._core.feedback import warn
+from harsanyi._inputs.ensembles import Members
 from harsanyi._inputs.estimators import Estimator
 from harsanyi._inputs.models import Model, is_instance
 
@@ -44,6 +45,8 @@ def adapt(
     if isinstance(model, Labelled):
         adapted = adapt(model.model, output, part, unit=unit, examples=examples)
         return adapted.with_labels(model.labels)
+    if isinstance(model, Members):
+        return model.adapted(lambda one: adapt(one, output, part, unit=unit, examples=examples))
     if part is not None and not is_instance(model, "torch.nn", "Module"):
         raise TypeError(
             f"part chooses among what a torch module returns, but the model is a "

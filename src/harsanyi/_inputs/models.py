@@ -32,6 +32,7 @@ class Model:
     floor: float | None = None  # where probabilities are clipped, if not at their precision
     precision: float | None = None  # of its arithmetic, if coarser than that of its outputs
     draws: int | None = None  # the length of the outputs' draw axis
+    drawn: str = "weight draws"  # what they are
     missing: float | None = None  # a number that it reads as missing, as it does NaN
     forest: Callable[[], Forest | None] | None = None  # reads its trees, if it is a sum of them
     unit: str | None = None  # the scale that the user asked for
@@ -42,6 +43,10 @@ class Model:
     def bind(self, masker: Masker) -> Callable[[Masks], Any]:
         """The function from masks to outputs."""
         return lambda masks: self.predict(masker(masks))
+
+    def settled(self, masker: Masker, settle: Callable[["Model", Masker], "Model"]) -> "Model":
+        """For a model made of others: the same, after `settle` has found what each returns."""
+        return self
 
     def batch_for(self, masker: Masker) -> int:
         """The most masks a call."""
@@ -86,6 +91,16 @@ class Witness:
     model: Model
     link: Callable[[Floats], Array]
     verdict: list[bool] = field(default_factory=list)  # whether it did, once that is known
+
+
+def has_draws(model: object) -> bool:
+    """Whether it is a torch network under fixed draws."""
+    return is_instance(model, "harsanyi._inputs.networks.ensemble", "Ensemble")
+
+
+def architecture(model: Any) -> Any:
+    """The network under a model's draws, or else the model itself."""
+    return model.module if has_draws(model) else model
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

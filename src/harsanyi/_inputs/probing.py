@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ def probe(
     model: Model, masker: Masker, names: tuple[str, ...], subject: Subject, target: object
 ) -> Findings:
     """Where raw scores do not give the model's own outputs, its own outputs are read instead."""
+    model = model.settled(masker, partial(_settled, names))
     masks = np.array([[True] * len(names), [False] * len(names)])
     run = model.bind(masker)
     outputs, precision = _call(model, run, masks)
@@ -59,7 +61,7 @@ def probe(
         _with_target(masker.describe(subject), score, labels),
         model=model.name,
         predicted=None if predicted is None else scalar(labels[predicted]),
-        draws="weight draws" if model.draws else "",
+        draws=model.drawn if model.draws else "",
         precision=precision,
         magnitude=_magnitude(score, outputs),
     )
@@ -84,6 +86,13 @@ def shaped(returned: object, count: int, draws: int | None) -> Array:
             f"({', '.join(map(str, rows))}, outputs), but it returned shape {outputs.shape}."
         )
     return outputs.reshape(*rows, -1)
+
+
+def _settled(names: tuple[str, ...], member: Model, masker: Masker) -> Model:
+    """An ensemble's member, with what a probe of it alone finds out."""
+    found = probe(member, masker, names, Subject(), None)
+    output, floor, precision = found.score.output, found.score.floor, found.subject.precision
+    return replace(found.model, output=output, floor=floor, precision=precision)
 
 
 def _call(model: Model, run: Callable[[Masks], Any], masks: Masks) -> tuple[Array, float]:

@@ -12,11 +12,11 @@ from ._comparison import Comparison, Pair
 from ._evaluate import accuracy
 from ._fit import CollapseWarning, fit
 from ._mean_field import MeanField, Prediction
-from ._measures import change_by_order, generalization
+from ._measures import change_by_order, generalization, variance_curve
 from ._pgd import Attack, pgd
+from ._sources import dropout, from_samples
 from ._surrogate import Surrogate, fit_surrogate
 from ._table_network import TableNetwork, load_network
-from ._theory import variance_curve
 
 __all__ = [
     "Attack",
@@ -31,8 +31,10 @@ __all__ = [
     "change_by_order",
     "compare",
     "compare_table",
+    "dropout",
     "fit",
     "fit_surrogate",
+    "from_samples",
     "generalization",
     "load_network",
     "pgd",

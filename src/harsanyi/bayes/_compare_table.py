@@ -18,7 +18,7 @@ from ._compare import compare
 from ._comparison import Comparison
 from ._data import Task, hold_out
 from ._seeds import derive
-from ._table_network import TableNetwork, Target, perceptron
+from ._table_network import Target, perceptron, table_network
 
 __all__ = ["compare_table"]
 
@@ -81,7 +81,7 @@ def compare_table(
         f"{len(kept):,} rows; {len(held):,} more tested them."
     )
     networks = {
-        name: TableNetwork._of(network, columns, target, int(result.scores["draws"][name]), seed)
+        name: table_network(network, columns, target, int(result.scores["draws"][name]), seed)
         for name, network in result.networks.items()
     }
     return replace(result, networks=networks, notes=(setting, *result.notes, *notes, *decided))

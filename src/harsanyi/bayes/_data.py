@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,25 +12,26 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
-from ._likelihood import in_mode
+from harsanyi._inputs.models import architecture
+from harsanyi._inputs.networks.devices import device_of, first_weight, in_mode
+from harsanyi._inputs.networks.ensemble import Ensemble
+
 from ._seeds import generator
+from ._weights import GaussianWeights
 
 __all__ = [
     "Task",
     "as_inputs",
     "as_labels",
     "count_outputs",
-    "device_of",
     "hold_out",
     "infer_task",
     "labelled",
+    "log_probabilities",
+    "outputs_of",
 ]
-
-
-def device_of(model: nn.Module) -> torch.device:
-    """Where the model's weights are."""
-    return next(model.parameters(), torch.empty(0)).device
 
 
 def as_inputs(X: Any, model: nn.Module) -> Tensor:
@@ -41,7 +44,7 @@ def as_inputs(X: Any, model: nn.Module) -> Tensor:
     embeds = any(isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in model.modules())
     if embeds and not inputs.is_floating_point():
         return inputs.long()
-    inputs = inputs.to(next(model.parameters(), torch.empty(0)).dtype)
+    inputs = inputs.to(first_weight(model).dtype)
     inputs = inputs[:, None] if inputs.ndim == 1 else inputs
     if not inputs.isfinite().all():
         row, position = (~inputs.isfinite()).flatten(1).nonzero()[0].tolist()
@@ -111,6 +114,14 @@ class Task:
         return torch.tensor(codes, dtype=torch.long)
 
 
+def log_probabilities(logits: Tensor) -> Tensor:
+    """ln p, as (rows, classes). A single logit z stands for the two logits (0, z)."""
+    logits = logits.reshape(len(logits), -1)
+    if logits.shape[1] == 1:
+        logits = pad(logits, (1, 0))
+    return logits.log_softmax(1)
+
+
 def infer_task(model: nn.Module, inputs: Tensor, labels: NDArray[Any], task: str | None) -> Task:
     """Match labels with the network's outputs.
 
@@ -132,7 +143,8 @@ def infer_task(model: nn.Module, inputs: Tensor, labels: NDArray[Any], task: str
                 f"outputs, got {columns} of dtype {labels.dtype}."
             )
         return Task(None)
-    _check_logits(getattr(model, "_module", model))
+    for network in _networks(model):
+        _check_logits(network)
     size = max(outputs, 2)
     if labels.ndim == 1 and whole and all(0 <= value < size for value in distinct):
         return Task(tuple(range(size)))
@@ -143,6 +155,12 @@ def infer_task(model: nn.Module, inputs: Tensor, labels: NDArray[Any], task: str
             f"as an output index from 0 to {size - 1}."
         )
     return Task(tuple(sorted(distinct, key=None if numeric else str)))
+
+
+def _networks(model: nn.Module) -> list[nn.Module]:
+    """The ordinary networks that a model runs."""
+    inner = model.architecture if isinstance(model, GaussianWeights) else architecture(model)
+    return list(inner) if isinstance(inner, nn.ModuleList) else [inner]
 
 
 def _check_logits(module: nn.Module) -> None:
@@ -157,9 +175,10 @@ def _check_logits(module: nn.Module) -> None:
 def count_outputs(model: nn.Module, inputs: Tensor) -> int:
     """Try the network on two rows."""
     batch = inputs[:2].to(device_of(model))
+    run = partial(model.run, model.members[0]) if isinstance(model, Ensemble) else model
     try:
         with torch.no_grad(), in_mode(model, training=False):
-            output = model(batch.clone())
+            output = run(batch.clone())
     except (RuntimeError, IndexError) as error:
         raise ValueError(
             f"The network fails on rows of X, which have shape {tuple(inputs.shape[1:])} and "
@@ -172,6 +191,13 @@ def count_outputs(model: nn.Module, inputs: Tensor) -> int:
             f"for {len(batch)} rows."
         )
     return output[0].numel()
+
+
+def outputs_of(network: Callable[[Tensor], Tensor], inputs: Tensor, device: torch.device) -> Tensor:
+    """A network's outputs for many rows, as float64 (rows, outputs) on the CPU."""
+    with torch.no_grad():
+        parts = [network(part.to(device, copy=True)) for part in inputs.split(1024)]
+    return torch.cat(parts).cpu().double().reshape(len(inputs), -1)
 
 
 def labelled(model: nn.Module, X: Any, y: Any, task: str | None) -> tuple[Tensor, Tensor, Task]:

@@ -13,10 +13,12 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from harsanyi._core.checks import whole_number
+from harsanyi._inputs.networks.devices import device_of, in_mode
+from harsanyi._inputs.networks.ensemble import Ensemble
 
-from ._data import Task, device_of, labelled
-from ._likelihood import in_mode, log_probabilities
+from ._data import Task, labelled, log_probabilities, outputs_of
 from ._mean_field import MeanField
+from ._sources import as_network
 
 __all__ = ["Score", "accuracy", "evaluate", "members", "predictions"]
 
@@ -37,23 +39,19 @@ class Score:
 
 
 def members(model: nn.Module, draws: int, seed: int) -> list[Member]:
-    """A BNN's fixed draws as functions; an ordinary network is its own only member."""
-    if not isinstance(model, MeanField):
+    """Up to `draws` fixed draws as functions; an ordinary network is its own only member."""
+    if isinstance(model, MeanField):
+        model = model.per_draw(draws, seed)
+    if not isinstance(model, Ensemble):
         return [model]
-    weights = model._draws(seed)
-
-    def run(index: int, x: Tensor) -> Any:
-        return model._run(weights(index), x)
-
-    return [partial(run, index) for index in range(whole_number("draws", draws))]
+    return [partial(model.run, index) for index in model.members[: whole_number("draws", draws)]]
 
 
 def _outputs(model: nn.Module, team: list[Member], inputs: Tensor, task: Task) -> Iterator[Tensor]:
     """Each member's probabilities or values: float64 (rows, outputs) on the CPU."""
     for member in team:
-        with torch.no_grad(), in_mode(model, training=False):
-            parts = [member(part.to(device_of(model), copy=True)) for part in inputs.split(1024)]
-        output = torch.cat(parts).cpu().double().reshape(len(inputs), -1)
+        with in_mode(model, training=False):
+            output = outputs_of(member, inputs, device_of(model))
         yield output if task.regression else log_probabilities(output).exp()
 
 
@@ -88,8 +86,8 @@ def evaluate(
         labels.append(truth)
     predicted, truth = torch.cat(means), torch.cat(labels)
     score = _r2(predicted, truth) if task.regression else _accuracy(predicted, truth.argmax(1))
-    covariances = (torch.stack(products) - torch.stack(sums) @ truth.mean(0)).view(-1, len(team))
-    by_draw = covariances.sum(0)
+    covariances = torch.stack(products) - torch.stack(sums) @ truth.mean(0)
+    by_draw = covariances.view(-1, len(team)).sum(0)
     lucky = len(team) > 1 and not by_draw.mean() > 3 * by_draw.std() / math.sqrt(len(team))
     return Score(score.value, score.se, score.constant, score.collapsed or lucky)
 
@@ -124,8 +122,12 @@ def _accuracy(predicted: Tensor, classes: Tensor) -> Score:
 
 
 def accuracy(
-    model: nn.Module, X: Any, y: Any, *, draws: int = 100, task: str | None = None, seed: int = 0
+    model: Any, X: Any, y: Any, *, draws: int = 100, task: str | None = None, seed: int = 0
 ) -> float:
-    """The share of rows classified rightly; in regression, R². A BNN predicts by `draws` draws."""
+    """The share of rows classified rightly; in regression, R².
+
+    A network with draws, or an ensemble of networks, predicts by the mean of up to `draws` of them.
+    """
+    model = as_network(model)
     inputs, targets, found = labelled(model, X, y, task)
     return evaluate(model, [(inputs, targets)], found, draws, seed).value

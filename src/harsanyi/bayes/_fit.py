@@ -16,16 +16,15 @@ from torch.utils.data import DataLoader
 
 from harsanyi._core import feedback
 from harsanyi._core.checks import positive_number, whole_number
+from harsanyi._inputs.networks.devices import device_of, in_mode, private_random_state
+from harsanyi._inputs.networks.ensemble import Ensemble
 
-from ._batches import ArrayBatches, LoaderBatches
-from ._data import device_of
 from ._evaluate import Score, evaluate
-from ._likelihood import in_mode
 from ._mean_field import MeanField
 from ._pgd import Attacker
-from ._seeds import derive, generator, private_random_state
+from ._seeds import derive, generator
 from ._store import PathLike
-from ._trainer import Trainer
+from ._trainer import ArrayBatches, LoaderBatches, Trainer
 
 __all__ = ["CollapseWarning", "fit"]
 
@@ -36,7 +35,7 @@ _CHECKPOINT_SECONDS = 5.0
 _CHECKED_ROWS = 2048  # enough to tell a collapse
 
 
-class CollapseWarning(UserWarning):
+class CollapseWarning(feedback.HarsanyiWarning):
     """A trained network predicts no better than a constant."""
 
 
@@ -95,6 +94,8 @@ def fit(
         A row for each epoch: `loss`, its parts `fit` and `kl` (per row, unweighted), `lr`, and
         the running `accuracy`, or `rmse` and `noise`. `attrs["classes"]` labels the outputs.
     """
+    if isinstance(model, Ensemble):
+        raise TypeError("Fixed draws cannot be trained. Train the network, then take its draws.")
     with private_random_state(derive(seed)):
         data = _batches(model, X, y, task, batch_size, balanced)
     default_epochs = math.ceil(_DEFAULT_STEPS / data.steps)
@@ -143,7 +144,8 @@ def fit(
         trainer.save(checkpoint, settings, history)
     trainer.optimizer.zero_grad()
     if isinstance(model, MeanField):
-        model.task, model.noise = data.task.name, trainer.noise if data.task.regression else None
+        model.task = data.task.name
+        model.noise = trainer.noise if data.task.regression else None
     _warn_of_collapse(model, data, _score(model, data, _CHECKED_ROWS, seed))
     frame = pd.DataFrame(history, index=pd.RangeIndex(1, len(history) + 1, name="epoch"))
     frame.attrs["classes"] = data.task.classes
@@ -208,9 +210,9 @@ def _epoch(
     with private_random_state(seed, device), in_mode(model, training=True), torch.enable_grad():
         for inputs, targets in data.epoch():
             x, y = inputs.to(device), targets.to(device)
-            totals += trainer.step(
-                x if attacker is None else attacker(model, x, y, source), y, source
-            )
+            if attacker is not None:
+                x = attacker(model, x, y, source)
+            totals += trainer.step(x, y, source)
             rows += len(y)
     fitted, tally = (total / rows for total in totals.tolist())
     with torch.no_grad():

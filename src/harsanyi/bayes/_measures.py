@@ -1,4 +1,4 @@
-"""What concepts of each order do on other inputs: held-out ones, and attacked ones."""
+"""What concepts of each order do on other inputs: held-out, attacked and noisy ones."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from collections.abc import Hashable, Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from harsanyi._core.checks import listing
+from harsanyi._core.checks import listing, positive_number, whole_number
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.lattice import Floats, mean_by_order
 
-__all__ = ["change_by_order", "generalization"]
+__all__ = ["change_by_order", "generalization", "variance_curve"]
 
 Many = Concepts | Iterable[Concepts]
 
@@ -76,6 +76,17 @@ def change_by_order(clean: Many, attacked: Many) -> pd.DataFrame:
     change, strength = _by_order(changes), _by_order(strengths).mean()
     columns = {"change": change.mean(), "change_se": change.sem(), "strength": strength}
     return pd.DataFrame(columns | {"relative": change.mean() / strength})
+
+
+def variance_curve(n: int, *, sigma: float = 0.05, tau: float = 0.5) -> pd.Series:
+    """Theorem 2.2 at orders 1 to n: Var I(S) / (E I(S))^2 = (1 + (sigma / tau)^2)^|S| - 1.
+
+    It holds for a model that is linear in each variable, under input noise of standard deviation
+    `sigma`, where every variable lies `tau` from its baseline.
+    """
+    orders = pd.RangeIndex(1, whole_number("n", n) + 1, name="order")
+    ratio = (0.0 if sigma == 0 else positive_number("sigma", sigma)) / positive_number("tau", tau)
+    return pd.Series(np.expm1(orders.to_numpy() * np.log1p(ratio**2)), orders, name="variance")
 
 
 def _many(results: Many) -> Iterable[Concepts]:

@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from harsanyi._core.checks import positive_number, whole_number
+from harsanyi._inputs.networks.devices import device_of, differentiating
+from harsanyi._inputs.networks.ensemble import Ensemble
 
-from ._data import Task, device_of, labelled
+from ._data import Task, labelled, log_probabilities
 from ._evaluate import evaluate
-from ._likelihood import in_mode, log_probabilities
 from ._mean_field import MeanField
 from ._seeds import generator
+from ._sources import as_network
 
 __all__ = ["Attack", "Attacker", "pgd"]
 
@@ -52,10 +54,7 @@ class Attacker:
         low, high = x - self.radius, x + self.radius
         if self.bounds is not None:
             low, high = low.clamp(min=self.bounds[0]), high.clamp(max=self.bounds[1])
-        # cuDNN refuses to differentiate a recurrent layer in eval mode.
-        cudnn = not any(isinstance(layer, nn.RNNBase) for layer in model.modules())
-        flags = torch.backends.cudnn.flags(enabled=cudnn and torch.backends.cudnn.enabled)
-        with torch.enable_grad(), in_mode(model, training=False), flags:
+        with differentiating(model):
             for _ in range(self.steps):
                 x = x.detach().requires_grad_(True)
                 outputs = [member(x).reshape(len(x), -1) for member in self._fresh(model, source)]
@@ -64,12 +63,13 @@ class Attacker:
         return x
 
     def _fresh(self, model: nn.Module, source: torch.Generator) -> list[Callable[..., Tensor]]:
-        if not isinstance(model, MeanField):
-            return [model]
-        with torch.no_grad():
-            sigma = model._sigma()
-            draws = [model.mu.addcmul(sigma, model._noise(source)) for _ in range(self.draws)]
-        return [partial(model._run, model._layout.split(draw)) for draw in draws]
+        """The networks that one step attacks together."""
+        if isinstance(model, MeanField):
+            return [partial(model, generator=source)] * self.draws
+        if isinstance(model, Ensemble):
+            order = torch.randperm(len(model.members), generator=source, device=source.device)
+            return [partial(model.run, model.members[i]) for i in order[: self.draws].tolist()]
+        return [model]
 
     def _loss(self, outputs: list[Tensor], y: Tensor) -> Tensor:
         """The predictive's squared error, or its log-odds against the true class.
@@ -84,7 +84,7 @@ class Attacker:
 
 
 def pgd(
-    model: nn.Module,
+    model: Any,
     X: Any,
     y: Any,
     *,
@@ -99,20 +99,23 @@ def pgd(
     """Attack each row within an l-infinity ball. The defaults are the ICML paper's.
 
     A BNN is attacked through `draws` fresh draws at every step, then scored on 100 others (or
-    `draws`, if more): an attack on fixed draws would overstate its robustness.
+    `draws`, if more): an attack on fixed draws would overstate its robustness. Any other model with
+    draws is attacked through `draws` of its own, chosen anew at every step.
 
     Args:
-        model: An ordinary module or a `MeanField`. It is left unchanged.
+        model: An ordinary module, a `MeanField`, the result of `dropout` or `from_samples`, or an
+            ensemble of modules. It is left unchanged.
         X: Inputs, a row each.
         y: Their labels.
         radius: The largest change of any input value.
         steps: Gradient steps.
         step_size: By default 2 * radius / steps.
-        draws: A BNN's draws for each step.
+        draws: The draws for each step.
         bounds: The lowest and highest valid input value, such as (0, 1) for pixels.
         task: As in `fit`.
         seed: Seeds the draws.
     """
+    model = as_network(model)
     inputs, targets, found = labelled(model, X, y, task)
     radius = 0.0 if radius == 0 else positive_number("radius", radius)
     steps = whole_number("steps", steps)

@@ -16,8 +16,6 @@ from torch import Tensor, nn
 from harsanyi._core.checks import whole_number
 
 from ._data import as_inputs, count_outputs
-from ._evaluate import members
-from ._likelihood import in_mode
 from ._mean_field import MeanField
 from ._noisy_network import NoisyNetwork, gaussian_kl, hooks, moments
 from ._seeds import generator
@@ -115,11 +113,12 @@ def _bnn_features(bnn: MeanField, x: Tensor, draws: int, seed: int) -> dict[str,
         found.setdefault(name, []).append(output.flatten().clone())
         return output
 
-    layers = [(m, name) for name, m in bnn._module.named_modules() if isinstance(m, _AFFINE)]
+    model = bnn.per_draw(draws, seed)
+    layers = [(m, name) for name, m in model.module.named_modules() if isinstance(m, _AFFINE)]
     edits: list[tuple[nn.Module, Any]] = [(layer, partial(keep, name)) for layer, name in layers]
-    with torch.no_grad(), in_mode(bnn, training=False), hooks(after=edits):
-        for member in members(bnn, draws, seed):
-            member(x)
+    with torch.no_grad(), hooks(after=edits):
+        for index in model.members:
+            model.run(index, x)
     if not found or any(len(values) != draws for values in found.values()):
         raise ValueError("The surrogate needs linear or convolutional layers that each run once.")
     return {name: torch.stack(values) for name, values in found.items()}

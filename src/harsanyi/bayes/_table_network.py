@@ -15,6 +15,7 @@ from torch import nn
 from harsanyi._core.checks import instance, whole_number
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._inputs.models import Model
+from harsanyi._inputs.networks.devices import private_random_state
 from harsanyi._inputs.networks.ensemble import Ensemble
 
 from . import _store
@@ -22,9 +23,8 @@ from ._columns import Column, encode
 from ._data import Task
 from ._evaluate import predictions
 from ._mean_field import MeanField
-from ._seeds import private_random_state
 
-__all__ = ["TableNetwork", "Target", "load_network", "perceptron"]
+__all__ = ["TableNetwork", "Target", "load_network", "perceptron", "table_network"]
 
 _KIND = "table network"
 _MAX_DRAWS = 100_000
@@ -93,7 +93,7 @@ class TableNetwork:
         _store.write(
             path,
             _KIND,
-            self.network.state_dict() if bnn is None else bnn._tensors(),
+            self.network.state_dict() if bnn is None else bnn.stored_tensors(),
             hidden=[layer.out_features for layer in layers[:-1]],
             columns=[asdict(column) for column in self._columns],
             target=asdict(self._target),
@@ -111,13 +111,6 @@ class TableNetwork:
         task = Task(None if self._target.classes is None else tuple(self._target.classes))
         return predictions(self.network, inputs, task, self._draws, self._seed).numpy()
 
-    @staticmethod
-    def _of(
-        network: nn.Module, columns: Sequence[Column], target: Target, draws: int, seed: int
-    ) -> TableNetwork:
-        kind = TableNetwork if target.classes is None else TableClassifier
-        return kind(network, columns, target, draws, seed)
-
 
 class TableClassifier(TableNetwork):
     @property
@@ -131,6 +124,13 @@ class TableClassifier(TableNetwork):
     def predict(self, frame: pd.DataFrame) -> Array:
         """The most probable class for each row."""
         return np.asarray(self.classes_[self._outputs(frame).argmax(1)])
+
+
+def table_network(
+    network: nn.Module, columns: Sequence[Column], target: Target, draws: int, seed: int
+) -> TableNetwork:
+    kind = TableNetwork if target.classes is None else TableClassifier
+    return kind(network, columns, target, draws, seed)
 
 
 @dataclass(frozen=True)
@@ -178,8 +178,8 @@ def load_network(path: _store.PathLike) -> TableNetwork:
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"The header of {path} is damaged: {error}") from error
     if isinstance(network, MeanField):
-        network._restore(path, tensors)
+        network.restore(path, tensors)
     else:
         _store.check_shapes(path, tensors, network.state_dict())
         network.load_state_dict(tensors)
-    return TableNetwork._of(network, columns, target, draws, seed)
+    return table_network(network, columns, target, draws, seed)

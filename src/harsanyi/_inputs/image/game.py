@@ -13,6 +13,7 @@ from harsanyi._core.subject import Subject
 from harsanyi._inputs import batches
 from harsanyi._inputs.adapt import adapt
 from harsanyi._inputs.arrays.masker import segment_masker
+from harsanyi._inputs.ensembles import member_by_member
 from harsanyi._inputs.image import baselines
 from harsanyi._inputs.image.canvas import Canvas, canvas_of
 from harsanyi._inputs.image.preparing import preparation
@@ -21,10 +22,11 @@ from harsanyi._inputs.image.regions import regions
 from harsanyi._inputs.libraries import transformers as pretrained
 from harsanyi._inputs.media import first_call
 from harsanyi._inputs.model_game import connect
-from harsanyi._inputs.models import Model, is_instance
+from harsanyi._inputs.models import Model, architecture, is_instance
 from harsanyi._inputs.shift import shift_of
 
 
+@member_by_member
 def image(
     model: Any,
     image: Any,
@@ -78,11 +80,11 @@ def image(
     image = read(image) if is_picture(image) else image  # a bad file costs no download
     model, preprocess = pretrained.resolve(model, preprocess, "image")
     adapted = adapt(model, output, part)
-    if pretrained.is_transformer(model):
-        adapted = pretrained.described(adapted, model, output)
+    adapted = pretrained.described(adapted, model)
     adapted = pretrained.labelled(adapted, labels)
     network = is_instance(model, "torch.nn", "Module")
-    canvas = canvas_of(image, preparation(model, preprocess, adapted.width), network=network)
+    prepare = preparation(architecture(model), preprocess, adapted.width)
+    canvas = canvas_of(image, prepare, network=network)
     owner, names = regions(canvas, grid, segments, sample, checks.whole_number("seed", seed, 0))
 
     mean, deviation = _statistics(canvas, background, scale)

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._inputs import batches
+from harsanyi._inputs.libraries.transformers import scores_apart
 from harsanyi._inputs.maskers import ArrayMasker, Masker
-from harsanyi._inputs.models import Model
+from harsanyi._inputs.models import Model, architecture
 from harsanyi._inputs.networks import devices
 from harsanyi._inputs.networks.ensemble import Ensemble
 from harsanyi._inputs.networks.folding import fold, is_foldable, is_untouched
@@ -137,14 +138,22 @@ def adapt_module(module: nn.Module, declared: str | None = None, part: Part = No
         dtype=weight.dtype,
     )
     if isinstance(module, Ensemble):
-        model = replace(model, name=f"Bayesian {type(module.module).__name__}")
-        return model.with_ensemble(module.reading(part))
+        return _of_draws(model, module, declared, part)
     if part is not None:
         return replace(model, predict=_PartOf(module, part))
     if model.output == _output(module) == "probabilities" and is_untouched(module):
         # Probabilities saturate, so a last softmax is left out.
         return replace(model, predict=cast(nn.Sequential, module)[:-1], output="logits")
     return model
+
+
+def _of_draws(model: TorchModel, draws: Ensemble, declared: str | None, part: Part) -> TorchModel:
+    draws = draws.reading(part, declared or _output(draws.module))
+    output = draws.output if declared is None else declared
+    if draws.pooled and output == "probabilities":
+        output = "logits"  # it returns the logarithm of their mean
+    name = f"{draws.adjective} {type(draws.module).__name__}"
+    return replace(model, name=name, output=output, drawn=draws.drawn).with_ensemble(draws)
 
 
 @dataclass(frozen=True)
@@ -157,8 +166,8 @@ class _PartOf:
 
 
 def _output(module: nn.Module) -> str | None:
-    if isinstance(module, Ensemble):
-        return "value" if module.regression else "logits"
+    if scores_apart(module):
+        return "value"
     last = module[-1] if type(module) is nn.Sequential and len(module) else None
     if type(last) is nn.Softmax and last.dim in (1, -1):
         return "probabilities"
@@ -166,6 +175,6 @@ def _output(module: nn.Module) -> str | None:
 
 
 def _input_width(module: nn.Module) -> int | None:
-    inner = module.module if isinstance(module, Ensemble) else module
+    inner = architecture(module)
     first = inner[0] if type(inner) is nn.Sequential and len(inner) else inner
     return first.in_features if type(first) is nn.Linear else None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harsanyi._core import checks
-from harsanyi._inputs.models import Model, is_instance
+from harsanyi._inputs.models import Model, architecture, is_instance
 
 # For each medium: how the names of the architectures that can be explained end, and their loader.
 _HEADS = {
@@ -60,8 +60,9 @@ def resolve(model: Any, preparer: Any, medium: str) -> tuple[Any, Any]:
             )
         preparer = getattr(model, _PREPARERS[medium]) if preparer is None else preparer
         model = model.model
-    if preparer is None and is_transformer(model) and not hasattr(model, "timm_model"):
-        preparer = _companion(model.name_or_path, medium)
+    network = architecture(model)
+    if preparer is None and is_transformer(network) and not hasattr(network, "timm_model"):
+        preparer = _companion(network.name_or_path, medium)
     if isinstance(preparer, str | os.PathLike):
         preparer = _cached(_load_preparer, preparer, medium)
     return model, preparer
@@ -161,17 +162,25 @@ def marked_ids(module: Any, ending: str) -> set[int]:
     return {index for value in values for index in (value if isinstance(value, list) else [value])}
 
 
-def described(adapted: Model, model: Any, output: str | None) -> Model:
-    """`adapted` with the name, labels and kind of output that a transformers model declares."""
-    config = model.config
+def described(adapted: Model, model: Any) -> Model:
+    """`adapted` with the name and labels that a transformers model declares, if it is one."""
+    network = architecture(model)
+    if not is_transformer(network):
+        return adapted
+    config = network.config
     labels = tuple(config.id2label[index] for index in range(config.num_labels))
-    apart = getattr(config, "problem_type", None) in ("regression", "multi_label_classification")
+    name = adapted.name.replace(type(network).__name__, Path(network.name_or_path).name)
     return replace(
         adapted,
-        name=Path(model.name_or_path).name or adapted.name,
+        name=name if network.name_or_path else adapted.name,
         labels=labels if len(labels) > 1 else None,
-        output=output or ("value" if apart else None),
     )
+
+
+def scores_apart(module: Any) -> bool:
+    """Whether it is a transformer whose outputs are no logits of competing classes."""
+    problem = getattr(module.config, "problem_type", None) if is_transformer(module) else None
+    return problem in ("regression", "multi_label_classification")
 
 
 def labelled(adapted: Model, labels: Sequence[str] | None) -> Model:

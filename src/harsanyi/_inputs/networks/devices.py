@@ -115,7 +115,14 @@ def in_mode(module: nn.Module, *, training: bool) -> Iterator[None]:
 
 @contextmanager
 def differentiating(module: nn.Module) -> Iterator[None]:
-    """Gradients in eval mode, for which a recurrent layer must do without cuDNN.
+    """Gradients in eval mode, which cuDNN refuses for a recurrent layer."""
+    with without_cudnn_rnn(module), torch.enable_grad(), in_mode(module, training=False):
+        yield
+
+
+@contextmanager
+def without_cudnn_rnn(module: nn.Module) -> Iterator[None]:
+    """Switch cuDNN off for a while, if the module has a recurrent layer.
 
     `torch.backends.cudnn.flags` would also reset every flag that it is not given.
     """
@@ -123,8 +130,7 @@ def differentiating(module: nn.Module) -> Iterator[None]:
     try:
         if switch:
             torch.backends.cudnn.enabled = False
-        with torch.enable_grad(), in_mode(module, training=False):
-            yield
+        yield
     finally:
         if switch:
             torch.backends.cudnn.enabled = True

@@ -18,7 +18,7 @@ from torch.nn.functional import linear
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._inputs.maskers import ALWAYS_MASKED, ArrayMasker
 from harsanyi._inputs.networks.devices import parts_of
-from harsanyi._inputs.networks.ensemble import Ensemble
+from harsanyi._inputs.networks.ensemble import WeightDraws
 from harsanyi._inputs.networks.returned import tensor_in
 
 _NARROWEST = 96  # inputs; a layer with fewer costs less than folding it
@@ -42,7 +42,7 @@ def is_untouched(module: nn.Module) -> bool:
 
 def split(module: nn.Module, shape: tuple[int, ...]) -> tuple[nn.Linear, list[nn.Module]] | None:
     """The linear layer that first sees inputs of `shape`, whole, and the layers after it."""
-    layers = _layers(module.module if type(module) is Ensemble else module)
+    layers = _layers(module.module if type(module) is WeightDraws else module)
     for layer in layers:
         if type(layer) is nn.Flatten and (layer.start_dim, layer.end_dim) == (1, -1):
             shape = (int(np.prod(shape)),)
@@ -84,7 +84,7 @@ class Fold:
                 products[-1] += bias
             return products
 
-        if not isinstance(module, Ensemble):
+        if not isinstance(module, WeightDraws):
             return rest.forward(choice, vectors(first.weight, first.bias))
         names = {id(tensor): name for name, tensor in _tensors(module.module)}
         head, tail = ([(k, names[id(t)], t) for k, t in _tensors(part)] for part in (first, rest))

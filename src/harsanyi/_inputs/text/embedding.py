@@ -92,8 +92,8 @@ def _layer(model: TorchModel, ids: Tensor) -> nn.Module:
     """The embedding that the model gives its ids to."""
     if isinstance(model.module, Ensemble):
         raise ValueError(
-            "A Bayesian network has other embeddings in each draw, so no one vector can mask a "
-            "word. Use a token as the baseline, or explain its mean network."
+            "A network with draws has other embeddings in each of them, so no one vector can mask "
+            "a word. Use a token as the baseline, or explain its mean network."
         )
     batch, found = ids.repeat(len(ids) % 2 + 2, 1), []
 

@@ -8,6 +8,7 @@ from harsanyi._core.game import Game, Rules, as_game
 from harsanyi._core.subject import Subject
 from harsanyi._inputs import batches
 from harsanyi._inputs.adapt import adapt
+from harsanyi._inputs.ensembles import member_by_member
 from harsanyi._inputs.libraries import transformers as pretrained
 from harsanyi._inputs.model_game import connect
 from harsanyi._inputs.models import Model, is_instance
@@ -15,6 +16,7 @@ from harsanyi._inputs.text import spans, strings
 from harsanyi._inputs.text.request import Request, parts_of
 
 
+@member_by_member
 def text(
     model: Any,
     text: str | tuple[str, str],
@@ -56,8 +58,7 @@ def text(
     parts = parts_of(text)
     model, tokenizer = pretrained.resolve(model, tokenizer, "text")
     adapted = adapt(model, output, part)
-    if pretrained.is_transformer(model):
-        adapted = pretrained.described(adapted, model, output)
+    adapted = pretrained.described(adapted, model)
     adapted = pretrained.labelled(adapted, labels)
     request = Request(parts, tokenizer, target, variables, fixed, baseline)
     if not is_instance(model, "torch.nn", "Module"):

@@ -22,6 +22,7 @@ from harsanyi._inputs.libraries.torch import TorchModel
 from harsanyi._inputs.maskers import ArrayMasker, Masker
 from harsanyi._inputs.media import first_call
 from harsanyi._inputs.model_game import ModelGame, connect
+from harsanyi._inputs.models import architecture, has_draws
 from harsanyi._inputs.networks.returned import tensor_in
 from harsanyi._inputs.text import continuation, spans, strings
 from harsanyi._inputs.text.continuation import Continuation, by_length
@@ -130,7 +131,7 @@ class _Masking:
 
 def network_game(model: TorchModel, request: Request) -> ModelGame:
     text, causal = request.text, _is_causal(model.module)
-    limit = pretrained.token_limit(model.module, request.tokenizer)
+    limit = pretrained.token_limit(architecture(model.module), request.tokenizer)
     tokens = tokenize(request.tokenizer, request.parts, limit)
     if causal:
         places = _unpadded(tokens)
@@ -155,6 +156,11 @@ def network_game(model: TorchModel, request: Request) -> ModelGame:
 
 
 def _is_causal(module: Any) -> bool:
+    if has_draws(module) and _is_causal(module.module):
+        raise TypeError(
+            "Draws of a language model cannot be explained, only those of a classifier. For error "
+            "bars on the next token, pass an ensemble of language models."
+        )
     if not pretrained.is_transformer(module) or not module.can_generate():
         return False
     if module.config.is_encoder_decoder:
@@ -172,7 +178,7 @@ def _unpadded(encoded: Encoding | Tokens) -> list[int]:
 
 
 def _classifier_game(model: TorchModel, masking: _Masking) -> ModelGame:
-    accepted = inspect.signature(model.module.forward).parameters
+    accepted = inspect.signature(architecture(model.module).forward).parameters
     takes_extras = any(name in accepted for name in ("attention_mask", *masking.tokens.extras))
     if takes_extras and not masking.request.deletes:  # with deletion, each text has its own
         model = replace(model, predict=partial(_classify, model, masking.tokens.extras))
@@ -181,7 +187,7 @@ def _classifier_game(model: TorchModel, masking: _Masking) -> ModelGame:
 
 def _classify(model: TorchModel, extras: Mapping[str, Any], ids: Tensor) -> Any:
     """Gives the module whatever else the tokenizer made, if its `forward` names it."""
-    module = model.module
+    module = architecture(model.module)
     accepted = inspect.signature(module.forward).parameters
     given = {"attention_mask": 1, **extras}
     if pretrained.is_transformer(module) and not np.any(given.get("token_type_ids", 1)):
@@ -194,7 +200,7 @@ def _classify(model: TorchModel, extras: Mapping[str, Any], ids: Tensor) -> Any:
         return model.predict(ids, **tensors)
     singles = ({name: rest[[i]] for name, rest in tensors.items()} for i in range(len(ids)))
     outputs = (model.predict(ids[[i]], **rest) for i, rest in enumerate(singles))
-    return torch.cat([tensor_in(output) for output in outputs])
+    return torch.cat([tensor_in(output) for output in outputs], dim=1 if model.draws else 0)
 
 
 def _next_token_game(model: TorchModel, masking: _Masking) -> ModelGame:
