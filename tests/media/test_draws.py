@@ -64,6 +64,12 @@ def test_each_draw_is_its_members_own_game(bert, wordpiece, resnet, medium, sour
     assert game(model.predictive())(MASKS) == pytest.approx(mean, abs=1e-4)
 
 
+def test_an_ensemble_sets_one_class_against_another(resnet):
+    options = {"preprocess": resnet[1], "grid": 2, "target": ("daisy", "tabby")}
+    own = hs.image(resnet[0], PICTURE, **options)(MASKS)
+    assert hs.image(hs.ensemble(resnet[:1]), PICTURE, **options)(MASKS)[0] == pytest.approx(own)
+
+
 def test_text_members_with_other_labels_are_named(bert, wordpiece):
     other = copy.deepcopy(bert)
     other.config.id2label = {0: "sweet", 1: "sour"}

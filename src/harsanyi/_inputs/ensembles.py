@@ -12,6 +12,7 @@ from harsanyi._core import checks
 from harsanyi._core.game import Game, as_game, rules_of
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._inputs import scores
+from harsanyi._inputs.contrast import Contrast
 from harsanyi._inputs.maskers import Masker
 from harsanyi._inputs.model_game import ModelGame, connect
 from harsanyi._inputs.models import Model, has_draws, is_instance
@@ -83,13 +84,15 @@ class Members:
         games: dict[str, Any] = self._each(lambda model: rules_of(make(model)))
         _agree("variables", {name: game.names for name, game in games.items()})
         first: ModelGame = next(iter(games.values()))
-        if target is not None or first.subject.noun == "next token":
-            target = first.subject.target
+        of_tokens = first.subject.noun == "next token"
+        if target is not None or of_tokens:
+            target = _classes_of(first)
         joint = _joint({name: _on_masks(game) for name, game in games.items()}, self.average)
         masker = _OwnMaskers(first.masker)
-        return as_game(
-            connect(joint, masker, first.names, first.subject, target=target, costly=True)
-        )
+        game = connect(joint, masker, first.names, first.subject, target=target, costly=True)
+        if of_tokens:
+            game = replace(game, subject=replace(game.subject, predicted=None))
+        return as_game(game)
 
     def _each(self, function: Callable[[Any], Any]) -> dict[str, Any]:
         return _by_member(dict(self.named), function)
@@ -285,6 +288,14 @@ def _of_one_width(outputs: Mapping[str, Array], kind: str) -> list[Array]:
         return np.hstack([other, lone])
 
     return [found if found.shape[1] == width else spelled_out(found) for found in outputs.values()]
+
+
+def _classes_of(game: ModelGame) -> object:
+    """A game's target as its model spells it, which the user need not have done."""
+    score, labels = game.scorer, game.model.labels
+    indices = [score.index, score.rival] if isinstance(score, Contrast) else [score.index]
+    classes = [index if labels is None else labels[index] for index in indices]
+    return tuple(classes) if len(classes) > 1 else classes[0]
 
 
 def _on_masks(game: ModelGame) -> Model:
