@@ -1,13 +1,15 @@
 """Does an estimate know when it is wrong? Planted rules that need many variables present.
 
-    python benchmarks/estimator_rules.py [rules] [smooth] [--games 400] [--first 0]
+    python benchmarks/estimator_rules.py [rules] [smooth] [--games 400] [--first 0] [--sources]
 
 Each game is drawn from its own seed. `rules` counts the estimates whose stated R² is more than 0.1
 above the true one, and those of them that gave no warning. `smooth` counts false alarms.
+With --sources, each game is estimated as an answer with 24 sources is, from 64 calls.
 """
 
 import argparse
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import harsanyi as hs
 from harsanyi._core.feedback import quiet
+from harsanyi._core.game import as_game, rules_of
 
 WIDTHS = (14, 20, 30, 60)
 BUDGETS = (100, 100, 300, 300, 1000)
@@ -65,9 +68,11 @@ def true_r2(concepts, fn, rules, rng):
     return 1 - np.average((concepts(masks) - truth) ** 2, weights=weights) / variance
 
 
-def trial(seed, with_rules):
+def trial(seed, with_rules, sources=False):
     rng = np.random.default_rng(seed)
     n, budget, kind = rng.choice(WIDTHS), rng.choice(BUDGETS), rng.choice(BACKGROUNDS)
+    if sources:
+        n, budget = 24, 64
     background = smooth(kind, n, rng)
     rules = planted(n, rng.choice([1, 1, 2, 3]) if with_rules else 0, rng)
 
@@ -75,8 +80,9 @@ def trial(seed, with_rules):
         parts = (effect * masks[:, members].all(axis=1) for members, effect in rules)
         return background(masks) + sum(parts)
 
+    game = as_game(replace(rules_of(hs.Game(fn, map(str, range(n)))), sparse_prior=sources))
     with warnings.catch_warnings(record=True, action="always") as caught:
-        concepts = hs.explain(hs.Game(fn, map(str, range(n))), budget=budget, seed=seed)
+        concepts = hs.explain(game, budget=budget, seed=seed)
     truth = true_r2(concepts, fn, rules, rng)
     overstated = concepts.r2 > truth + 0.1
     return {
@@ -95,8 +101,8 @@ def trial(seed, with_rules):
     }
 
 
-def sweep(part, seeds):
-    frame = pd.DataFrame([trial(seed, part == "rules") for seed in seeds])
+def sweep(part, seeds, sources):
+    frame = pd.DataFrame([trial(seed, part == "rules", sources) for seed in seeds])
     columns = {"seed": "size", "stated": "mean", "true": "mean"}
     columns |= dict.fromkeys(["warned", "of a rule", "overstated", "silent"], "sum")
     for key in ("budget", "background"):
@@ -111,7 +117,8 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=["rules", "smooth"])
     parser.add_argument("--games", type=int, default=400)
     parser.add_argument("--first", type=int, default=0, help="the first game's seed")
+    parser.add_argument("--sources", action="store_true")
     options = parser.parse_args()
     with threadpool_limits(1), quiet():
         for name in options.parts:
-            sweep(name, range(options.first, options.first + options.games))
+            sweep(name, range(options.first, options.first + options.games), options.sources)

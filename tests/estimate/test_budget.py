@@ -43,6 +43,13 @@ def test_the_default_is_exact_where_affordable_and_else_announced(games, caplog)
     assert hs.explain(games.planted(SPARSE, 110)).calls == 2200
 
 
+def test_the_time_that_is_announced_is_that_of_the_whole_budget(games, caplog, monkeypatch):
+    game = games.planted(SPARSE, 20)
+    monkeypatch.setattr("harsanyi._core.feedback.time.monotonic", lambda: 0.1 * len(game.asked))
+    hs.explain(game, budget=300)
+    assert caplog.messages == ["Evaluating the model: 300 calls, about 30 seconds."]
+
+
 def test_the_seed_decides_and_global_random_state_is_left_alone(games):
     state = np.random.get_state()[1].copy()  # noqa: NPY002
     first, again, other = (hs.explain(games.network(12), budget=80, seed=s) for s in (1, 1, 2))

@@ -13,6 +13,8 @@ from typing import Any
 
 _PATIENCE = 2.0  # seconds of work that need no progress bar
 _reporting: ContextVar[bool] = ContextVar("reporting", default=False)
+# The `advance` of a task of which the next one is a part, and the units that the part counts for.
+_whole: ContextVar[tuple[Callable[[int], None], int] | None] = ContextVar("whole", default=None)
 
 
 class HarsanyiWarning(UserWarning):
@@ -52,11 +54,42 @@ def quiet() -> Iterator[None]:
 
 
 @contextmanager
+def as_part(advance: Callable[[int], None], units: int) -> Iterator[None]:
+    """Let the task inside report to another task's `advance`, as that many of its units."""
+    token = _whole.set((advance, units))
+    try:
+        yield
+    finally:
+        _whole.reset(token)
+
+
+@contextmanager
+def _part(
+    total: int, advance_whole: Callable[[int], None], units: int
+) -> Iterator[Callable[[int], None]]:
+    done, token = 0, _whole.set(None)
+
+    def advance(count: int) -> None:
+        nonlocal done
+        before, done = done, done + count
+        advance_whole(units * done // total - units * before // total)
+
+    try:
+        yield advance
+    finally:
+        _whole.reset(token)
+
+
+@contextmanager
 def progress(total: int, task: str, unit: str) -> Iterator[Callable[[int], None]]:
     """Yield `advance(count)`. Once the work looks long, state its cost and show a bar.
 
     Only the outermost task reports.
     """
+    if whole := _whole.get():
+        with _part(total, *whole) as advance_part:
+            yield advance_part
+        return
     logger = logging.getLogger("harsanyi")
     silent = _reporting.get() or not logger.isEnabledFor(logging.WARNING)
     start, done = time.monotonic(), 0

@@ -5,6 +5,8 @@
 2. `teachers` cross-validates two regressions on them: a few concepts (`sparse`), and a kernel
    machine (`kernel`). Where the few concepts predict as well, they are the answer.
 3. Otherwise `readout` turns a blend of both into concepts, by asking it about many more masks.
+   For games in which few variables matter, `prior` takes the kernel machine's place, and
+   `steer` lets it choose about half of the masks.
 4. `trust` states how well the result does on masks that it has not seen.
 """
 

@@ -1,13 +1,17 @@
 """The record of what a game answered, which keeps to a budget."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from harsanyi._core.game import Rules
+from harsanyi._core.feedback import as_part
+from harsanyi._core.game import Evaluation, Rules
 from harsanyi._core.lattice import Floats, Masks
 from harsanyi._core.measured import Measured
 from harsanyi._methods.estimate import design
+
+_FEW_CALLS = 256  # the most for a sparse prior, whose time grows with their cube
 
 
 class OutOfCallsError(Exception):
@@ -17,9 +21,13 @@ class OutOfCallsError(Exception):
 class Calls:
     """Masks, their values, and which of them are uniform draws. The two ends come first."""
 
-    def __init__(self, game: Rules, budget: int, earlier: Measured | None) -> None:
+    def __init__(
+        self, game: Rules, budget: int, earlier: Measured | None, advance: Callable[[int], None]
+    ) -> None:
+        self._advance = advance
         self._game, self.budget, self.n = game, budget, len(game.names)
         self.subject = game.subject  # with what the calls found out
+        self.sparse_prior = game.sparse_prior and budget <= _FEW_CALLS
         self.stepwise = True  # whether the values of separate calls can be put together
         self._wasted = 0  # calls whose values are not kept
         self.masks: Masks = np.zeros((0, self.n), bool)
@@ -67,7 +75,7 @@ class Calls:
 
     def add(self, masks: Masks, uniform: Masks) -> None:
         """Evaluate masks that are new."""
-        found = self._game.evaluate(masks)
+        found = self._evaluate(masks)
         self.subject, values = found.describe(self.subject), found.values
         if len(self.masks):
             self._check_draws(values)
@@ -76,10 +84,14 @@ class Calls:
         self.values = values
         self.uniform = np.append(self.uniform, uniform)
 
+    def _evaluate(self, masks: Masks) -> Evaluation:
+        with as_part(self._advance, len(masks)):
+            return self._game.evaluate(masks)
+
     def _try_draws(self) -> None:
         """Ask about the ends again. Draws that are made in a call hold for that call only."""
         self._wasted = len(self.masks)
-        again = self._game.evaluate(self.masks).values
+        again = self._evaluate(self.masks).values
         self._check_draws(again)
         if not np.array_equal(again, self.values):
             self.stepwise, self._wasted = False, 2 * self._wasted

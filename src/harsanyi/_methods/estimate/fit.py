@@ -1,5 +1,6 @@
 """Measure a game within a budget, and fit concepts to what was measured."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from harsanyi._core.evidence import Evidence, r_squared
 from harsanyi._core.feedback import progress
 from harsanyi._core.game import Rules
 from harsanyi._core.keys import Term
-from harsanyi._core.lattice import Floats, Masks
+from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.measured import Measured
 from harsanyi._core.result import Result
 from harsanyi._core.terms import Sparse
@@ -18,13 +19,16 @@ from harsanyi._methods.estimate.terms import Sample
 from harsanyi._methods.estimate.trust import Fit
 
 _MAX_CONCEPTS = 4000  # besides one for each variable
+_OF_PRIOR = 380  # concepts under a sparse prior, whose fit is finer than its few calls suggest
 _PROBES = 1024  # masks on which concepts are compared with their teacher
 
 
 def estimate(game: Rules, budget: int, seed: int, earlier: Measured | None = None) -> Result:
     """Concepts from `budget` distinct masks, fewer than 2^n, those of `earlier` among them."""
-    calls = Calls(game, budget, earlier)
-    suspects = hunt.measure(calls, seed, earlier.suspects if earlier else ())
+    spent = 0 if earlier is None or earlier.masks is None else len(earlier.masks)
+    with progress(budget - spent, "Evaluating the model", "calls") as advance:
+        calls = Calls(game, budget, earlier, advance)
+        suspects = hunt.measure(calls, seed, earlier.suspects if earlier else ())
     found = rare.survey(calls, suspects)
     cliff = rare.cliff(calls, found)
     if suspects or cliff:
@@ -56,8 +60,8 @@ def _fit(calls: Calls, gains: Floats, seed: int) -> Fit:
     """The concepts of the teacher that cross-validation prefers."""
     uniform, folds = calls.uniform, teachers.fold_count(calls.budget)
     with progress(folds + 1, "Fitting concepts", "steps") as advance:
-        teacher, errors = teachers.cross_validate(calls.masks, gains, uniform, advance)
-        if isinstance(teacher, teachers.Blend):
+        teacher, errors = teachers.cross_validate(calls, gains, seed, advance)
+        if not isinstance(teacher, teachers.Few):
             return _read_out(teacher, calls, gains, errors, seed)
     values = gains.mean(axis=0)[uniform]
     noise = float(max(np.mean(errors[uniform] ** 2), np.mean(errors**2)))
@@ -72,7 +76,7 @@ def _fit(calls: Calls, gains: Floats, seed: int) -> Fit:
 
 
 def _read_out(
-    teacher: teachers.Blend, calls: Calls, gains: Floats, errors: Floats, seed: int
+    teacher: Callable[[Masks], Array], calls: Calls, gains: Floats, errors: Floats, seed: int
 ) -> Fit:
     """The teacher as concepts, given its held-out `errors`.
 
@@ -83,7 +87,7 @@ def _read_out(
     masks, values = calls.masks[calls.uniform], gains.mean(axis=0)[calls.uniform]
     rng = np.random.default_rng([seed, 3])
     error = float(np.mean(errors[calls.uniform] ** 2))
-    size = calls.n + min(2 * len(masks), _MAX_CONCEPTS)
+    size = calls.n + (_OF_PRIOR if calls.sparse_prior else min(2 * len(masks), _MAX_CONCEPTS))
     read = readout.read_out(teacher, gains[:, :2], calls.n, size, 0.01 * error, rng)
     mean = read.effects.mean(axis=0)
 

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 
 from harsanyi._core.lattice import Masks, Positions
-from harsanyi._methods.estimate import rare
+from harsanyi._methods.estimate import rare, steer
 from harsanyi._methods.estimate.calls import Calls, OutOfCallsError
 from harsanyi._methods.estimate.terms import positions
 
@@ -19,13 +19,13 @@ _LONGEST = 24  # variables; a rule that needs more has no weight under uniform m
 def measure(calls: Calls, seed: int, suspects: tuple[Positions, ...]) -> tuple[Positions, ...]:
     """Spend the budget, and return `suspects` with the rules that were isolated on the way.
 
-    Where no term is in doubt, the masks are the seed's sequence and nothing else.
+    Where no term is in doubt, the masks are those of `steer` and nothing else.
     """
     rng = np.random.default_rng([seed, 4])
     for reserve in _reserves(calls):
-        calls.draw(seed, leave=reserve)
+        steer.spend(calls, seed, leave=reserve)
         suspects = _hunt(calls, suspects, rng)
-    calls.draw(seed)
+    steer.spend(calls, seed)
     return suspects
 
 

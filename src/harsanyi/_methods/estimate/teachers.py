@@ -10,10 +10,13 @@ import numpy as np
 from scipy.optimize import nnls
 
 from harsanyi._core.lattice import Array, Floats, Masks, Positions
-from harsanyi._methods.estimate import kernel, sparse
+from harsanyi._methods.estimate import kernel, prior, sparse
+from harsanyi._methods.estimate.calls import Calls
 from harsanyi._methods.estimate.terms import Sample
 
 _EXACT = 1e-6  # unexplained share of the variance that no other predictor needs to improve on
+_SWEEPS, _FOLD_SWEEPS = 100, 20  # of the sparse prior's Markov chains
+_CLEARLY = 0.7  # a few concepts must err this much less than that prior, as the calls are few
 _SIMPLICITY = 1.05  # a few concepts may err this much more than the blend, and still be preferred
 
 
@@ -62,9 +65,10 @@ def fit_few(masks: Masks, gains: Floats, hints: Sequence[Positions] = ()) -> Few
 
 
 def cross_validate(
-    masks: Masks, gains: Floats, uniform: Masks, advance: Callable[[int], None]
-) -> tuple[Few | Blend, Floats]:
+    calls: Calls, gains: Floats, seed: int, advance: Callable[[int], None]
+) -> tuple[Few | Blend | prior.Posterior, Floats]:
     """The better predictor, and its error on each mask when that mask is held out."""
+    masks, uniform = calls.masks, calls.uniform
     folds, mean = fold_count(len(masks)), gains.mean(axis=0)
     fold = np.append([-1, -1], np.arange(len(masks) - 2) % folds)
     tests = [fold == index for index in range(folds)]
@@ -73,7 +77,17 @@ def cross_validate(
     for test, part in zip(tests, few, strict=True):
         by_few[test] = part.mean_on(masks[test])
     error = np.mean((mean - by_few)[uniform] ** 2)
-    if error > _EXACT * mean[uniform].var():
+    inexact = error > _EXACT * mean[uniform].var()
+    if inexact and calls.sparse_prior:
+        rng, by_prior = np.random.default_rng([seed, 6]), mean.copy()
+        for test in tests:
+            posterior = prior.fit(masks[~test], gains[:, ~test], _FOLD_SWEEPS, rng)
+            by_prior[test] = posterior(masks[test]).mean(axis=0)
+            advance(1)
+        # The uniform masks alone are too few to choose by.
+        if np.mean((mean - by_few) ** 2) > _CLEARLY * np.mean((mean - by_prior) ** 2):
+            return prior.fit(masks, gains, _SWEEPS, rng), mean - by_prior
+    elif inexact:
         blend, by_blend = _blend(masks, gains, uniform, tests, few, by_few, advance)
         if error > _SIMPLICITY * np.mean((mean - by_blend)[uniform] ** 2):
             return blend, mean - by_blend

@@ -1,0 +1,131 @@
+"""A Gaussian process for games in which few variables matter, such as the sources of an answer.
+
+Its kernel is exp(Σ 2 d_i (x_i - c_i)(x'_i - c_i)). Multiplied out, that gives every set of
+variables a term, whose variance is about the product of their 2 d_i. The relevance d_i has a
+heavy-tailed prior, so large terms lie among a few variables. With c_i = 0 they are AND terms, and
+with c_i = 1 they act while their variables are absent, as OR terms do. Noise grows with the
+kernel's diagonal, since a model wavers most when it lacks its evidence.
+
+A few dozen calls do not settle these parameters, so predictions average over a Markov chain.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+from scipy.special import ndtri
+
+from harsanyi._core.lattice import Floats, Masks
+
+_RELEVANCE = 0.27  # n times the median of d
+_MOST_RELEVANT = 3.0  # a variable of this relevance splits the game into two unrelated halves
+_NOISE, _COUNT, _LEVEL = 0.011, 0.0025, 3.0  # typical variances, where the kernel's diagonal is 1
+_SHARED = 2  # rows of a state that belong to no variable
+_MAX_STEPS = 6000
+_KEPT = 40  # states of a chain
+
+
+@dataclass(frozen=True)
+class Prior:
+    relevance: Floats  # d
+    centres: Floats  # c
+    slopes: Floats  # the variance of each variable's own effect, beyond the kernel's
+    count: float  # the variance of the effect that all variables share
+    noise: float
+
+    @classmethod
+    def of(cls, state: Floats) -> "Prior":
+        """From (n + 2, 3) numbers, each of which is standard normal before any call."""
+        own, (slopes, count, _), (noise, spread, _) = state[:-_SHARED].T, *state[-_SHARED:]
+        relevance = _RELEVANCE / own.shape[1] * np.exp(0.5 * spread + 2 * own[0])
+        relevance = np.minimum(relevance, _MOST_RELEVANT)
+        return cls(
+            relevance,
+            0.5 + 0.5 * own[1],
+            relevance * np.exp(slopes + own[2]),
+            _COUNT * np.exp(2 * count),
+            _NOISE * np.exp(1.5 * noise),
+        )
+
+    def covariance(self, first: Masks, second: Masks) -> Floats:
+        joint = ((first - self.centres) * 2 * self.relevance) @ (second - self.centres).T
+        left, right = first - 0.5, second - 0.5
+        linear = (left * self.slopes + self.count * left.sum(axis=1, keepdims=True)) @ right.T
+        return np.asarray(np.exp(joint - self._typical) + linear + _LEVEL)
+
+    def noise_on(self, masks: Masks) -> Floats:
+        joint = (masks - self.centres) ** 2 @ (2 * self.relevance)
+        return np.asarray(self.noise * np.exp(joint - self._typical) + 1e-8)
+
+    def factor(self, masks: Masks) -> Floats:
+        """Cholesky's, of the covariance of the values that calls would give."""
+        matrix = self.covariance(masks, masks)
+        matrix.flat[:: len(masks) + 1] += self.noise_on(masks)
+        return np.linalg.cholesky(matrix).astype(np.float64, copy=False)
+
+    @property
+    def _typical(self) -> float:
+        """The mean exponent on the kernel's diagonal."""
+        return float(self.relevance @ (self.centres**2 + (1 - self.centres) ** 2))
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The mean of the predictions under some priors, which are samples given the calls."""
+
+    masks: Masks
+    level: Floats  # (draws, 1)
+    priors: list[Prior]
+    weights: Floats  # (priors, draws, masks)
+    energies: Floats  # yᵀ K⁻¹ y for each prior, which is proportional to the scale of its variances
+
+    def __call__(self, masks: Masks) -> Floats:
+        parts = (
+            weights @ prior.covariance(self.masks, masks)
+            for prior, weights in zip(self.priors, self.weights, strict=True)
+        )
+        return np.asarray(self.level + sum(parts) / len(self.priors))
+
+
+def fit(masks: Masks, gains: Floats, sweeps: int, rng: np.random.Generator) -> Posterior:
+    """`gains` are (draws, masks), and their mean chooses the priors.
+
+    The first mask, the empty one, is left out: an answer from no source says little of the others.
+    """
+    masks, gains = masks[1:], gains[:, 1:]
+    level = gains.mean(axis=1, keepdims=True)
+    values = (gains - level).mean(axis=0)
+    priors = _chain(masks, values, sweeps, rng)
+    weights = np.array([cho_solve((p.factor(masks), True), (gains - level).T).T for p in priors])
+    return Posterior(masks, level, priors, weights, weights.mean(axis=1) @ values + 1e-30)
+
+
+def _chain(masks: Masks, values: Floats, sweeps: int, rng: np.random.Generator) -> list[Prior]:
+    """Metropolis steps on one row of the state at a time, which leave its normal law as it is."""
+    n = masks.shape[1]
+    state = np.zeros((n + _SHARED, 3))
+    ranks = np.abs(values @ masks).argsort(kind="stable").argsort()
+    state[:n, 0] = ndtri((ranks + 0.5) / n)
+    likelihood, priors = _log_likelihood(state, masks, values), []
+    steps = min(sweeps * len(state), _MAX_STEPS)
+    kept = set(np.linspace(0.3 * steps, steps - 1, _KEPT).astype(int).tolist())
+    for step in range(steps):
+        row, stride, proposed = step % len(state), 1.0 if rng.random() < 0.5 else 0.4, state.copy()
+        proposed[row] = np.sqrt(1 - stride**2) * state[row] + stride * rng.normal(size=3)
+        new = _log_likelihood(proposed, masks, values)
+        if new > likelihood - rng.exponential():
+            state, likelihood = proposed, new
+        if step in kept:
+            priors.append(Prior.of(state))
+    return priors
+
+
+def _log_likelihood(state: Floats, masks: Masks, values: Floats) -> float:
+    """With the scale of the values integrated out."""
+    try:
+        factor = Prior.of(state).factor(masks)
+    except np.linalg.LinAlgError:
+        return -np.inf
+    white = solve_triangular(factor, values, lower=True, check_finite=False)
+    energy = white @ white + 1e-30
+    return float(-np.log(factor.diagonal()).sum() - len(values) / 2 * np.log(energy))

@@ -1,0 +1,86 @@
+"""Few calls on an answer's sources, of which few matter."""
+
+import numpy as np
+import pytest
+from scipy.special import log_expit
+from sklearn.linear_model import Lasso
+
+import harsanyi as hs
+from harsanyi._methods.estimate import prior
+
+FRESH = np.random.default_rng(99).random((1000, 24)) < 0.5
+
+
+def answer_game(log_odds, n=24):
+    """The game of a served model, and the masks that it is asked about once it is made."""
+    sources, asked = [f"<{i}>" for i in range(n)], []
+
+    def served(prompts, answer):
+        masks = np.array([[source in prompt for source in sources] for prompt in prompts])
+        asked.extend(map(bytes, masks))
+        return log_expit(log_odds(masks))
+
+    game = hs.answer(served, "Why?", sources, answer="So.")
+    asked.clear()
+    return game, asked
+
+
+def wavering(masks):
+    """Either of two sources gives the answer. Without both, three others and chance move it."""
+    small = masks @ np.random.default_rng(0).normal(0, 0.1, 24)
+    chance = 0.3 * np.sin(masks @ np.arange(24) ** 2)
+    unsure = -8 - 2 * masks[:, [5, 9]].any(axis=1) + 1.5 * masks[:, 20] + 2 * small + chance
+    return np.where(masks[:, [3, 14]].any(axis=1), 3 + small, unsure)
+
+
+def test_64_calls_leave_far_less_unexplained_than_a_lasso():
+    game, asked = answer_game(wavering)
+    concepts = hs.explain(game, budget=64)
+    assert len(asked) == len(set(asked)) == 64
+    ends = np.array([[False] * 24, [True] * 24])
+    assert concepts(ends) == pytest.approx(wavering(ends))
+
+    truth, masks = wavering(FRESH), FRESH[:64]
+    lasso = Lasso(alpha=0.01).fit(2.0 * masks, wavering(masks))
+    error = np.mean((concepts(FRESH) - truth) ** 2)
+    assert error < 0.1 * np.mean((lasso.predict(2.0 * FRESH) - truth) ** 2)
+    assert concepts.r2 == pytest.approx(1 - error / truth.var(), abs=0.05)
+    assert set(np.argsort(hs.shapley_values(concepts).to_numpy())[-2:]) == {3, 14}
+
+    # A quarter of uniform masks lack both sources, and the doubt lies there.
+    steered = np.array([np.frombuffer(mask, bool) for mask in asked[-30:]])
+    assert np.mean(~steered[:, [3, 14]].any(axis=1)) > 0.35
+
+
+def test_a_few_concepts_are_found_exactly_and_resumed():
+    def planted(masks):
+        return 6.0 * masks[:, [1, 2]].any(axis=1) - 3
+
+    game, asked = answer_game(planted, 14)
+    first = hs.explain(game, budget=64)
+    assert first == hs.explain(answer_game(planted, 14)[0], budget=64)
+    second = hs.explain(game, budget=70, resume=first)
+    assert len(asked) - 8 == len(set(asked)) == 70
+    assert len(second) == 3
+    assert second(FRESH[:, :14]) == pytest.approx(planted(FRESH))
+
+
+def test_an_answer_that_ignores_its_sources_has_no_concepts():
+    game, asked = answer_game(lambda masks: np.ones(len(masks)), 6)
+    concepts = hs.explain(game, budget=63)  # all masks but one, so the steered ones run short
+    assert (len(concepts), len(set(asked))) == (0, 63)
+
+
+def test_a_rule_of_many_sources_is_found():
+    game, _ = answer_game(lambda masks: masks[:, 10] + 25.0 * masks[:, :7].all(axis=1) - 12, 14)
+    assert hs.explain(game, budget=80)[game.names[:7]] == pytest.approx(25)
+
+
+@pytest.mark.parametrize("centre", [0.0, 1.0])
+def test_the_kernel_is_that_of_and_terms_or_of_or_terms(centre):
+    relevance, masks = np.array([0.3, 0.8]), np.array([[0, 0], [0, 1], [1, 0], [1, 1]], bool)
+    kernel = prior.Prior(relevance, np.full(2, centre), np.zeros(2), 0, 0).covariance(masks, masks)
+    a, b = (masks != centre).T * np.sqrt(np.expm1(2 * relevance))[:, None]
+    terms = np.array([np.ones(4), a, b, a * b])
+    expected = terms.T @ terms / np.exp(relevance.sum())
+    assert kernel - kernel.min() == pytest.approx(expected - expected.min())
