@@ -1,14 +1,16 @@
+from dataclasses import replace
 from itertools import combinations, pairwise
 from math import log
 
 import numpy as np
 import pytest
-from gated import gated_summary, gated_value
+from gated import gated_summary, gated_value, wide_result
 from hypothesis import given
 from hypothesis import strategies as st
 from planted import all_masks, planted_game, smooth_table, table_game
 
 import harsanyi as hs
+from harsanyi._core.concepts import result_of
 
 NESTED = {(0, 1, 2, 3, 4): 1.0, (0, 1, 2, 3, 5): -1.0, (0, 1, 6): 2.0, (0, 1, 7): 1.5}
 
@@ -117,3 +119,12 @@ def test_a_drawing_bundles_the_many_variables_of_one_concept():
     drawing = graph._repr_svg_()
     assert "498 other variables" in drawing and len(drawing) < 10_000
     assert graph(np.arange(500) != 250) == 2
+
+
+def test_a_forest_is_drawn_from_its_whole_function_and_not_its_listed_orders():
+    low = {(0,): 4.0, (1, 2): -5.0}
+    effects = low | {(3, 4, 5): 6.0}
+    listed, whole = (result_of(wide_result(each, 40)) for each in (low, effects))
+    forest = replace(whole, terms=replace(listed.terms, whole=whole.terms.cubes))
+    masks = np.random.default_rng(0).random((50, 40)) < 0.7
+    assert hs.and_or_graph(hs.Concepts(forest))(masks) == pytest.approx(gated_value(effects, masks))

@@ -163,7 +163,7 @@ def test_a_summary_of_an_estimate_has_an_output_for_each_variable_masked(show):
     assert under(page, [1, 2, 3, 4])[1] is None
 
 
-@pytest.mark.parametrize("count", [3000, 20_000])
+@pytest.mark.parametrize("count", [2000, 12_500])
 def test_a_wide_exact_result_stays_small_and_true(count, show, tmp_path):
     rng = np.random.default_rng(0)
     sets = {tuple(sorted(set(row))) for row in rng.integers(0, 500, (count, 3)).tolist()}

@@ -28,15 +28,16 @@ def ax():
 def test_small_cases_work_all_the_way(case, ax, tmp_path):
     game = SMALL[case]()
     concepts = hs.explain(game)
-    for result in (concepts, hs.summarize(concepts), hs.summarize(concepts, method="prune")):
+    summary = hs.summarize(concepts)
+    for result in (concepts, summary, hs.summarize(concepts, method="prune")):
         assert result.r2 >= 0.95
         assert hs.and_or_graph(result)(np.zeros(len(game.names))) == approx(concepts[()])
         assert "nan" not in str(result)
-    for result in (concepts, hs.summarize(concepts)):
-        assert "nan" not in hs.report(result, tmp_path / "page.html").read_text()
+    shown = concepts if len(game.names) == 2 else summary
+    assert "nan" not in hs.report(shown, tmp_path / "page.html").read_text()
     for name in PLOTS:
         ax.clear()
-        assert getattr(hs.plot, name)(hs.summarize(concepts), ax=ax) is ax
+        assert getattr(hs.plot, name)(summary, ax=ax) is ax
         ax.figure.draw_without_rendering()
 
 

@@ -82,6 +82,9 @@ def orders(profile: Any, *, measure: str = "strength", ax: Axes | None = None) -
     }
     if not all(measure in frame for frame in frames.values()):
         raise ValueError(f"{measure!r} needs draws. Explain a perturbed or a per-draw game.")
+    partial = any(
+        frame["strength"].isna().any() for frame in frames.values() if "strength" in frame
+    )
     frames = {label: _reached(frame) for label, frame in frames.items()}
     ax, entries = _style.axes(ax), {}
     for i, (label, frame) in enumerate(frames.items()):
@@ -96,7 +99,8 @@ def orders(profile: Any, *, measure: str = "strength", ax: Axes | None = None) -
         ax.set_ylim(shown.min() / 3, shown.max() * 2)
         if measure == "strength":
             entries |= _levels(ax, list(frames.values()))
-    ax.set(xlabel="order: variables in the concept", ylabel=_MEASURES[measure])
+    unlisted = " (higher orders are not listed)" if partial else ""
+    ax.set(xlabel=f"order: variables in the concept{unlisted}", ylabel=_MEASURES[measure])
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     ax.grid(axis="y", color=_style.FAINT, linewidth=0.6)
     _style.legend(ax, list(entries.values()), list(entries))
