@@ -7,11 +7,12 @@ concept is a cube, and so is a tree's leaf seen from one background row. An OR i
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import comb
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harsanyi._core.lattice import Array, Floats, Masks, Positions
+from harsanyi._core.lattice import Array, Floats, Masks, Positions, mask_range
 
 Bits = NDArray[np.uint64]  # (sets, words): variable j is bit j % 64 of word j // 64
 _BLOCK = 1 << 20  # entries of a temporary matrix
@@ -34,8 +35,32 @@ def pack_sets(sets: Iterable[Positions], n: int) -> Bits:
     return np.frombuffer(b"".join(rows), "<u8").reshape(-1, width // 8)
 
 
+def singles(n: int) -> Bits:
+    """Each variable alone."""
+    variables, bits = np.arange(n), np.zeros((n, -(-n // 64)), np.uint64)
+    bits[variables, variables // 64] = np.uint64(1) << (variables % 64).astype(np.uint64)
+    return bits
+
+
+def incidence(bits: Bits, n: int) -> Any:
+    """A sparse matrix (sets, n), with 1 where a set holds a variable."""
+    from scipy.sparse import csr_array
+
+    octets = np.ascontiguousarray(bits).view(np.uint8)
+    rows, columns = np.nonzero(octets)
+    filled, offsets = np.nonzero(mask_range(0, 256, 8).take(octets[rows, columns], axis=0))
+    ends = np.append(0, np.cumsum(sizes(bits)))
+    return csr_array((np.ones(len(filled)), 8 * columns[filled] + offsets, ends), (len(bits), n))
+
+
 def sizes(bits: Bits) -> Array:
     return np.asarray(np.bitwise_count(bits).sum(axis=-1, dtype=np.int64))
+
+
+def lowest(bits: Bits) -> Bits:
+    """The first variable of each set, alone."""
+    is_first = np.cumsum(bits != 0, axis=1) == 1
+    return np.where(is_first, bits & -bits, 0)
 
 
 def distinct(bits: Bits) -> tuple[Bits, Array]:
@@ -69,6 +94,11 @@ class Cubes:
         present = np.vstack([part.present for part in parts])
         absent = np.vstack([part.absent for part in parts])
         return cls(parts[0].n, present, absent, np.concatenate([part.weights for part in parts]))
+
+    @property
+    def prediction(self) -> float:
+        """v(N)."""
+        return float(self.weights[~self.absent.any(axis=1)].sum())
 
     def values(self, masks: Masks) -> Floats:
         kept, values = pack(masks), np.zeros(len(masks))
@@ -107,8 +137,12 @@ class Cubes:
 
     def merged(self) -> "Cubes":
         """The same game with each cube once."""
-        both, places = distinct(np.hstack([self.present, self.absent]))
-        present, absent = np.hsplit(both, 2)
+        if self.n <= 32:  # one word sorts several times faster than two
+            both, places = distinct(self.absent << 32 | self.present)
+            present, absent = both & 0xFFFFFFFF, both >> 32
+        else:
+            both, places = distinct(np.hstack([self.present, self.absent]))
+            present, absent = np.hsplit(both, 2)
         weights: Array = np.bincount(places, self.weights, len(both))
         return Cubes(self.n, present, absent, weights)
 
@@ -118,17 +152,13 @@ class Cubes:
         An absent variable is one minus that variable present. None if that passes `limit` cubes.
         """
         cubes = self
-        for bit in pack(np.eye(self.n, dtype=bool)):
-            split = (cubes.absent & bit).any(axis=1)
-            if not split.any():
-                continue
-            absent = cubes.absent & ~bit
-            cubes = Cubes(
-                self.n,
-                np.vstack([cubes.present, cubes.present[split] | bit]),
-                np.vstack([absent, absent[split]]),
-                np.append(cubes.weights, -cubes.weights[split]),
-            ).merged()
+        while (split := cubes.absent.any(axis=1)).any():
+            bit = lowest(cubes.absent)
+            absent = cubes.absent ^ bit
+            rest = Cubes(self.n, cubes.present, absent, cubes.weights)
+            present = (cubes.present | bit)[split]
+            less = Cubes(self.n, present, absent[split], -rest.weights[split])
+            cubes = Cubes.joined([rest, less]).merged()
             if len(cubes.weights) > limit:
                 return None
         return cubes
@@ -136,7 +166,6 @@ class Cubes:
 
 def _by_variable(bits: Bits, shares: Floats, n: int) -> Floats:
     """For each variable, the sum of the shares of the sets that hold it."""
-    sums, step = np.zeros(n), max(1, _BLOCK // n)
-    for start in range(0, len(bits), step):
-        sums += shares[start : start + step] @ unpack(bits[start : start + step], n)
-    return sums
+    octets = np.ascontiguousarray(bits).view(np.uint8)[:, : -(-n // 8)]
+    by_octet = np.array([np.bincount(column, shares, 256) for column in octets.T])
+    return np.asarray(by_octet @ mask_range(0, 256, 8)).ravel()[:n]

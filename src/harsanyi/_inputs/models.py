@@ -11,8 +11,8 @@ from harsanyi._core.checks import Option, OptionError
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.subject import Scalar
 from harsanyi._inputs import batches
-from harsanyi._inputs.forest import Forest
 from harsanyi._inputs.maskers import Masker
+from harsanyi._inputs.trees.forest import Forest
 
 
 @dataclass(frozen=True, eq=False)

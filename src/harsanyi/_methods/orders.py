@@ -85,6 +85,8 @@ def _columns(item: object) -> tuple[str, dict[str, Floats]]:
 def _stream(game: Rules) -> tuple[Result, Profile]:
     """The concepts of the game's first draws, and the profile of all."""
     n = len(game.names)
+    if read := game.dividends():
+        return read, profile(read)
     if n > affordable(game):
         raise ValueError(
             f"Strength by order needs all {1 << n:,} masks of {n} variables, and by_order "

@@ -35,8 +35,12 @@ def explain(
 ) -> Concepts:
     """The concepts of a game: exact where all 2^n masks fit the budget, otherwise estimated.
 
+    A tree model's concepts are read from its trees, exactly and at any width, unless a `budget`
+    below 2^n asks for an estimate.
+
     Args:
-        game: from `tabular`, `text`, `image` or `Game`, with at most 500 variables.
+        game: from `tabular`, `text`, `image` or `Game`, with at most 500 variables unless
+            its trees are read.
         budget: the most masks to evaluate. By default the result is exact up to 20 variables,
             or 12 for a costly model such as a transformer. Beyond that the budget is 2,000, or
             20 a variable if that is more and the model is not costly, and it is announced.
@@ -62,10 +66,13 @@ def concepts_of(
     seed = checks.whole_number("seed", seed, 0)
     if budget is not None:
         budget = checks.whole_number("budget", budget)
-    if n > MAX_ESTIMATED:
-        raise LimitError(f"{n:,} variables are over the limit of {MAX_ESTIMATED}: ", *_GROUPS)
+    wants_all = resume is None if budget is None else budget >= 1 << n
     if resume is not None and _same_game(resume, game).exact:
         return resume
+    if wants_all and (read := game.dividends()):
+        return read
+    if n > MAX_ESTIMATED:
+        raise LimitError(f"{n:,} variables are over the limit of {MAX_ESTIMATED}: ", *_GROUPS)
     earlier = None if resume is None else _measurements(resume)
     calls = _calls(game, budget, 0 if resume is None else resume.evidence.calls)
     if game.inputs > 1:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._inputs.forest import Tree
 from harsanyi._inputs.models import is_instance
+from harsanyi._inputs.trees.forest import Tree
 
 T = TypeVar("T")
 Categories = Mapping[int, Sequence[Any]]  # the values of some columns, in the order of their codes

@@ -13,9 +13,9 @@ import pandas as pd
 from harsanyi._core.checks import listing, require
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._inputs.estimators import Estimator, after, class_labels
-from harsanyi._inputs.forest import Forest, Tree
 from harsanyi._inputs.libraries import boosters
 from harsanyi._inputs.models import Model, is_instance
+from harsanyi._inputs.trees.forest import Forest, Tree
 
 # By the names in a model's text, which has no aliases. Others predict the raw score itself.
 _LINKS = {

@@ -67,7 +67,8 @@ def tabular(
         overshoot: with `tau`, move the full distance even past it, as in that paper's Appendix H.
         masking: "baseline" gives masked columns the values of one row. "marginal" gives them
             those of each background row in turn, and averages the scores, as SHAP does.
-        samples: the most background rows for marginal masking; by default 100.
+        samples: the most background rows for marginal masking; by default 100, and all
+            for a model whose trees are read.
         seed: chooses those rows.
         unit: the scale to explain: "log-odds", "probability", or "margin", the raw score before
             the link. By default, a class's log-odds or a regressor's prediction.

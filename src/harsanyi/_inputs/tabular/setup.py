@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from harsanyi._inputs.tabular.notes import one_hot_notes, rare_baseline_notes
 from harsanyi._inputs.tabular.one_hot import Code, one_hot_codes
 from harsanyi._inputs.tabular.request import Request, check_width, is_labelled, one_row
 from harsanyi._inputs.tabular.rows import Layout, Rows, value_codes
+from harsanyi._inputs.tabular.trees import MOST_WALKS, TreeGames, row_game
 from harsanyi._inputs.tabular.variables import Variables, group_of_columns, locate, variables_of
 
 
@@ -32,6 +34,7 @@ class Setup:
     variables: Variables
     reference: Baseline | Sample  # where masked columns get their values
     notes: tuple[str, ...] = ()  # reasons for care, in every row's result
+    walks: int = MOST_WALKS  # see `TreeGames`
 
     def game(self, point: Array, target: object = None) -> Rules:
         """The game of a row, given as its cells."""
@@ -41,14 +44,19 @@ class Setup:
             subject = replace(subject, rows=len(reference.rows), population=reference.population)
             mixer = Mixer(self.layout.pool(reference.rows, point), variables)
             single = self._connect(mixer, variables, subject, target)
-            return marginal_game(single, mixer, reference)
+            return self._tree_games.game(single, mixer) or marginal_game(single, mixer, reference)
         cells = reference.near(point)
         masker = self.layout.masker(point, cells, variables, reference.movable, reference.scale)
-        return self._connect(masker, masker.variables, subject, target)
+        return row_game(self._connect(masker, masker.variables, subject, target))
 
     def values(self, rows: Rows) -> list[Array]:
         """What each variable shows in each of the rows: its cell, or a group's category."""
         return [self._shown(rows, columns) for columns in self.variables.members]
+
+    @cached_property
+    def _tree_games(self) -> TreeGames:
+        assert isinstance(self.reference, Sample)
+        return TreeGames(self.reference, self.walks)
 
     def _shown(self, rows: Rows, columns: list[int]) -> Array:
         if len(columns) == 1:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._inputs.forest import Forest, Tree
 from harsanyi._inputs.libraries import boosters
 from harsanyi._inputs.libraries.sklearn import steps
+from harsanyi._inputs.trees.forest import Forest, Tree
 
 _AVERAGED = ("DecisionTree", "ExtraTree", "ExtraTrees", "RandomForest")
 
