@@ -35,8 +35,9 @@ _HOMES = {
     "load": "_workflows.load",
     "perturb": "_inputs.perturb",
     "report": "_report",
+    "review": "_workflows.runs",
     "save": "_methods.storage",
-    "shapley_values": "_methods.indices",
+    "shapley_values": "_workflows.shapley",
     "summarize": "_methods.summarize",
     "tabular": "_inputs.tabular",
     "text": "_inputs.text",
@@ -66,6 +67,7 @@ __all__ = [
     "perturb",
     "plot",
     "report",
+    "review",
     "save",
     "shapley_values",
     "summarize",
@@ -88,7 +90,7 @@ if TYPE_CHECKING:
     from harsanyi._inputs.tabular import tabular
     from harsanyi._inputs.text import text
     from harsanyi._methods.graph import AndOrGraph, and_or_graph
-    from harsanyi._methods.indices import interaction_index, shapley_values
+    from harsanyi._methods.indices import interaction_index
     from harsanyi._methods.orders import by_order
     from harsanyi._methods.storage import save
     from harsanyi._methods.summarize import summarize
@@ -96,7 +98,8 @@ if TYPE_CHECKING:
     from harsanyi._workflows.explain import explain
     from harsanyi._workflows.learn_baseline import learn_baseline
     from harsanyi._workflows.load import load
-    from harsanyi._workflows.runs import Run, explain_many
+    from harsanyi._workflows.runs import Run, explain_many, review
+    from harsanyi._workflows.shapley import shapley_values
 
 
 def __getattr__(name: str) -> Any:

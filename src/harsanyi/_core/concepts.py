@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harsanyi._core import checks, display, export, records
+from harsanyi._core import checks, display, export, records, shapley
 from harsanyi._core.feedback import for_console
 from harsanyi._core.keys import term_of
 from harsanyi._core.lattice import Floats
@@ -134,6 +134,10 @@ class Concepts:
         import pandas as pd
 
         return pd.DataFrame(self._result.columns(self._result.terms.strongest(top)))
+
+    def to_shap(self) -> Any:
+        """The Shapley values as a `shap.Explanation`, which shap's plots take. It needs shap."""
+        return shapley.explanation_of(self._result)
 
     def to_csv(self, path: str | PathLike[str] | None = None, *, top: int | None = None) -> str:
         """The rows of `to_frame` after the empty concept, as CSV. Also written to `path`."""

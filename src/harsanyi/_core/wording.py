@@ -158,6 +158,8 @@ def count_and_r2(result: Result) -> str:
 
 
 def headline(result: Result) -> str:
+    if not result.evidence.calls:
+        return f"{count_and_r2(result)}, from the model's trees"
     noun = "averaged mask" if result.subject.rows > 1 else "model call"
     return f"{count_and_r2(result)}, from {counted(result.evidence.calls, noun)}"
 

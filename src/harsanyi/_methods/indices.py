@@ -1,4 +1,4 @@
-"""Shapley values and interaction indices: each shares every dividend among subsets of its concept.
+"""Interaction indices: each shares every dividend among subsets of its concept.
 
 The index of T is the sum over S ⊇ T of w(|S|, |T|) I(S), and the indices differ only in w.
 """
@@ -9,55 +9,21 @@ from fractions import Fraction
 from functools import cache
 from itertools import combinations
 from math import comb
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from harsanyi._core import checks, cubes, lattice
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.cubes import Cubes
-from harsanyi._core.feedback import warn
 from harsanyi._core.keys import positions_of
 from harsanyi._core.lattice import Array, Floats, Positions
-from harsanyi._core.result import Result
+from harsanyi._core.shapley import warn_if_partial
 from harsanyi._core.terms import Dense
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MAX_TERMS = 5_000_000  # sets in an index
 _MAX_SHARES = 100_000_000  # that sparse terms hand to those sets
 Weight = Callable[[int, int, int], Fraction]  # of |S|, |T| and the index's order
-
-
-def shapley_values(concepts: Concepts) -> "pd.Series":
-    """Each variable's equal share of every concept that it is in: the sum of I(S) / |S|.
-
-    They are exact for an exact result, and a summary gives those of the result that it came from.
-    """
-    import pandas as pd
-
-    result = result_of(concepts)
-    return pd.Series(full_shapley_values(result), index=list(result.names), name="shapley_value")
-
-
-def full_shapley_values(result: Result) -> Floats:
-    """The Shapley values of all concepts or, with a warning, of the few that a summary holds."""
-    if result.evidence.shapley is not None:
-        return result.evidence.shapley.copy()
-    if result.evidence.table is not None:
-        dividends = lattice.moebius(result.evidence.table.copy())
-        return Dense(len(result.names), dividends).shapley_values()
-    _warn_if_partial(result, "Shapley values")
-    return result.terms.shapley_values()
-
-
-def _warn_if_partial(result: Result, what: str) -> None:
-    if result.is_summary and result.evidence.r2 < 1 - 1e-9:
-        warn(
-            f"These {what} are those of a summary's {len(result.terms)} concepts, not the model's: "
-            "weak variables can show 0. Take them from the result of explain."
-        )
 
 
 def interaction_index(
@@ -78,7 +44,7 @@ def interaction_index(
     weight = _WEIGHTS[checks.one_of("index", index, tuple(_WEIGHTS))]
     if checks.whole_number("order", order) > len(result.names):
         raise ValueError(f"order is {order}, but there are {len(result.names)} variables.")
-    _warn_if_partial(result, "indices")
+    warn_if_partial(result, "indices")
     if isinstance(result.terms, Dense):
         return _Index(result.names, _share_table(result.terms, weight, order))
     return _Index(result.names, _share_cubes(result.terms.cubes, weight, order))

@@ -44,18 +44,18 @@ def run_page(run: Run, other: Run | None = None) -> str:
         orders=None
         if tally.orders is None
         else figure(lambda ax: plot.orders(tally.orders, ax=ax)),
-        worst=[_row(run, row) for row in run.worst().index],
+        worst=[_row(run, row) for row in store_of(run).worst(10).index],
         versus=None if other is None else _versus(run, other),
     )
 
 
 def _section(run: Run, target: Scalar, count: int) -> dict[str, Any]:
     concepts, output = (
-        views.of_target(store_of(run).tally.concepts, target),
+        views.of_target(store_of(run).concepts, target),
         store_of(run).output(target),
     )
     top = concepts.head(_CONCEPTS)
-    up = (top["strength"] + top["effect"] * top["share"]) / 2
+    up = (top["strength"] + top["mean"]) / 2
     widths = pd.concat([up, top["strength"] - up], axis=1).clip(lower=0) / top["strength"].max()
     return {
         "output": output,
@@ -72,7 +72,8 @@ def _scatters(run: Run, target: Scalar, concepts: pd.DataFrame, output: str) -> 
     if not store_of(run).tally.subject.values:
         return []
     parts = [concepts[concepts["order"] == order].head(_SCATTERS // 2) for order in (1, 2)]
-    frames = views.effects(_runs.sample(run, target), list(pd.concat(parts)["concept"]))
+    effects = store_of(run).effects(list(pd.concat(parts)["concept"]))
+    frames = [_runs.sample(frame, target) for frame in effects]
     return [figure(lambda ax, f=frame: _runs.scatter(f, output, ax)) for frame in frames]  # type: ignore[misc]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from harsanyi._core import checks, lattice, records
 from harsanyi._core.checks import LimitError, Option
 from harsanyi._core.concepts import Concepts, result_of
-from harsanyi._core.feedback import notify, warn
+from harsanyi._core.feedback import notify, quiet, warn
 from harsanyi._core.game import Evaluation, FunctionRules, Game, Rules, rules_of
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.measured import Measured
@@ -71,8 +71,6 @@ def concepts_of(
         return resume
     if wants_all and (read := game.dividends()):
         return read
-    if n > MAX_ESTIMATED:
-        raise LimitError(f"{n:,} variables are over the limit of {MAX_ESTIMATED}: ", *_GROUPS)
     earlier = None if resume is None else _measurements(resume)
     calls = _calls(game, budget, 0 if resume is None else resume.evidence.calls)
     if game.inputs > 1:
@@ -83,6 +81,12 @@ def concepts_of(
     if (measured := result.evidence.measured) and not measured.reliable:
         warn(measured.lines()[-1])
     return result
+
+
+def planned_calls(game: Rules, budget: int | None) -> int:
+    """The masks that `concepts_of` will evaluate, if the game has no shortcut."""
+    with quiet():
+        return _calls(game, budget, 0)
 
 
 def _announce_inputs(game: Rules, calls: int) -> None:
@@ -101,7 +105,8 @@ def _as_rules(concepts: Concepts) -> Rules:
 
 def _calls(game: Rules, budget: int | None, spent: int) -> int:
     """How many masks the result will rest on. It depends on the game, never on the clock."""
-    n = len(game.live)
+    if (n := len(game.live)) > MAX_ESTIMATED:
+        raise LimitError(f"{n:,} variables are over the limit of {MAX_ESTIMATED}: ", *_GROUPS)
     if budget is None:
         if n <= affordable(game):
             return 1 << n

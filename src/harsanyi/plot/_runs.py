@@ -36,9 +36,9 @@ def recurring(
     target = _target(run, target)
     if other is not None:
         return paired(run, other, run.compare(other), target, top, ax)
-    frame = views.of_target(run.concepts(top=top), target)
+    frame = views.strongest(store_of(run).concepts, target, top)
     ax, heights = labelled_rows(ax, [_label(concept) for concept in frame["concept"]])
-    up = (frame["strength"] + frame["effect"] * frame["share"]) / 2
+    up = (frame["strength"] + frame["mean"]) / 2
     ax.barh(heights, up, 0.7, color=wording.RAISES)
     ax.barh(heights, frame["strength"] - up, 0.7, left=up, color=wording.LOWERS)
     for height, end, share in zip(heights, frame["strength"], frame["share"], strict=True):
@@ -90,18 +90,18 @@ def coverage(run: Run, *, ax: Axes | None = None) -> Axes:
 def dependence(run: Run, concept: Any, *, target: Scalar = None, ax: Axes | None = None) -> Axes:
     """A concept's effect against its first variable's value, coloured by its second one's.
 
-    It shows at most 2,000 rows of one target, by default the commonest. Rows whose summary lacks
-    the concept are grey ticks at zero.
+    It shows at most 2,000 rows of one target, by default the commonest. Rows in which the concept
+    has no effect are grey ticks at zero.
     """
     target = _target(run, target)
-    frame = views.effects(sample(run, target), [concept])[0]
+    frame = sample(store_of(run).effects([concept])[0], target)
     return scatter(frame, store_of(run).output(target), ax)
 
 
-def sample(run: Run, target: Scalar) -> views.Summaries:
-    rows = views.of_target(store_of(run).tally.rows, target).index
-    picks = np.unique(np.linspace(0, len(rows) - 1, SAMPLE).round().astype(int))
-    return ((row, store_of(run).explained(row).summary) for row in rows[picks])
+def sample(effects: pd.DataFrame, target: Scalar) -> pd.DataFrame:
+    """Some of one target's rows, spread evenly."""
+    rows = views.of_target(effects, target)
+    return rows.iloc[np.unique(np.linspace(0, len(rows) - 1, SAMPLE).round().astype(int))]
 
 
 def scatter(frame: pd.DataFrame, output: str, ax: Axes | None) -> Axes:
@@ -110,7 +110,7 @@ def scatter(frame: pd.DataFrame, output: str, ax: Axes | None) -> Axes:
         raise ValueError("dependence needs variables with values, as the columns of a table have.")
     # The variable with more values says more along an axis than as a colour.
     variables.sort(key=lambda name: (not _is_numeric(frame[name]), -frame[name].nunique()))
-    ax, kept = _style.axes(ax), frame["kept"].to_numpy()
+    ax, kept = _style.axes(ax), frame["effect"].to_numpy() != 0
     x = _positions(ax, frame[variables[0]])
     ax.axhline(0, color=_style.FAINT, linewidth=0.8, zorder=0)
     ax.plot(x[~kept], frame["effect"][~kept], "|", color=_style.GREY, alpha=0.3, markersize=4)

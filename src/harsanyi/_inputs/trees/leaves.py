@@ -8,7 +8,7 @@ rows plus background, not their product.
 Each subset of each path has a slot in one flat table, at the path's start plus the subset's bits.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,8 +17,9 @@ import numpy as np
 
 from harsanyi._core import cubes
 from harsanyi._core.cubes import Bits, Cubes
-from harsanyi._core.lattice import Array, Floats
+from harsanyi._core.lattice import Array, Floats, Positions
 from harsanyi._inputs.trees.grove import Grove
+from harsanyi._inputs.trees.listing import ROUNDING
 
 _LONGEST = 15  # variables on a path
 _MOST_SLOTS = 1 << 22
@@ -136,7 +137,29 @@ class Leaves:
         work = np.cumsum(np.minimum(subsets, len(features)) * subsets)
         cuts = np.flatnonzero(np.diff(work // _BLOCK)) + 1
         first, *rest = np.split(self.paths.slots(features), cuts)
-        return sum(map(self._dividends, rest), self._dividends(first))
+        effects = sum(map(self._dividends, rest), self._dividends(first))
+        effects.data[np.abs(effects.data) <= self.rounding] = 0
+        effects.eliminate_zeros()
+        return effects
+
+    def effects(self, features: Floats, concepts: Sequence[Positions]) -> Floats:
+        """(rows, concepts): a few of the non-empty dividends, from the paths that hold them."""
+        paths = self.paths
+        starts, slots = paths.starts[:-1, None], paths.slots(features)
+        table = np.empty((len(features), len(concepts)))
+        for column, members in enumerate(concepts):
+            inside = np.isin(paths.variables, members)
+            own = inside.sum(axis=1) == len(members)
+            subset = (inside[own] @ (1 << np.arange(_LONGEST)))[:, None]
+            failed = (slots[own] - starts[own]) & subset
+            signs = np.where(np.bitwise_count(failed) & 1, -1.0, 1.0)
+            table[:, column] = (signs * self.shares[starts[own] + (subset ^ failed)]).sum(axis=0)
+        return np.where(np.abs(table) > self.rounding, table, 0.0)
+
+    @cached_property
+    def rounding(self) -> float:
+        """What is left of dividends that cancel."""
+        return float(ROUNDING * np.abs(self.grove.value).max())
 
     @cached_property
     def _filled(self) -> Array:

@@ -10,6 +10,7 @@ import joblib
 import numpy as np
 
 from harsanyi._core.checks import as_array
+from harsanyi._core.lattice import Array
 from harsanyi._inputs.models import is_instance
 
 _BLOCK = 10_000  # rows of a frame hashed at once
@@ -18,13 +19,13 @@ _BLOCK = 10_000  # rows of a frame hashed at once
 class Data:
     """The inputs of a run, by position."""
 
-    def __init__(self, inputs: Any) -> None:
+    def __init__(self, inputs: Any, role: str = "inputs") -> None:
         indexed = hasattr(inputs, "__getitem__") and hasattr(inputs, "__len__")
         if isinstance(inputs, str | bytes | PathLike | Mapping | Set) or not (
             indexed or isinstance(inputs, Iterable)
         ):
             raise TypeError(
-                f"inputs must be a DataFrame, an array or a list, but is a {type(inputs).__name__}."
+                f"{role} must be a DataFrame, an array or a list, but is a {type(inputs).__name__}."
                 " Put one input in a list; harsanyi.files.read_table reads a table's file."
             )
         if _is_sparse(inputs):
@@ -34,15 +35,26 @@ class Data:
         self._inputs = inputs
         self.count = int(inputs.shape[0] if _is_sparse(inputs) else len(inputs))
         if not self.count:
-            raise ValueError("inputs is empty; there must be at least one input to explain.")
+            raise ValueError(f"{role} is empty; there must be at least one input to explain.")
+
+    @property
+    def index(self) -> Any:
+        """The labels of the rows, if they come from pandas."""
+        return self._inputs.index if hasattr(self._inputs, "iloc") else None
 
     def take(self, rows: Sequence[int]) -> "Data":
         """A copy of some rows, small enough to send to a worker."""
-        if hasattr(self._inputs, "iloc"):
-            return Data(self._inputs.iloc[list(rows)])
-        if _is_polars(self._inputs):
-            return Data(self._inputs[list(rows)])
-        return Data([self[row] for row in rows])
+        return Data(self.table(rows))
+
+    def table(self, rows: Sequence[int] | Array) -> Any:
+        """Some rows, in the form of all if that is a frame or an array, and else in a list."""
+        inputs, positions = self._inputs, np.asarray(rows).tolist()
+        if hasattr(inputs, "iloc"):
+            return inputs.iloc[positions]
+        is_array = isinstance(inputs, np.ndarray) or is_instance(inputs, "torch", "Tensor")
+        if is_array or _is_polars(inputs) or _is_sparse(inputs):
+            return inputs[positions]
+        return [self[row] for row in positions]
 
     def __getitem__(self, row: int) -> Any:
         if _is_sparse(self._inputs):

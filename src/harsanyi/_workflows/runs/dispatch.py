@@ -15,11 +15,12 @@ import numpy as np
 from joblib import Parallel, delayed
 from joblib.parallel import LokyBackend, get_active_backend
 
-from harsanyi._core.checks import Message, Option
+from harsanyi._core.checks import Message, Option, whole_number
 from harsanyi._core.lattice import Array
 from harsanyi._workflows.runs.data import Data
+from harsanyi._workflows.runs.jobs import Job
 from harsanyi._workflows.runs.shards import Failure, Manifest, encode
-from harsanyi._workflows.runs.worker import MakeGame, Outcome, Task, work, work_remotely
+from harsanyi._workflows.runs.worker import Outcome, Task, work, work_remotely
 
 _Arguments = tuple[str, Task, bytes, int]  # of `work_remotely`, after the parcel
 
@@ -32,9 +33,9 @@ _DIED = Failure("a worker that died, perhaps for lack of memory or from a crash 
 class _Queue:
     """Rows that wait, in tasks sized by the pace so far. It is read from joblib's threads."""
 
-    def __init__(self, rows: Array, workers: int, most: int = _MOST_ROWS) -> None:
+    def __init__(self, rows: Array, workers: int, least: int, most: int) -> None:
         self._rows, self._returned = rows, deque[list[int]]()
-        self._workers, self._most, self._size = workers, most, 1
+        self._workers, self._least, self._most, self._size = workers, least, most, 1
         self.sent: dict[int, list[int]] = {}
 
     def __bool__(self) -> bool:
@@ -46,7 +47,7 @@ class _Queue:
                 rows = self._returned.popleft()
             else:
                 # Tasks shrink towards the end, so that the workers finish together.
-                size = max(1, min(self._size, len(self._rows) // (3 * self._workers)))
+                size = max(self._least, min(self._size, len(self._rows) // (3 * self._workers)))
                 rows, self._rows = self._rows[:size].tolist(), self._rows[size:]
             self.sent[rows[0]] = rows
             yield rows
@@ -65,8 +66,19 @@ class _Queue:
         return rows
 
 
+def check_jobs(n_jobs: int | None) -> None:
+    if n_jobs is not None and n_jobs != -1:
+        whole_number("n_jobs", n_jobs)
+
+
+def is_configured() -> bool:
+    """Whether the user has told joblib where to work."""
+    backend, configured = get_active_backend()
+    return configured not in (None, 1) or hasattr(backend, "client")
+
+
 def outcomes(
-    make_game: MakeGame, data: Data, manifest: Manifest, rows: Array, n_jobs: int | None
+    job: Job, data: Data, manifest: Manifest, rows: Array, n_jobs: int | None
 ) -> Generator[Outcome, None, None]:
     """The shards of `rows`, as they finish."""
     backend, configured = get_active_backend()
@@ -74,33 +86,34 @@ def outcomes(
     on_cluster = hasattr(backend, "client") and n_jobs != 1
     workers = 1 if n_jobs == 1 else backend.effective_n_jobs(n_jobs)
     if on_cluster or min(workers, len(rows)) > 1:
-        yield from _Pool(make_game, data, manifest, backend, workers).explain(rows)
+        yield from _Pool(job, data, manifest, backend, workers).explain(rows)
         return
-    queue = _Queue(rows, 1)
+    queue = _Queue(rows, 1, job.block, _MOST_ROWS)
     for part in queue:
-        outcome = work(make_game, Task(manifest, part), data.take(part))
+        outcome = work(job, Task(manifest, part), data.take(part))
         queue.finish(outcome)
         yield outcome
 
 
 class _Pool:
     def __init__(
-        self, make_game: MakeGame, data: Data, manifest: Manifest, backend: Any, workers: int
+        self, job: Job, data: Data, manifest: Manifest, backend: Any, workers: int
     ) -> None:
-        self._data, self._manifest = data, manifest
+        self._data, self._manifest, self._block = data, manifest, job.block
         self._backend, self._workers = backend, workers
         # An array, because joblib maps one into local workers' memory.
-        self._parcel = np.frombuffer(_pickled(make_game, "make_game"), np.uint8)
+        self._parcel = np.frombuffer(_pickled(job, job.label), np.uint8)
         self._token, self._deaths = uuid.uuid4().hex, 0
 
     def explain(self, rows: Array, losses: int = 0) -> Iterator[Outcome]:
         """Rows that were lost with a worker go again, one a task, and then each on its own."""
-        queue = _Queue(rows, self._workers, 1 if losses else _MOST_ROWS)
+        sizes = (1, 1) if losses else (self._block, _MOST_ROWS)
+        queue = _Queue(rows, self._workers, *sizes)
         while queue:
             for outcome in self._until_a_loss(queue):
                 self._deaths = 0
                 yield outcome
-            lost = np.array(queue.lost(), dtype=np.int64)
+            lost = np.array(sorted(queue.lost()), dtype=np.int64)
             if losses == 0:
                 yield from self.explain(lost, 1)
             elif losses == 1:

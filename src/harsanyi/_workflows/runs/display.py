@@ -10,7 +10,8 @@ from harsanyi._core import wording
 from harsanyi._core.export import strict
 from harsanyi._core.keys import Key
 from harsanyi._core.wording import counted, printable
-from harsanyi._workflows.runs.store import Store
+from harsanyi._workflows.runs import findings
+from harsanyi._workflows.runs.store import SUMMARIES_ONLY, Store
 from harsanyi._workflows.runs.views import of_target, strongest
 
 _TARGETS, _CONCEPTS = 3, 8  # printed
@@ -35,6 +36,8 @@ def facts(run: Store) -> list[tuple[str, str]]:
 def cautions(run: Store) -> list[str]:
     notes = run.tally.notes
     lines = [printable(f"On {counted(count, 'row')}, for example: {note}") for note, count in notes]
+    if not run.has_dividends:
+        lines.append(SUMMARIES_ONLY)
     if run.tally.separate:
         lines.append(
             "The rows explain different outputs of the model (without a target, each its largest), "
@@ -63,9 +66,11 @@ def share(fraction: float) -> str:
 
 def as_text(run: Store) -> str:
     lines = [run.status]
-    if run.finished:
+    if run.finished and run.is_review:
+        lines += findings.as_lines(run.ledger(None))
+    elif run.finished:
         lines += [f"  {name + ':':<12}{text}" for name, text in facts(run)]
-        found, concepts = run.targets, strongest(run.tally.concepts, None, _CONCEPTS)
+        found, concepts = run.targets, strongest(run.concepts, None, _CONCEPTS)
         for target, count in found[:_TARGETS]:
             table = cells(of_target(concepts, target))
             widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
@@ -86,15 +91,18 @@ def as_json(run: Store, top: int) -> str:
         "settings": asdict(run.manifest.settings),
         "failures": [{"row": row, "cause": cause} for row, cause in run.failures.items()],
     }
-    if run.finished:
+    if run.finished and run.is_review:
+        document |= findings.as_entries(run.ledger(None), top)
+    elif run.finished:
         tally = run.tally
+        concepts = strongest(run.concepts, None, top).drop(columns="mean")
         orders = [] if tally.orders is None else tally.orders.reset_index().to_dict("records")
         document |= {
             "unit": tally.subject.unit,
             "baseline": tally.subject.baseline,
             "notes": cautions(run),
             "targets": [{"target": target, "rows": count} for target, count in run.targets],
-            "concepts": strongest(run.tally.concepts, None, top).to_dict("records"),
+            "concepts": concepts.to_dict("records"),
             "by_order": orders,
             "worst": run.worst(10).reset_index().to_dict("records"),
         }

@@ -1,7 +1,8 @@
 """A run's folder: `run.json`, and `shards/`, whose files are written once and never changed.
 
 Each shard is named after the hash of its content and repeats the manifest, so damage to any one
-file costs only the rows in it. Files with other names are the user's, and are never touched.
+file costs only the rows in it. A review of a tree model also keeps the trees there. Files with
+other names are the user's, and are never touched.
 """
 
 import hashlib
@@ -20,6 +21,8 @@ from harsanyi._core import records
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._core.result import FORMAT
 from harsanyi._core.writing import atomic, remove_drafts, write_text
+from harsanyi._inputs.trees.reading import Reading
+from harsanyi._workflows.runs import shards as formats
 from harsanyi._workflows.runs.shards import Header, Manifest, read_header
 
 _MANIFEST = "run.json"
@@ -38,6 +41,7 @@ class Index:
     damaged: list[Path]
     origins: list[str]  # of the shards that hold results
     one_model: bool  # whether one call has checked all of those against its model
+    format: int  # the lowest among those shards
 
 
 def read_manifest(folder: Path) -> Manifest | None:
@@ -83,6 +87,19 @@ def write_shard(folder: Path, first_row: int, data: bytes) -> None:
         stream.write(data)
 
 
+def write_trees(folder: Path, trees: Reading) -> None:
+    with atomic(folder / "shards" / f"trees-{formats.trees_name(trees)}.npz") as stream:
+        stream.write(formats.encode_trees(trees))
+
+
+def read_trees(folder: Path, name: str) -> Reading:
+    path = folder / "shards" / f"trees-{name}.npz"
+    with suppress(FileNotFoundError, *_DAMAGE):
+        if formats.trees_name(trees := formats.decode_trees(path.read_bytes())) == name:
+            return trees
+    raise ValueError(f"{path} is missing or damaged. Resume the run to write it again.")
+
+
 def read_shard(path: Path) -> bytes | None:
     """The content, or None if it is not what was written."""
     data = path.read_bytes() if path.is_file() else b""
@@ -100,6 +117,7 @@ def scan(folder: Path, manifest: Manifest) -> Index:
     """Check every shard. Of two entries for one row, a result wins over a failure."""
     place, done = np.full(manifest.rows, -1, np.int32), np.zeros(manifest.rows, bool)
     shards: list[Path] = []
+    version = FORMAT
     failed, damaged, origins, checked = [], [], set(), {manifest.origins}
     for path in _shard_paths(folder):
         if (header := _checked_header(path)) is None:
@@ -117,13 +135,14 @@ def scan(folder: Path, manifest: Manifest) -> Index:
             repeats = done[rows[results]].any()
             origins.add(header.manifest.origins[-1] or (path.name if repeats else ""))
             checked.add(header.manifest.origins)
+            version = min(version, header.manifest.format)
         else:
             failed.append(path)
         new = ~done[rows]
         place[rows[new]], done[rows[new]] = len(shards), results[new]
         shards.append(path)
     one_model = any(origins.issubset(names) for names in checked)
-    return Index(shards, place, done, failed, damaged, sorted(origins), one_model)
+    return Index(shards, place, done, failed, damaged, sorted(origins), one_model, version)
 
 
 @contextmanager

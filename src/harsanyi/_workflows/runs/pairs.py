@@ -9,8 +9,8 @@ import pandas as pd
 from harsanyi._core.feedback import notify
 from harsanyi._core.keys import unordered
 from harsanyi._core.result import Result
+from harsanyi._workflows.runs.recurrence import Key, Recurrence, with_gates
 from harsanyi._workflows.runs.store import Store
-from harsanyi._workflows.runs.views import Key, Recurrence, with_gates
 
 _MEASURES = ("share", "strength", "effect")
 _ROW_COLUMNS = ("row", "target", "target_other", "prediction", "prediction_other", "jaccard")
@@ -53,6 +53,11 @@ def compare(run: Store, other: Store) -> tuple[pd.DataFrame, pd.DataFrame]:
         )
     by_row = pd.DataFrame(rows, columns=_ROW_COLUMNS).set_index("row")
     _check_targets(by_row)
+    if run.has_dividends and other.has_dividends:
+        compared = np.isin(np.arange(run.manifest.rows), by_row.dropna(subset="jaccard").index)
+        for side, opposite, store in zip(sides, sides[::-1], (run, other), strict=True):
+            side.include(opposite)
+            side.use_dividends(store.sheets(compared))
     return _side_by_side(sides[0].frame(), sides[1].frame(), both, alike), by_row
 
 

@@ -2,8 +2,7 @@
 
 import re
 from array import array
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +10,22 @@ import numpy as np
 import pandas as pd
 
 from harsanyi._core import checks
-from harsanyi._core.keys import AnyOf, gate_of, term_of, unordered
+from harsanyi._core.feedback import notify
+from harsanyi._core.keys import term_of
 from harsanyi._core.lattice import Floats
 from harsanyi._core.result import Result
 from harsanyi._core.subject import Scalar, Subject
 from harsanyi._methods import rounding
+from harsanyi._workflows.runs.ledger import Ledger
+from harsanyi._workflows.runs.recurrence import Recurrence
+from harsanyi._workflows.runs.sheets import Sheet
 
 Summaries = Iterable[tuple[int, Result]]
-Key = tuple[Scalar, frozenset[str] | AnyOf]  # a target, and a concept in any order
 
+CONCEPT_COLUMNS = [
+    *("target", "concept", "order", "rows", "share"),
+    *("strength", "effect", "consistency", "mean"),
+]
 _ROW_COLUMNS = ("row", "prediction", "masked_output", "concepts", "r2")
 _MOST_NOTES = 20
 
@@ -33,54 +39,6 @@ class Tally:
     estimated: int  # rows
     notes: list[tuple[str, int]]  # an example of each kind, and the number of rows with one
     separate: bool  # whether the targets are several outputs, which need not share a scale
-
-
-class Recurrence:
-    """Sums over rows, for each target and concept."""
-
-    def __init__(self) -> None:
-        self._rows: Counter[Scalar] = Counter()
-        self._sums: dict[Key, list[Any]] = {}
-
-    def add(self, summary: Result) -> None:
-        self._rows[summary.subject.target] += 1
-        for concept, effect in summary.items():
-            sums = self._sums.setdefault(
-                (summary.subject.target, unordered(concept)), [concept, 0, 0, 0, 0]
-            )
-            sums[1] += 1
-            sums[2] += effect > 0
-            sums[3] += effect
-            sums[4] += abs(effect)
-
-    def frame(self) -> pd.DataFrame:
-        """The commonest target first, and within a target the strongest concept."""
-        rank = {target: i for i, (target, _) in enumerate(self._rows.most_common())}
-        entries = sorted(self._sums.items(), key=lambda item: (rank[item[0][0]], -item[1][4]))
-        targets, concepts = [key[0] for key, _ in entries], [sums[0] for _, sums in entries]
-        count, positive, total, size = np.array([sums[1:] for _, sums in entries]).reshape(-1, 4).T
-        among = np.array([self._rows[target] for target in targets])
-        frame = pd.DataFrame(
-            {
-                "target": pd.Series(targets, dtype=object),
-                "concept": pd.Series(concepts, dtype=object),
-                "order": np.array([len(concept) for concept in concepts], dtype=np.int64),
-                "rows": count.astype(np.int64),
-                "share": count / among,
-                "strength": size / among,
-                "effect": total / count,
-                "consistency": np.maximum(positive, count - positive) / count,
-            }
-        )
-        return with_gates(frame)
-
-
-def with_gates(frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with a column `gate` after `concept`, if any concept is an OR."""
-    gates = [gate_of(concept) for concept in frame["concept"]]
-    if "or" in gates:
-        frame.insert(list(frame).index("concept") + 1, "gate", gates)
-    return frame
 
 
 class _Moments:
@@ -105,7 +63,8 @@ class _Moments:
         return count.astype(np.int64), mean.where(count > 0), error
 
 
-def tally(summaries: Summaries) -> Tally:
+def tally(summaries: Summaries, sheets: Iterable[Sheet] | None = None) -> Tally:
+    """The strength of concepts comes from the same rows' `sheets`, where there are any."""
     recurrence, numbers, targets = Recurrence(), array("d"), []
     moments: dict[str, _Moments] = {}
     notes: dict[str, tuple[str, int]] = {}
@@ -137,6 +96,8 @@ def tally(summaries: Summaries) -> Tally:
                 example, count = notes.get(kind, (note, 0))
                 notes[kind] = (example, count + 1)
     assert subject is not None
+    if sheets is not None:
+        recurrence.use_dividends(sheets)
     rows = pd.DataFrame(np.reshape(numbers, (-1, len(_ROW_COLUMNS))), columns=_ROW_COLUMNS)
     rows.insert(0, "target", pd.Series(targets, dtype=object))
     rows = rows.astype({"row": np.int64, "concepts": np.int64}).set_index("row")
@@ -183,6 +144,22 @@ def strongest(concepts: pd.DataFrame, target: Scalar, top: int | None) -> pd.Dat
     return concepts.reset_index(drop=True)
 
 
+def interactions(ledger: Ledger, order: int | None, top: int | None) -> pd.DataFrame:
+    found, highest = ledger.concepts, ledger.outline.order
+    if order is not None:
+        checks.whole_number("order", order, 2)
+    if highest is not None and (order is None or order > highest):
+        limit = (
+            f"The rows have too many concepts to keep all, and this run has up to order {highest}."
+        )
+        if order is not None:
+            raise ValueError(f"{limit} Ask for a lower order, or join variables into groups.")
+        notify(f"{limit} Shapley values, the additive share and each variable's H² count all.")
+    found = found[found["order"] >= 2 if order is None else found["order"] == order]
+    found = found if top is None else found.head(checks.whole_number("top", top))
+    return found.drop(columns=["rows", "effect", "consistency"]).reset_index(drop=True)
+
+
 def coverage(concepts: pd.DataFrame) -> pd.DataFrame:
     groups = concepts["strength"].groupby(_codes(concepts), sort=False)
     covered = groups.cumsum() / groups.transform("sum")
@@ -195,7 +172,7 @@ def _codes(frame: pd.DataFrame) -> Any:
     return pd.factorize(frame["target"], use_na_sentinel=False)[0]
 
 
-def effects(summaries: Summaries, concepts: list[Any]) -> list[pd.DataFrame]:
+def effects(summaries: Summaries, concepts: Sequence[Any]) -> list[pd.DataFrame]:
     """A frame for each concept, without the rows that lack one of its variables."""
     found: list[list[dict[str, Any]]] = [[] for _ in concepts]
     unknown: LookupError | None = None
@@ -218,3 +195,18 @@ def effects(summaries: Summaries, concepts: list[Any]) -> list[pd.DataFrame]:
     if unknown and not all(found):
         raise unknown
     return [pd.DataFrame(entries).set_index("row") for entries in found]
+
+
+def true_effects(ledger: Ledger, concepts: Sequence[Any]) -> list[pd.DataFrame]:
+    """The same from a ledger alone, where `kept` says whether the concept has an effect."""
+    rows = pd.Index(ledger.outline.positions, name="row")
+    targets = pd.Series([ledger.outline.subject.target] * len(rows), rows)
+    values = ledger.values(list(dict.fromkeys(name for concept in concepts for name in concept)))
+    assert values is not None
+    frames = []
+    for concept, effect in zip(concepts, ledger.dividends(concepts).T, strict=True):
+        frame = pd.DataFrame({"target": targets, "effect": effect, "kept": effect != 0})
+        for name in concept:
+            frame[f"{name} (value)" if name in frame else name] = values[name].set_axis(rows)
+        frames.append(frame)
+    return frames

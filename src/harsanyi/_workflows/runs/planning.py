@@ -1,0 +1,186 @@
+"""What a review settles before it starts: background, target, scale, and the way to dividends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from harsanyi._core.checks import Message, Option
+from harsanyi._core.feedback import notify, quiet
+from harsanyi._core.game import Rules
+from harsanyi._core.lattice import Array
+from harsanyi._core.result import Result
+from harsanyi._core.wording import counted, printable
+from harsanyi._inputs import scores
+from harsanyi._inputs.model_game import ModelGame
+from harsanyi._inputs.models import Model
+from harsanyi._inputs.probing import shaped
+from harsanyi._inputs.tabular.marginal import MarginalGame, Sample, sample_of
+from harsanyi._inputs.tabular.request import Request
+from harsanyi._inputs.tabular.rows import Rows
+from harsanyi._inputs.tabular.setup import Setup, prepare
+from harsanyi._inputs.tabular.trees import TreeGame
+from harsanyi._inputs.trees.leaves import Leaves
+from harsanyi._inputs.trees.reading import Reading
+from harsanyi._workflows.explain import concepts_of, planned_calls
+from harsanyi._workflows.runs.data import Data
+from harsanyi._workflows.runs.entries import Entry, entry_of
+from harsanyi._workflows.runs.jobs import GameJob, Job
+from harsanyi._workflows.runs.sifting import sift
+from harsanyi._workflows.runs.tree_job import TreeJob
+
+_TRIED = 64  # background rows, of which the model must score one
+_BLOCK = 8192  # rows scored at once
+_WALKS = 10_000_000  # rows times background rows times deep trees: about a minute
+_QUICK = 2_000_000  # model inputs or walks, which take about as long as starting workers
+_CONSULTED = 1000  # rows, whose predictions choose the target
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    is_quick: bool
+    trees: Reading | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TableJob(GameJob):
+    """Evaluates the model on each row's masks."""
+
+    setup: Setup
+    target: Any
+
+    def game(self, data: Data, position: int) -> Rules:
+        return self.setup.game(self.setup.layout.row(data.table([position]), "row"), self.target)
+
+    def whole(self, game: Rules, budget: int | None, seed: int) -> tuple[Result, Entry]:
+        """An estimate is least sure of nearly empty and nearly full masks, so it measures them."""
+        n, calls = len(game.names), planned_calls(game, budget)
+        if calls == 1 << len(game.live) or calls < 4 * n + 32:
+            return super().whole(game, budget, seed)
+        result = concepts_of(game, calls - 2 * n, seed)
+        alone = np.eye(n, dtype=bool)
+        values = np.atleast_2d(game.evaluate(np.vstack([alone, ~alone])).values).mean(axis=0)
+        entry = entry_of(result)
+        own, last_steps = values[:n] - entry.masked, entry.prediction - values[n:]
+        return result, replace(entry, own=own, last_steps=last_steps)
+
+
+def plan_of(
+    adapted: Callable[..., Model],
+    unit: str | None,
+    row: Any,
+    request: Request,
+    target: Any,
+    rows: int,
+    budget: int | None,
+) -> Plan:
+    """`adapted(unit=...)` is the model on a scale, and `row` is any one of the `rows`."""
+    setup = replace(prepare(adapted(unit=unit), row, request), walks=_WALKS // rows)
+    setup = _with_scorable_background(setup, request)
+    single = _single(setup, target)
+    if target is None:
+        target = _one_target(single, _background(setup))
+    if unit is None and (exact := _exact_unit(single)):
+        setup = replace(setup, model=adapted(unit=exact))
+        notify(
+            f"The trees of {setup.model.name} add up on the {exact} scale, so that is explained."
+        )
+    game = setup.game(_background(setup).cells(0), target)
+    if isinstance(game, TreeGame) and (budget is None or budget >= 1 << len(game.names)):
+        reader = game.reading.reader
+        walks = 0 if isinstance(reader, Leaves) else game.subject.rows * len(reader.grove.roots)
+        return Plan(TreeJob(setup, game), rows * walks <= _QUICK, game.reading)
+    if not isinstance(game, TreeGame):
+        setup = replace(setup, model=replace(setup.model, forest=None))
+    inputs = _announce(game, rows, budget)
+    return Plan(TableJob(setup, target), inputs <= _QUICK and rows <= 200)
+
+
+def _background(setup: Setup) -> Rows:
+    assert isinstance(setup.reference, Sample)
+    return setup.reference.most
+
+
+def _outputs(model: Model, rows: Rows) -> Array:
+    return shaped(model.predict(rows.batch()), len(rows), model.draws)
+
+
+def _with_scorable_background(setup: Setup, request: Request) -> Setup:
+    """Without the rows that the model cannot score, one of which would spoil every average."""
+    rows = setup.layout.rows(request.background, "background")
+
+    def finite(positions: Array) -> Array:
+        known = ~np.isnan(_outputs(setup.model, rows.take(positions))).any(axis=-1)
+        return np.asarray(positions[np.atleast_2d(known).all(axis=0)])
+
+    scored, errors = sift(finite, min(len(rows), _TRIED))
+    if errors and not any(map(len, scored)):
+        raise errors[0]
+    if len(rows) > _TRIED:
+        scored, errors = sift(finite, len(rows), min(setup.model.batch, _BLOCK))
+    if len(kept := np.concatenate(scored)) in (0, len(rows)):
+        return setup
+    note = (
+        f"The background leaves out {len(rows) - len(kept):,} of its {len(rows):,} rows, which "
+        "the model cannot score."
+    )
+    sample = sample_of(rows.take(kept), request.samples, request.seed)
+    return replace(setup, reference=sample, notes=(*setup.notes, note))
+
+
+def _single(setup: Setup, target: Any) -> ModelGame:
+    """The game that scores single inputs, which knows what the model's outputs are."""
+    plain = replace(setup, model=replace(setup.model, forest=None), notes=())
+    with quiet():
+        game = plain.game(_background(setup).cells(0), target)
+    assert isinstance(game, MarginalGame)
+    single = game.single
+    return replace(single, model=replace(single.model, forest=setup.model.forest))
+
+
+def _one_target(single: ModelGame, rows: Rows) -> Any:
+    """The second of two classes, the most often predicted of more, or the first quantity."""
+    model, kind = single.model, single.scorer.output
+    some = rows.take(np.unique(np.linspace(0, len(rows) - 1, _CONSULTED).astype(int)))
+    outputs = _outputs(model, some if single.subject.target is not None else some.take(slice(1)))
+    if (count := scores.class_count(kind, outputs.shape[-1])) == 1:
+        return None
+    labels = model.labels or range(count)
+    if kind in scores.QUANTITIES or "separate" in kind:
+        target, reason = labels[0], f"the first of {count} outputs"
+    elif count == 2:
+        return labels[1]
+    else:
+        choices = outputs.reshape(-1, len(some), count).mean(axis=0).argmax(axis=1)
+        target = labels[int(np.bincount(choices).argmax())]
+        reason = f"the most often predicted of {count} classes"
+    said = printable(f"All rows explain {target!r}, {reason}. For another, pass ")
+    notify(Message(said, Option("target"), "."))
+    return target
+
+
+def _exact_unit(single: ModelGame) -> str | None:
+    """The scale on which a tree model is a sum over its leaves, if it is another one."""
+    if single.model.forest is None or (forest := single.model.forest()) is None:
+        return None
+    if single.scorer.leaf_weights(forest.output, len(forest.offset)) is not None:
+        return None
+    return single.scorer.exact_unit(forest.output)
+
+
+def _announce(game: Rules, rows: int, budget: int | None) -> int:
+    """State the most model inputs that the work can take, and return that number."""
+    n, background = len(game.names), game.subject.rows
+    calls = planned_calls(replace(game, null=()), budget)
+    how = f"all {calls:,} masks" if calls == 1 << n else f"an estimate from {calls:,} masks"
+    notify(
+        Message(
+            f"Each of {counted(rows, 'row')} takes {how}, averaged over "
+            f"{counted(background, 'background row')}: at most {rows * calls * game.inputs:,} "
+            "model inputs. For less, pass fewer rows, ",
+            *(Option("samples"), " or ", Option("budget"), "."),
+        )
+    )
+    return rows * calls * game.inputs

@@ -1,0 +1,96 @@
+"""The work of reviewing a tree model: blocks of rows through its trees, with no summaries."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from harsanyi._core.lattice import Array, Floats
+from harsanyi._core.subject import Subject, scalar
+from harsanyi._inputs.probing import shaped
+from harsanyi._inputs.tabular.rows import Rows
+from harsanyi._inputs.tabular.setup import Setup
+from harsanyi._inputs.tabular.trees import TreeGame
+from harsanyi._inputs.trees.leaves import Leaves
+from harsanyi._workflows.runs.data import Data
+from harsanyi._workflows.runs.jobs import Done, Job
+from harsanyi._workflows.runs.shards import Failure, Settings, Shard
+from harsanyi._workflows.runs.sheets import shared_subject
+from harsanyi._workflows.runs.sifting import sift
+from harsanyi._workflows.runs.tree_sheets import TreeSheets
+
+_BLOCK = 2048  # rows
+_WALKED = 256  # the most rows of deep trees in one task
+
+
+@dataclass(frozen=True, eq=False)
+class TreeJob(Job):
+    setup: Setup
+    first: TreeGame  # of any row
+
+    @property
+    def block(self) -> int:
+        reader = self.first.reading.reader
+        return min(_BLOCK, 4 * reader.paths.rows_at_once) if isinstance(reader, Leaves) else 1
+
+    def explain(self, rows: list[int], data: Data, settings: Settings) -> Done:
+        rows = rows[: max(self.block, _WALKED)]
+        read, errors = sift(lambda some: self._read(data, some), len(rows))
+        done = Done(dict.fromkeys(rows))
+        done.results |= {rows[place]: Failure.of(error) for place, error in errors.items()}
+        if not read:
+            return done
+        kept = np.delete(rows, list(errors))
+        features, scores, values = (np.concatenate(part) for part in zip(*read, strict=True))
+        sheet = self._sheets.sheet(kept, features, self.first.names, self._subject)
+        missed = self.first.trees.misses(sheet.prediction, scores)
+        for place in np.flatnonzero(missed):
+            done.results[int(kept[place])] = _mismatch(sheet.prediction[place], scores[place])
+        if missed.all():
+            return done
+        if missed.any():
+            sheet = self._sheets.sheet(kept[~missed], features[~missed], sheet.names, sheet.subject)
+        columns = tuple(tuple(map(scalar, column)) for column in values[~missed].T.tolist())
+        done.sheets.append(replace(sheet, values=columns, sample_error=self._sample_error))
+        return done
+
+    def difference(self, shard: Shard, data: Data) -> str | None:
+        """The trees are known to be the same, but what comes before them may have changed."""
+        for sheet in shard.sheets:
+            features = self._encoded(self._rows(data, sheet.rows))
+            assert sheet.features is not None
+            if not np.array_equal(features, sheet.features, equal_nan=True):
+                return "its trees read the rows as other numbers"
+            if (sheet.names, sheet.subject.target) != (self.first.names, self._subject.target):
+                return "its variables or its class have other names"
+        return None
+
+    def _read(self, data: Data, positions: Array) -> tuple[Floats, Floats, Array]:
+        """Some rows as the trees read them, their scores by the model, and their values."""
+        rows, single = self._rows(data, positions), self.first.single
+        scores = single.scorer(shaped(single.model.predict(rows.batch()), len(rows), None))
+        values = np.column_stack([column.astype(object) for column in self.setup.values(rows)])
+        return self._encoded(rows), scores, values
+
+    def _rows(self, data: Data, positions: Array) -> Rows:
+        return self.setup.layout.rows(data.table(positions), "data")
+
+    def _encoded(self, rows: Rows) -> Floats:
+        return np.vstack([*self.first.trees.encoded(rows)])
+
+    @cached_property
+    def _sheets(self) -> TreeSheets:
+        return TreeSheets(self.first.reading)
+
+    @cached_property
+    def _subject(self) -> Subject:
+        return shared_subject([self.first.subject])
+
+    @cached_property
+    def _sample_error(self) -> float:
+        return self.first.reading.sample_error(self.first.row, self.first.subject.population)
+
+
+def _mismatch(found: float, score: float) -> Failure:
+    cause = f"The trees give {found:.7g} for this row, but the model itself gives {score:.7g}."
+    return Failure.of(ValueError(cause))
