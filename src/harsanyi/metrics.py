@@ -10,6 +10,7 @@ from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.keys import positions_of
 from harsanyi._core.terms import Dense
 from harsanyi._methods import rounding
+from harsanyi._methods.problem import lists_all
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,6 +68,8 @@ def explained_ratio(concepts: Concepts) -> float:
             f"The explained ratio of {concepts.kind} concepts is always 1. Read their .r2, or "
             'summarize with method="prune".'
         )
+    if not lists_all(result_of(concepts).terms):
+        return 1.0
     effects = result_of(concepts).terms.mean
     kept = float(np.abs(effects[1:]).sum())
     missed = abs(concepts.prediction - float(effects.sum()))
@@ -87,6 +90,11 @@ def jaccard(first: Concepts, second: Concepts) -> float:
             f"and the other {checks.listing(second.names)}."
         )
     few, many = sorted((result_of(first).terms, result_of(second).terms), key=len)
+    if not (lists_all(few) and lists_all(many)):
+        raise ValueError(
+            "The Jaccard similarity needs all concepts, and these trees have too many to list. "
+            "Compare their summaries."
+        )
     a, b = np.abs(few.mean[1:]), np.abs(many.mean[1:])
     if isinstance(few, Dense) and isinstance(many, Dense):
         matched = b

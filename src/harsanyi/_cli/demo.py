@@ -19,7 +19,7 @@ def demo(bayes: bool, out: Path | None) -> None:
     """Train a small network on real data and explain one prediction."""
     if bayes and not find_spec("torch"):
         raise ImportError('--bayes needs torch. In the harsanyi checkout: pip install ".[torch]"')
-    summary = hs.summarize(hs.explain(_wine_game()), r2=0.98)
+    summary = hs.summarize(hs.explain(_wine_game()), r2=0.98, gates="and-or")
     click.echo(summary)
     if out is not None:
         hs.save(summary, out / "wine.npz")
@@ -48,6 +48,7 @@ def _wine_game() -> "hs.Game":
         f"A neural network learned to tell the cultivar of {len(train)} Italian wines from "
         f"{train.shape[1]} measurements,\nand gets {model.score(test, truth):.0%} of "
         f"{len(test)} others right. Here is why it names the first of those as it does.\n"
-        "A concept is a set of measurements that moves the output only when all are present.\n"
+        "A concept is a set of measurements that moves the output when all are present or,\n"
+        'if it says "any of", when one is.\n'
     )
     return hs.tabular(model, test.iloc[0], background=train)

@@ -198,6 +198,8 @@ def cautions(result: Result) -> list[str]:
     lines = [*(measured.lines() if measured else ()), *result.notes]
     n = _fitted_variables(result)
     rows = np.flatnonzero(result.terms.orders == n) if result.is_summary else ()
+    if measured is None and result.is_summary:
+        lines = [*_wide_lines(result), *lines]
     if any(is_remainder(result, result.terms.term(int(row))) for row in rows):
         lines.append(
             f"The effect of all {n} variables together is the remainder that "
@@ -206,6 +208,18 @@ def cautions(result: Result) -> list[str]:
     if result.subject.null:
         lines.append(_null_text(result))
     return [printable(line) for line in lines]
+
+
+def _wide_lines(summary: Result) -> list[str]:
+    """What R² alone does not say of the summary of a wide exact result."""
+    lines = []
+    low, high = map(r2_text, summary.evidence.r2_interval or (1, 1))
+    if low != high:
+        lines.append(f"R² comes from a sample of masks: it is {low} to {high} (95% interval).")
+    near = summary.evidence.nearly_full_r2
+    if near is not None and near < 1 - 1e-9:
+        lines.append(f"With only one to three variables removed, R² is {r2_text(near)}.")
+    return lines
 
 
 def _null_text(result: Result) -> str:

@@ -52,7 +52,7 @@ def evidence_of(
         return replace(evidence, measured=measured, notes=())
     if known.r2_interval is not None:
         low, high = (end + r2 - known.r2 for end in known.r2_interval)
-        return replace(evidence, r2_interval=(low, high))
+        evidence = replace(evidence, r2_interval=(low, high))
     return _of_exact(source, target, few, evidence) if source.exact else evidence
 
 

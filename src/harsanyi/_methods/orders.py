@@ -1,6 +1,7 @@
 """Strength, variance and relative stability of concepts, by order."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ import numpy as np
 from harsanyi._core import checks, lattice
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.evidence import Profile
-from harsanyi._core.feedback import progress
+from harsanyi._core.feedback import progress, warn
 from harsanyi._core.game import Game, Rules, rules_of
 from harsanyi._core.lattice import Floats, Masks
 from harsanyi._core.result import Result
@@ -36,24 +37,81 @@ def by_order(concepts_or_many: Concepts | Game | Iterable[Concepts | Game]) -> "
     - `floor`: the strength that rounding the model's outputs would give alone.
     - `noise`, for a Bayesian predictive: the strength that its Monte Carlo error would give.
     """
-    import pandas as pd
-
     single = isinstance(concepts_or_many, Concepts | Game)
     items = [concepts_or_many] if single else concepts_or_many
-    found = [_columns(item) for item in checks.instance(items, Iterable, "Pass results.")]  # type: ignore[type-abstract]
-    if not found:
+    pool, units, unlisted = Pool(), set(), False
+    for item in checks.instance(items, Iterable, "Pass results."):  # type: ignore[type-abstract]
+        result, found = _stream(rules_of(item)) if isinstance(item, Game) else _profiled(item)
+        pool.add(result, found)
+        units.add(result.subject.unit)
+        unlisted |= bool(np.isnan(found.strength).any())
+    if not pool.inputs:
         raise ValueError("by_order got no results; it needs at least one.")
-    if len(units := {unit for unit, _ in found}) > 1:
+    if len(units) > 1:
         raise ValueError(f"Effects in different units cannot be pooled: {checks.listing(units)}.")
-    table = {}
-    for key in dict.fromkeys(key for _, columns in found for key in columns):
-        # Inputs with fewer variables lack the high orders, and count for none of them.
-        inputs = pd.DataFrame([dict(enumerate(own[key])) for _, own in found if key in own])
-        table[key] = inputs.mean()
-        if len(found) > 1 and key not in ("floor", "noise"):
-            table[f"{key}_se"] = inputs.sem()
-    frame = pd.DataFrame(table)
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="order"))
+    if unlisted:
+        warn(
+            "Trees with too many dividends to list give no strength above order 2: they count for "
+            "none of those orders. Group the variables, or explain shallower trees."
+        )
+    return pool.frame(errors=pool.inputs > 1).drop(columns="rows")
+
+
+class Pool:
+    """Profiles of many inputs, in constant memory. An input counts for the orders that it has."""
+
+    def __init__(self) -> None:
+        self.inputs = 0
+        self._columns: dict[str, _Moments] = defaultdict(_Moments)
+
+    def add(self, result: Result, found: Profile) -> None:
+        self.inputs += 1
+        columns = vars(found) | {"floor": rounding.floor(result), "noise": result.evidence.noise}
+        for name, values in columns.items():
+            if values is not None:
+                self._columns[name].add(values)
+
+    def frame(self, *, errors: bool = True) -> "pd.DataFrame":
+        """The means, with their standard errors across inputs, and each order's `rows`."""
+        import pandas as pd
+
+        table = {}
+        for name, moments in self._columns.items():
+            table[name] = pd.Series(moments.mean)
+            if errors and name not in ("floor", "noise"):
+                table[f"{name}_se"] = pd.Series(moments.error)
+        frame = pd.DataFrame(table | {"rows": pd.Series(self._columns["strength"].count)})
+        return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="order"))
+
+
+class _Moments:
+    """Welford's mean and standard error, of vectors that may differ in length or hold NaN."""
+
+    def __init__(self) -> None:
+        self._state = np.zeros((3, 0))
+
+    def add(self, values: Floats) -> None:
+        if (extra := len(values) - self._state.shape[1]) > 0:
+            self._state = np.pad(self._state, ((0, 0), (0, extra)))
+        count, mean, squares = self._state[:, : len(values)]
+        known = ~np.isnan(values)
+        step = np.where(known, values - mean, 0.0)
+        count += known
+        mean += step / np.maximum(count, 1)
+        squares += step**2 * (1 - 1 / np.maximum(count, 1))
+
+    @property
+    def count(self) -> lattice.Array:
+        return np.asarray(self._state[0], dtype=np.int64)
+
+    @property
+    def mean(self) -> Floats:
+        return np.where(self.count > 0, self._state[1], np.nan)
+
+    @property
+    def error(self) -> Floats:
+        pairs = np.where(self.count > 1, self.count * (self.count - 1), np.nan)
+        return np.asarray(np.sqrt(self._state[2] / pairs))
 
 
 def profile(result: Result) -> Profile:
@@ -72,14 +130,9 @@ def profile(result: Result) -> Profile:
     return result.evidence.profile
 
 
-def _columns(item: object) -> tuple[str, dict[str, Floats]]:
-    if isinstance(item, Game):
-        result, found = _stream(rules_of(item))
-    else:
-        result = result_of(item)
-        found = profile(result)
-    columns = vars(found) | {"floor": rounding.floor(result), "noise": result.evidence.noise}
-    return result.subject.unit, {key: value for key, value in columns.items() if value is not None}
+def _profiled(item: object) -> tuple[Result, Profile]:
+    result = result_of(item)
+    return result, profile(result)
 
 
 def _stream(game: Rules) -> tuple[Result, Profile]:

@@ -1,11 +1,14 @@
 """A few concepts that stand for all: of a table, of sparse exact terms, or of an estimate."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from harsanyi._core import checks, wording
+from harsanyi._core import checks, lattice, wording
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.feedback import warn
 from harsanyi._core.result import Result
+from harsanyi._core.terms import Dense
 from harsanyi._methods import pruning
 from harsanyi._methods.candidates import Allowed
 from harsanyi._methods.live import on_live
@@ -15,7 +18,12 @@ READABLE = 50  # the most concepts that a wanted R² may bring
 GATES = ("and", "and-or")
 _MAX_SIZE = {"fit": 500, "prune": 50_000}
 _SHOWN_WHOLE = 15  # concepts
+_FEW_WORDS = 12
 _POOR, _MANY = 0.8, 20  # an R² that is poor, for so many concepts
+_PRUNED_LOW = (
+    "These trees have too many dividends to list, so pruning chose among those of one or two "
+    'variables. method="fit" can use larger concepts.'
+)
 
 
 def summarize(
@@ -81,6 +89,9 @@ def summary_of(
             lambda live: summary_of(live, size, r2, method, gates=gates, max_order=max_order),
         )
     _check_source(result, size, method, max_order)
+    if result.is_summary and result.evidence.curve is None and result.evidence.table is not None:
+        # A split is no least-squares fit, so its own concepts would give a wrong R².
+        gates, result = "and-or", _complete(result, result.evidence.table)
     if not len(result.terms) and result.kind != "estimated" and lists_all(result.terms):
         return result
     ors = result.terms.has_or if result.is_summary else gates == "and-or"
@@ -95,6 +106,8 @@ def summary_of(
         summary = problem.summary(problem.choose(size or READABLE, enough, method), method)
     if not result.is_summary and summary.evidence.table is None:
         summary = summary.with_evidence(without_each=result.terms.without_each())
+    if method == "prune" and not lists_all(result.terms):
+        summary = summary.with_note(_PRUNED_LOW)
     if size is None and summary.evidence.r2 < r2 - 1e-9:
         note = _out_of_reach(result, summary, r2, max_order) + _coarser_text(summary)
         warn(note)
@@ -129,6 +142,11 @@ def without_rounding(result: Result) -> Result:
     choice = pruning.prune(problem.target, terms.n, len(terms), problem.rounding_error)
     dropped = len(choice.concepts) < np.count_nonzero(terms.mean[1:])
     return problem.summary(choice, "prune") if dropped else result
+
+
+def _complete(summary: Result, table: lattice.Floats) -> Result:
+    terms = Dense(len(summary.names), lattice.moebius(table.copy()))
+    return replace(summary, kind="complete", terms=terms).with_evidence(r2=1.0)
 
 
 def _aim(result: Result, r2: float) -> float:
@@ -173,7 +191,7 @@ def _coarser_text(summary: Result) -> str:
     subject = summary.subject
     pieces = [(subject.text or "")[start:stop] for start, stop in subject.spans]
     are_words = all(len(piece.split()) <= 1 for piece in pieces)
-    if summary.evidence.r2 >= _POOR or len(pieces) <= wording.WIDE or not are_words:
+    if summary.evidence.r2 >= _POOR or len(pieces) <= _FEW_WORDS or not are_words:
         return ""
     return (
         f" {len(pieces)} words are too many for a few concepts. Make sentences or phrases the "

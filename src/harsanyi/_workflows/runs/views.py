@@ -12,10 +12,9 @@ import pandas as pd
 from harsanyi._core import checks
 from harsanyi._core.feedback import notify
 from harsanyi._core.keys import term_of
-from harsanyi._core.lattice import Floats
 from harsanyi._core.result import Result
 from harsanyi._core.subject import Scalar, Subject
-from harsanyi._methods import rounding
+from harsanyi._methods.orders import Pool
 from harsanyi._workflows.runs.ledger import Ledger
 from harsanyi._workflows.runs.recurrence import Recurrence
 from harsanyi._workflows.runs.sheets import Sheet
@@ -41,32 +40,10 @@ class Tally:
     separate: bool  # whether the targets are several outputs, which need not share a scale
 
 
-class _Moments:
-    """Welford's mean and standard error by order, of vectors that may differ in length."""
-
-    def __init__(self) -> None:
-        self._state = np.zeros((3, 0))
-
-    def add(self, values: Floats) -> None:
-        if (extra := len(values) - self._state.shape[1]) > 0:
-            self._state = np.pad(self._state, ((0, 0), (0, extra)))
-        count, mean, squares = self._state[:, : len(values)]
-        known = ~np.isnan(values)
-        step = np.where(known, values - mean, 0.0)
-        count += known
-        mean += step / np.maximum(count, 1)
-        squares += step**2 * (1 - 1 / np.maximum(count, 1))
-
-    def result(self) -> tuple[pd.Series, pd.Series, pd.Series]:
-        count, mean, squares = (pd.Series(part) for part in self._state)
-        error = (squares / (count * (count - 1))) ** 0.5
-        return count.astype(np.int64), mean.where(count > 0), error
-
-
 def tally(summaries: Summaries, sheets: Iterable[Sheet] | None = None) -> Tally:
     """The strength of concepts comes from the same rows' `sheets`, where there are any."""
     recurrence, numbers, targets = Recurrence(), array("d"), []
-    moments: dict[str, _Moments] = {}
+    pool = Pool()
     notes: dict[str, tuple[str, int]] = {}
     shared: dict[Scalar, Scalar] = {}
     subject, estimated = None, 0
@@ -89,8 +66,8 @@ def tally(summaries: Summaries, sheets: Iterable[Sheet] | None = None) -> Tally:
         )
         targets.append(shared.setdefault(summary.subject.target, summary.subject.target))
         estimated += summary.evidence.measured is not None
-        for name, values in _profile(summary).items():
-            moments.setdefault(name, _Moments()).add(values)
+        if summary.evidence.profile is not None:
+            pool.add(summary, summary.evidence.profile)
         for note in summary.notes:
             if (kind := re.sub(r"[-\d.]+", "", note)) in notes or len(notes) < _MOST_NOTES:
                 example, count = notes.get(kind, (note, 0))
@@ -102,27 +79,8 @@ def tally(summaries: Summaries, sheets: Iterable[Sheet] | None = None) -> Tally:
     rows.insert(0, "target", pd.Series(targets, dtype=object))
     rows = rows.astype({"row": np.int64, "concepts": np.int64}).set_index("row")
     separate = len(shared) > 1 and not subject.is_class
-    orders = None if separate else _orders(moments)
+    orders = pool.frame() if pool.inputs and not separate else None
     return Tally(rows, recurrence.frame(), orders, subject, estimated, [*notes.values()], separate)
-
-
-def _profile(summary: Result) -> dict[str, Floats]:
-    if (profile := summary.evidence.profile) is None:
-        return {}
-    columns = vars(profile) | {"floor": rounding.floor(summary), "noise": summary.evidence.noise}
-    return {name: values for name, values in columns.items() if values is not None}
-
-
-def _orders(moments: dict[str, _Moments]) -> pd.DataFrame | None:
-    if not moments:
-        return None
-    columns = {}
-    for name, moment in moments.items():
-        _, columns[name], error = moment.result()
-        if name not in ("floor", "noise"):
-            columns[f"{name}_se"] = error
-    frame = pd.DataFrame(columns | {"rows": moments["strength"].result()[0]})
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="order"))
 
 
 def of_target(frame: pd.DataFrame, target: Scalar) -> pd.DataFrame:
