@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from harsanyi._core import cubes
 from harsanyi._core.feedback import progress
 from harsanyi._core.lattice import Floats
 from harsanyi._methods.candidates import Allowed, Candidates
@@ -14,7 +15,7 @@ from harsanyi._methods.targets import Target
 _LOOK_AT = (0, 4, 10)  # sizes at which to seek new candidates; later, at each growth by half
 _POLISHED = 50  # the size up to which every addition is followed by swaps
 _DETOURS = (4, 8)
-_ROUNDS = 3  # of new candidates and detours, where there are two gates
+_PLAINER = 1.2  # the factor by which the error may grow for the sake of single variables
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,33 @@ class Choice:
 
 def fit(target: Target, allowed: Allowed, size: int, enough: float) -> Choice:
     """The best `size` concepts, or fewer once the error is `enough`."""
-    search = _Search(target, allowed, size)
-    selection, errors = search.grow(max(enough, ROUNDING * target.energy))
-    if allowed.ors:
-        selection = search.look(selection)
-        selection.simplify()
+    search, enough = _Search(target, allowed, size), max(enough, ROUNDING * target.energy)
+    selection, errors = _both_gates(search, enough) if allowed.ors else search.best(enough)
     chosen = selection.chosen
     effects = _effects(target, chosen)
     error = search.error(selection, np.atleast_2d(effects).mean(axis=0))
     return Choice(chosen, effects, [*errors[: len(chosen) - 1], error])
+
+
+def _both_gates(search: "_Search", enough: float) -> tuple[Selection, list[float]]:
+    """The better of two starts. One is the best choice of ANDs, so that ORs never do harm."""
+    mixed, errors = search.grow(enough)
+    only_ands = replace(search, allowed=replace(search.allowed, ors=False), size=len(mixed))
+    ands, and_errors = only_ands.best(enough)
+    other = search.look(ands)
+    other.polish()
+    best = search.look(min(other, mixed, key=lambda found: _rank(search, found, enough)))
+    best.simplify()
+    error = search.error(best)
+    ceiling = min(_PLAINER * error, search.error(ands), enough if error <= enough else np.inf)
+    errors[: len(and_errors)] = map(min, errors, and_errors)
+    return search.without_twins(best, ceiling), errors
+
+
+def _rank(search: "_Search", selection: Selection, enough: float) -> tuple[float, int, float]:
+    """Of choices that are good enough the shorter is better, and of others the more faithful."""
+    error = search.error(selection)
+    return max(error, enough), len(selection), error
 
 
 def _effects(target: Target, chosen: Candidates) -> Floats:
@@ -57,6 +76,13 @@ class _Search:
     allowed: Allowed
     size: int
 
+    def best(self, enough: float) -> tuple[Selection, list[float]]:
+        selection, errors = self.grow(enough)
+        if len(selection) == self.size and errors[-1] > enough:
+            for extra in _DETOURS:
+                selection = selection.detour(extra)
+        return selection, errors
+
     def grow(self, enough: float) -> tuple[Selection, list[float]]:
         """Add one concept at a time. Also gives the error at each size."""
         selection, errors, looked = self.look(None), list[float](), 0
@@ -72,20 +98,27 @@ class _Search:
                 errors.append(self.error(selection))
                 advance(1)
                 if errors[-1] <= enough:
-                    return selection, errors
-        return self.refine(selection), errors
+                    break
+        return selection, errors
 
-    def refine(self, selection: Selection) -> Selection:
-        """Seek a better choice of the same size."""
-        for again in range(_ROUNDS if self.allowed.ors else 1):
-            before = selection.error
-            if again:
-                selection = self.look(selection)
-                selection.polish()
-            for extra in _DETOURS:
-                selection = selection.detour(extra)
-            if before - selection.error <= 1e-3 * abs(before):
-                break
+    def without_twins(self, selection: Selection, ceiling: float) -> Selection:
+        """Put a and b for (a and b) and (a or b), wherever the error stays within `ceiling`.
+
+        With equal effects the two pairs are the same game, and the twins look like an interaction.
+        """
+        chosen, n = selection.chosen, self.target.n
+        for pair in chosen.sets[chosen.is_or & (chosen.sizes == 2)]:
+            twins = (selection.chosen.sets == pair).all(axis=1)
+            if twins.sum() < 2:
+                continue
+            singles = Candidates.of(
+                cubes.pack(np.eye(n, dtype=bool)[cubes.unpack(pair[None], n)[0]])
+            )
+            other = self._among(selection.chosen[~twins], singles)
+            other.add()
+            other.add()
+            if self.error(other) <= ceiling:
+                selection = other
         return selection
 
     def look(self, selection: Selection | None) -> Selection:
@@ -95,7 +128,11 @@ class _Search:
         effects = np.zeros(0) if selection is None else selection.effects
         fitted = chosen.with_effects(target.n, np.zeros(1), effects)
         found = target.candidates(fitted, self.allowed, self.size)
-        pool, places = Candidates.joined([chosen, found[self.allowed.among(found)]]).distinct()
+        return self._among(chosen, found[self.allowed.among(found)])
+
+    def _among(self, chosen: Candidates, others: Candidates) -> Selection:
+        target = self.target
+        pool, places = Candidates.joined([chosen, others]).distinct()
         at = places[: len(chosen)].tolist()
         return Selection(pool, target.rough_products(pool), target.total, target.energy, at)
 

@@ -14,6 +14,7 @@ from harsanyi._methods.fitting import Choice
 from harsanyi._methods.selection import ROUNDING
 from harsanyi._methods.targets import OwnConcepts, Table, Target, target_of
 
+READABLE = 50  # the most concepts that a wanted R² may bring
 KINDS: dict[str, Kind] = {"fit": "fitted", "prune": "pruned"}
 _SMALL_TABLE, _LARGE_TABLE = 14, 24  # variables up to which sparse terms always or may become one
 
@@ -46,14 +47,23 @@ class Problem:
         evidence = self.source.evidence
         return min((30 * evidence.rounding) ** 2, 1e-10 * evidence.variance)
 
-    @property
-    def variance(self) -> float:
-        return faithfulness.model_variance(self.source, self.target)
+    def solve(self, size: int | None, allowance: float, method: str) -> Result:
+        """At most `size` concepts, or else the fewest that lose at most `allowance` of R².
 
-    def choose(self, size: int, enough: float, method: str) -> Choice:
-        target, allowed = self.target, self.allowed
-        if allowed.ors and not self.source.is_summary and (additive := self._additive(size)):
-            return additive
+        With both gates, an additive model keeps its own terms, and gains no interaction if it
+        must be cut short.
+        """
+        allowed = self.allowed
+        if allowed.ors and (own := self._own_terms()):
+            if size is None or len(own.concepts) <= size:
+                return self.summary(own, method)
+            allowed = Allowed(False, 1)
+        variance = faithfulness.model_variance(self.source, self.target)
+        enough = -np.inf if size else allowance * variance
+        return self.summary(self._choose(allowed, size or READABLE, enough, method), method)
+
+    def _choose(self, allowed: Allowed, size: int, enough: float, method: str) -> Choice:
+        target = self.target
         whole = self._whole(size)
         if whole is not None and not len(whole.concepts):
             return whole
@@ -81,20 +91,19 @@ class Problem:
             return None
         return Choice(concepts, terms.effects[..., rows], [])
 
-    def _additive(self, size: int) -> Choice | None:
-        """The model's own terms of one variable, if they are all that it has and at most `size`.
+    def _own_terms(self) -> Choice | None:
+        """The model's own terms of one variable, if they are all that it has.
 
         They leave an error of at least I² / 4^k for a concept of k variables that is in no larger
         one, so most models are ruled out by a look at their pairs.
         """
         target, terms = self.target, self.target.terms
-        enough = max(self.rounding_error, ROUNDING * target.energy)
-        singles = np.abs(terms.mean[terms.orders == 1])
-        if not singles.any() or np.count_nonzero(singles**2 > 4 * enough) > size:
+        if self.source.is_summary or not terms.mean[terms.orders == 1].any():
             return None
+        enough = max(self.rounding_error, ROUNDING * target.energy)
         if (terms.mean[terms.orders == 2] ** 2).max(initial=0) > 64 * enough:
             return None
-        choice = pruning.prune(target, 1, size, enough)
+        choice = pruning.prune(target, 1, terms.n, enough)
         if choice.errors[-1] > enough:
             return None
         return choice if abs(target.total - _mean(choice).sum()) ** 2 <= 4 * enough else None

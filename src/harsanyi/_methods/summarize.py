@@ -12,9 +12,8 @@ from harsanyi._core.terms import Dense
 from harsanyi._methods import pruning
 from harsanyi._methods.candidates import Allowed
 from harsanyi._methods.live import on_live
-from harsanyi._methods.problem import KINDS, Problem, lists_all
+from harsanyi._methods.problem import KINDS, READABLE, Problem, lists_all
 
-READABLE = 50  # the most concepts that a wanted R² may bring
 GATES = ("and", "and-or")
 _MAX_SIZE = {"fit": 500, "prune": 50_000}
 _SHOWN_WHOLE = 15  # concepts
@@ -95,15 +94,14 @@ def summary_of(
     if not len(result.terms) and result.kind != "estimated" and lists_all(result.terms):
         return result
     ors = result.terms.has_or if result.is_summary else gates == "and-or"
-    allowance = None if size else result.evidence.r2 - _aim(result, r2)
+    allowance = 0.0 if size else result.evidence.r2 - _aim(result, r2)
     if result.evidence.measured is not None and not ors and max_order is None:
         from harsanyi._methods.estimate import summarize_estimate
 
-        summary = summarize_estimate(result, size or READABLE, allowance or 0.0, KINDS[method])
+        summary = summarize_estimate(result, size or READABLE, allowance, KINDS[method])
     else:
         problem = Problem.of(result, Allowed(ors, max_order or len(result.names)))
-        enough = -np.inf if allowance is None else allowance * problem.variance
-        summary = problem.summary(problem.choose(size or READABLE, enough, method), method)
+        summary = problem.solve(size, allowance, method)
     if not result.is_summary and summary.evidence.table is None:
         summary = summary.with_evidence(without_each=result.terms.without_each())
     if method == "prune" and not lists_all(result.terms):

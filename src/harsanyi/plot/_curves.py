@@ -13,8 +13,8 @@ from harsanyi._core import captions, checks
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._methods.orders import by_order
-from harsanyi._methods.problem import lists_all
-from harsanyi._methods.summarize import READABLE, summarize
+from harsanyi._methods.problem import READABLE, lists_all
+from harsanyi._methods.summarize import summarize
 from harsanyi.plot import _style
 
 _MEASURES = {
