@@ -14,6 +14,7 @@ from harsanyi._core.subject import Scalar, Subject
 GATES = "An AND (a & b) counts when all its variables are present, an OR (a | b) when any is."
 RAISES, LOWERS = "#c4510a", "#0072b2"  # vermilion and blue differ to every kind of colour vision
 WIDE = 20  # a result of more variables is wide: uniform masks say little of its nearly full ones
+_FEW = 8  # variables, beyond which hardly a mask holds all of a set, or none
 
 
 def colour(effect: float) -> str:
@@ -98,6 +99,10 @@ def concept_label(term: Term, labels: list[str], wrap: float = math.inf) -> str:
     if len(members) > 6 and 3 * len(absent) <= len(members):
         start = "any variable except " if term.is_or else "all together except "
         return _joined(start, absent, ", ", wrap)
+    if len(members) > WIDE:
+        start = "any of {} variables: " if term.is_or else "{} variables together: "
+        shown = [*(labels[i] for i in members[:3]), "…"]
+        return _joined(start.format(len(members)), shown, ", ", wrap)
     return _gated([labels[i] for i in members], term.is_or, wrap)
 
 
@@ -196,15 +201,8 @@ def cautions(result: Result) -> list[str]:
     """What a reader should know before relying on the concepts."""
     measured = result.evidence.measured
     lines = [*(measured.lines() if measured else ()), *result.notes]
-    n = _fitted_variables(result)
-    rows = np.flatnonzero(result.terms.orders == n) if result.is_summary else ()
-    if measured is None and result.is_summary:
-        lines = [*_wide_lines(result), *lines]
-    if any(is_remainder(result, result.terms.term(int(row))) for row in rows):
-        lines.append(
-            f"The effect of all {n} variables together is the remainder that "
-            "makes the effects add up to the prediction. It stands for the concepts left out."
-        )
+    if result.is_summary:
+        lines = [*_wide_lines(result), *lines, *_stand_in_lines(result)]
     if result.subject.null:
         lines.append(_null_text(result))
     return [printable(line) for line in lines]
@@ -233,13 +231,35 @@ def _null_text(result: Result) -> str:
     )
 
 
-def _fitted_variables(result: Result) -> int:
-    """An estimate leaves out null variables."""
-    return len(result.names) - (len(result.subject.null) if result.evidence.measured else 0)
+def _stand_in_lines(summary: Result) -> list[str]:
+    """What the concepts of all variables are for."""
+    orders, lines = summary.terms.orders, []
+    for row in np.flatnonzero(orders == orders.max())[:2]:
+        term = summary.terms.term(int(row))
+        if is_remainder(summary, term):
+            lines.append(
+                f"The effect of all {len(term.members)} variables together is the remainder that "
+                "makes the effects add up to the prediction. It stands for the concepts left out."
+            )
+        elif len(term.members) > _FEW and _stands_in(summary, term):
+            lines.append(
+                f"One of {len(term.members)} variables is nearly always present, so their OR acts "
+                "as a constant. It stands for the mean of the concepts left out."
+            )
+    return lines
 
 
 def is_remainder(result: Result, term: Term) -> bool:
     """Whether a concept is there only to take a fit through the prediction."""
-    n = _fitted_variables(result)
-    unchecked = result.evidence.measured is not None or (result.kind == "fitted" and n > WIDE)
-    return unchecked and len(term.members) == n and not term.is_or
+    return not term.is_or and _stands_in(result, term)
+
+
+def _stands_in(result: Result, term: Term) -> bool:
+    """Whether a concept holds all variables that the fit of a wide input could use."""
+    count, terms = len(term.members), result.terms
+    if result.evidence.measured is not None:
+        return count == len(result.names) - len(result.subject.null)
+    is_rough = result.kind == "fitted" and result.evidence.r2 < 1 - 1e-9
+    if not is_rough or len(result.names) <= WIDE or count <= _FEW:
+        return False
+    return count == len({j for row in range(len(terms) + 1) for j in terms.term(row).members})

@@ -47,6 +47,8 @@ def exact(game: Rules, budget: int = 0) -> Result:
         result = result.with_evidence(noise=np.pad(noise * shares, (0, len(game.null))))
     terms = (dense_terms if listed else sparse_terms)(result.terms.effects, live, n)
     subject = replace(result.subject, null=game.null)
+    if not listed:
+        result = result.with_evidence(r2_interval=(1.0, 1.0), nearly_full_r2=1.0)
     return replace(result, names=game.names, terms=terms, subject=subject)
 
 

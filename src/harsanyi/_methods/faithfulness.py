@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from harsanyi._core import lattice
 from harsanyi._core.evidence import Evidence, r_squared
 from harsanyi._core.lattice import Floats, Masks
 from harsanyi._core.measured import Measured
@@ -68,6 +69,7 @@ def _of_exact(source: Result, target: Target, few: Sparse, evidence: Evidence) -
         evidence = replace(evidence, nearly_full_r2=r_squared(error, float(values.var())))
     if target.sample is not None:
         masks, values = target.sample
+        masks = lattice.widened(masks, tuple(target.positions), n, True)
         residual = few.values(masks) - source.masked_output - values
         evidence = replace(evidence, r2_interval=_interval(residual, values))
     return evidence

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harsanyi._core import cubes, lattice, wording
+from harsanyi._core.cubes import Cubes
 from harsanyi._core.lattice import Array
 from harsanyi._core.result import Kind, Result
 from harsanyi._core.terms import Dense, Sparse
@@ -12,7 +13,7 @@ from harsanyi._methods import faithfulness, fitting, pruning
 from harsanyi._methods.candidates import Allowed, Candidates, burden
 from harsanyi._methods.fitting import Choice
 from harsanyi._methods.selection import ROUNDING
-from harsanyi._methods.targets import OwnConcepts, Table, Target, target_of
+from harsanyi._methods.targets import OwnConcepts, SumOfCubes, Table, Target, target_of
 
 READABLE = 50  # the most concepts that a wanted R² may bring
 KINDS: dict[str, Kind] = {"fit": "fitted", "prune": "pruned"}
@@ -37,9 +38,14 @@ class Problem:
         terms = source.terms
         if source.is_summary and isinstance(terms, Sparse):
             return cls(source, OwnConcepts(terms), allowed)
-        if source.exact and (positions := _table_variables(terms, allowed)) is not None:
+        if not source.exact:
+            return cls(source, target_of(terms), allowed)
+        # A narrow AND summary keeps idle variables, so that its storage makes no difference.
+        keeps_all = not allowed.ors and (isinstance(terms, Dense) or terms.n <= wording.WIDE)
+        positions = np.arange(terms.n) if keeps_all else _in_use(terms)
+        if isinstance(terms, Dense) or (lists_all(terms) and _fits_table(terms, len(positions))):
             return cls(source, Table(_as_table(terms, positions), positions), allowed)
-        return cls(source, target_of(terms), allowed)
+        return cls(source, SumOfCubes(_narrowed(terms, positions), positions), allowed)
 
     @property
     def rounding_error(self) -> float:
@@ -130,23 +136,35 @@ def _burden(choice: Choice) -> tuple[int, int, float, int]:
     return burden(choice.concepts.sizes, choice.concepts.is_or, _mean(choice))
 
 
-def _table_variables(terms: Dense | Sparse, allowed: Allowed) -> Array | None:
-    """The variables of a table that holds these terms, where a table is the cheaper target.
+def _in_use(terms: Dense | Sparse) -> Array:
+    """The variables on which the output depends, and at least one."""
+    if isinstance(terms, Sparse) and terms.whole is not None:
+        sets = terms.whole.present | terms.whole.absent
+    else:
+        rows = np.flatnonzero(np.atleast_2d(terms.effects).any(axis=0))
+        sets = Candidates.of_rows(terms, rows).sets
+    used = cubes.unpack(np.bitwise_or.reduce(sets, axis=0, keepdims=True), terms.n)
+    return np.flatnonzero(used) if used.any() else np.arange(1)
 
-    Variables in no term are left out. Only a narrow AND summary keeps them, so that it is the same
-    however its terms are stored.
-    """
-    if isinstance(terms, Sparse) and (terms.whole is not None or terms.is_or.any()):
-        return None
-    if not allowed.ors and (isinstance(terms, Dense) or terms.n <= wording.WIDE):
-        return np.arange(terms.n)
-    rows = np.flatnonzero(np.atleast_2d(terms.effects).any(axis=0))
-    used = np.bitwise_or.reduce(Candidates.of_rows(terms, rows).sets, axis=0, keepdims=True)
-    positions = np.flatnonzero(cubes.unpack(used, terms.n))
-    is_filled = len(positions) <= _LARGE_TABLE and 1 << len(positions) <= 64 * len(terms)
-    if isinstance(terms, Dense) or len(positions) <= _SMALL_TABLE or is_filled:
-        return positions if len(positions) else np.arange(1)
-    return None
+
+def _fits_table(terms: Sparse, variables: int) -> bool:
+    """Whether a table of so many variables is the cheaper target."""
+    is_filled = variables <= _LARGE_TABLE and 1 << variables <= 64 * len(terms)
+    return terms.n <= wording.WIDE or variables <= _SMALL_TABLE or is_filled
+
+
+def _narrowed(terms: Sparse, positions: Array) -> Sparse:
+    """The same terms, among the variables at `positions` alone."""
+    if (n := len(positions)) == terms.n:
+        return terms
+
+    def narrow(sets: cubes.Bits) -> cubes.Bits:
+        return cubes.pack(cubes.unpack(sets, terms.n)[:, positions])
+
+    whole = terms.whole
+    if whole is not None:
+        whole = Cubes(n, narrow(whole.present), narrow(whole.absent), whole.weights)
+    return replace(terms, n=n, sets=narrow(terms.sets), whole=whole)
 
 
 def _as_table(terms: Dense | Sparse, positions: Array) -> Dense:

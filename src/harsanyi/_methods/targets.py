@@ -139,8 +139,8 @@ class SumOfCubes(Target):
     of masks. The final effects still come from all cubes.
     """
 
-    def __init__(self, terms: Sparse) -> None:
-        super().__init__(terms)
+    def __init__(self, terms: Sparse, positions: Array | None = None) -> None:
+        super().__init__(terms, positions)
         masked = Cubes.constant(self.n, -float(terms.mean[0]))
         self._game = Cubes.joined([terms.cubes, masked])
         self._mean = float(overlaps.masses(self._game).sum())
