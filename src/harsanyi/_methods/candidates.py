@@ -47,6 +47,11 @@ class Candidates:
         return cls(terms.sets[rows], terms.is_or[rows])
 
     @classmethod
+    def of_terms(cls, terms: Sparse) -> "Candidates":
+        """All but the empty concept."""
+        return cls(terms.sets[1:], terms.is_or[1:])
+
+    @classmethod
     def none(cls, n: int) -> "Candidates":
         return cls.of(cubes.pack_sets([], n))
 
@@ -81,6 +86,12 @@ class Candidates:
         sets = self.sets[:, None] ^ cubes.pack(np.eye(n, dtype=bool))
         sets = sets.reshape(-1, self.sets.shape[1])
         return Candidates(sets, np.repeat(self.is_or, n) & (cubes.sizes(sets) > 1))
+
+    def on(self, masks: Masks) -> Masks:
+        """(masks, concepts): where each is switched on. For a few concepts and many masks."""
+        members = cubes.unpack(self.sets, masks.shape[1])
+        present = masks.astype(np.float32) @ members.T.astype(np.float32)
+        return np.asarray(present >= np.where(self.is_or, 1, self.sizes).astype(np.float32))
 
     def with_effects(self, n: int, constant: Floats, effects: Floats) -> Sparse:
         """`constant` is the effect of the empty concept, with a last axis of length one."""

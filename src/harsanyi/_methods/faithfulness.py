@@ -131,7 +131,7 @@ def _standard_errors(
     unaltered = np.array_equal(few.mean[1:], [source.terms.effect(term) for term in terms])
     if measured.se is not None and (unaltered or not fitted):
         return measured.se[[source.terms.row(term) or 0 for term in terms]]
-    variances = unit_variances(Candidates(few.sets[1:], few.is_or[1:]))
+    variances = unit_variances(Candidates.of_terms(few))
     return np.asarray(np.sqrt(noise * variances / source.evidence.calls))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from harsanyi._core import cubes
 from harsanyi._core.feedback import progress
 from harsanyi._core.lattice import Floats
+from harsanyi._core.terms import Sparse
 from harsanyi._methods.candidates import Allowed, Candidates
 from harsanyi._methods.selection import ROUNDING, Selection, solve
 from harsanyi._methods.targets import Target
@@ -31,6 +32,9 @@ def fit(target: Target, allowed: Allowed, size: int, enough: float) -> Choice:
     """The best `size` concepts, or fewer once the error is `enough`."""
     search, enough = _Search(target, allowed, size), max(enough, ROUNDING * target.energy)
     selection, errors = _both_gates(search, enough) if allowed.ors else search.best(enough)
+    if target.is_rough and not allowed.ors:
+        selection = search.look(selection)
+        selection.drop_idle()
     chosen = selection.chosen
     effects = _effects(target, chosen)
     error = search.error(selection, np.atleast_2d(effects).mean(axis=0))
@@ -58,12 +62,15 @@ def _rank(search: "_Search", selection: Selection, enough: float) -> tuple[float
     return max(error, enough), len(selection), error
 
 
+def _mean_effects(target: Target, chosen: Candidates) -> Floats:
+    return np.asarray(solve(chosen, target.products(chosen)[None], np.array([target.total]))[0])
+
+
 def _effects(target: Target, chosen: Candidates) -> Floats:
     """The fit is linear in the target, so the draws' effects average to the mean's."""
     terms = target.terms
     if terms.draws is None:
-        effects: Floats = solve(chosen, target.products(chosen)[None], np.array([target.total]))[0]
-        return effects
+        return _mean_effects(target, chosen)
     same_kind: Callable[..., Target] = type(target)
     draws = (same_kind(replace(terms, effects=draw)) for draw in terms.effects)
     products = np.array([draw.products(chosen) for draw in draws])
@@ -114,7 +121,7 @@ class _Search:
             singles = Candidates.of(
                 cubes.pack(np.eye(n, dtype=bool)[cubes.unpack(pair[None], n)[0]])
             )
-            other = self._among(selection.chosen[~twins], singles)
+            other = self._among(selection.chosen[~twins], singles, self._fitted(selection))
             other.add()
             other.add()
             if self.error(other) <= ceiling:
@@ -125,22 +132,28 @@ class _Search:
         """The same choice, among the candidates that suit its residual."""
         target = self.target
         chosen = Candidates.none(target.n) if selection is None else selection.chosen
-        effects = np.zeros(0) if selection is None else selection.effects
-        fitted = chosen.with_effects(target.n, np.zeros(1), effects)
+        fitted = self._fitted(selection)
         found = target.candidates(fitted, self.allowed, self.size)
-        return self._among(chosen, found[self.allowed.among(found)])
+        return self._among(chosen, found[self.allowed.among(found)], fitted)
 
-    def _among(self, chosen: Candidates, others: Candidates) -> Selection:
+    def _fitted(self, selection: Selection | None) -> Sparse:
+        """The chosen concepts with their best effects."""
+        target = self.target
+        if selection is None or not len(selection):
+            return Sparse.of(target.n, [], np.zeros(1))
+        effects = _mean_effects(target, selection.chosen) if target.is_rough else selection.effects
+        return selection.chosen.with_effects(target.n, np.zeros(1), effects)
+
+    def _among(self, chosen: Candidates, others: Candidates, fitted: Sparse) -> Selection:
         target = self.target
         pool, places = Candidates.joined([chosen, others]).distinct()
-        at = places[: len(chosen)].tolist()
-        return Selection(pool, target.rough_products(pool), target.total, target.energy, at)
+        at, products = places[: len(chosen)].tolist(), target.rough_products(pool, fitted)
+        return Selection(pool, products, target.total, target.energy, at)
 
     def error(self, selection: Selection, effects: Floats | None = None) -> float:
         """The mean squared error of the chosen concepts, with their own effects or with others."""
-        if self.target.sample is None:
+        if not self.target.is_rough:
             return selection.error
-        masks, values = self.target.sample
-        effects = selection.effects if effects is None else effects
-        fitted = selection.chosen.with_effects(self.target.n, np.zeros(1), effects)
-        return float(np.mean((fitted.values(masks) - values) ** 2))
+        return self.target.error(
+            selection.chosen, selection.effects if effects is None else effects
+        )

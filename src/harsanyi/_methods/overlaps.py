@@ -1,4 +1,4 @@
-"""Means over uniform masks of games that are sums of cubes, in closed form.
+"""Means over uniform masks of games that are sums of cubes, in closed form or on a sample.
 
 Two cubes that agree on their common variables hold together on a share 2^-k of the masks, where
 k is the number of variables that either names. Two that disagree never hold together.
@@ -17,12 +17,6 @@ _BLOCK = 1 << 19  # entries of a temporary matrix
 _NEVER = 1 << 12  # a power of a half that is 0
 
 
-def all_alike(n: int, sets: Bits, absent: bool) -> Cubes:
-    """For each set, the cube of weight 1 in which all its variables are present, or all absent."""
-    sides = (np.zeros_like(sets), sets) if absent else (sets, np.zeros_like(sets))
-    return Cubes(n, *sides, np.ones(len(sets)))
-
-
 def masses(game: Cubes) -> Floats:
     """What each cube adds to the game's mean."""
     return game.weights * halves(cubes.sizes(game.present | game.absent))
@@ -30,10 +24,10 @@ def masses(game: Cubes) -> Floats:
 
 def products(probes: Cubes, game: Cubes) -> Floats:
     """For each probe, the mean of the game times the probe's indicator."""
-    sums = np.zeros(len(probes.weights))
+    means = np.zeros(len(probes.weights))
     for part, shares in _overlaps(probes, game):
-        sums += shares @ part.weights
-    return sums
+        means += shares @ part.weights
+    return means
 
 
 def slopes(probes: Cubes, game: Cubes) -> Floats:
@@ -41,48 +35,48 @@ def slopes(probes: Cubes, game: Cubes) -> Floats:
 
     They hold for the variables that a probe does not name.
     """
-    sums = np.zeros((len(probes.weights), game.n))
+    means = np.zeros((len(probes.weights), game.n))
     for part, shares in _overlaps(probes, game):
-        sums += shares @ (part.weights[:, None] * _signs(part))
-    return sums
-
-
-def thinned(game: Cubes, count: int, rng: np.random.Generator) -> Cubes:
-    """About `count` cubes whose game is this one in expectation.
-
-    A cube stays with a chance in proportion to its mass, so the heavy ones stay as they are. Added
-    cubes of no or one variable restore the game's mean and each variable's mean effect.
-    """
-    mass = np.abs(masses(game))
-    chances = np.minimum(mass * count / (mass.sum() or 1), 1)
-    for _ in range(4):  # hand the chances that were cut off at 1 to the lighter cubes
-        chances = np.minimum(chances * count / (chances.sum() or 1), 1)
-    kept = rng.random(len(mass)) < chances
-    few = Cubes(game.n, game.present[kept], game.absent[kept], game.weights[kept] / chances[kept])
-    everywhere = all_alike(game.n, cubes.pack_sets([()], game.n), absent=False)
-    singles = 2 * (slopes(everywhere, game) - slopes(everywhere, few))[0]
-    constant = masses(game).sum() - masses(few).sum() - singles.sum() / 2
-    sets = cubes.pack_sets([(), *((j,) for j in range(game.n))], game.n)
-    missed = Cubes(game.n, sets, np.zeros_like(sets), np.append(constant, singles))
-    return Cubes.joined([few, missed])
+        means += shares @ (part.weights[:, None] * _signs(part))
+    return means
 
 
 def values(game: Cubes, masks: Masks) -> Floats:
-    """`game.values(masks)` for many cubes and some thousand masks, 64 masks to a word."""
+    """`game.values(masks)` for many cubes and some thousand masks."""
+    by_octet = np.zeros((8 * -(-len(masks) // 64), 256))  # by place in a row, and by value
+    for part, octets in _holding(game, masks):
+        hits = np.flatnonzero(octets != 0)
+        rows, places = np.divmod(hits, len(by_octet))
+        counts = np.bincount(256 * places + octets.ravel()[hits], part.weights[rows], by_octet.size)
+        by_octet += counts.reshape(by_octet.shape)
+    return np.asarray(by_octet @ lattice.mask_range(0, 256, 8)).ravel()[: len(masks)]
+
+
+def sums(probes: Cubes, masks: Masks, numbers: Floats) -> Floats:
+    """For each probe, the sum of the numbers of the masks on which it holds."""
+    padded = np.pad(numbers, (0, -len(numbers) % 64)).reshape(-1, 8)
+    by_octet = padded @ lattice.mask_range(0, 256, 8).T
+    places = 256 * np.arange(len(by_octet))
+    parts = [by_octet.take(places + octets).sum(axis=1) for _, octets in _holding(probes, masks)]
+    return np.concatenate([np.zeros(0), *parts])
+
+
+def indicators(probes: Cubes, masks: Masks) -> Array:
+    """(probes, masks): 1 where a probe holds, and else 0."""
+    parts = [cubes.unpack(octets, len(masks)) for _, octets in _holding(probes, masks)]
+    return np.vstack([np.zeros((0, len(masks))), *parts], dtype=np.float32)
+
+
+def _holding(game: Cubes, masks: Masks) -> Iterator[tuple[Cubes, Array]]:
+    """The game in parts, each with a row of bits for each cube: the masks on which it holds."""
     by_variable = np.ascontiguousarray(masks.T)
     present, absent = cubes.pack(by_variable), cubes.pack(~by_variable)
-    sums = np.zeros((8 * present.shape[1], 256))  # by byte of a row of masks, and by its value
-    for part in _parts(game, _BLOCK // len(sums) * 4):
+    for part in _parts(game, _BLOCK // present.shape[1] // 2):
         holds = np.full((len(part.weights), present.shape[1]), ~np.uint64(0))
         for sets, side in ((part.present, present), (part.absent, absent)):
             for rows, variables in _members(sets):
                 holds[rows] &= side[variables]
-        octets = holds.view(np.uint8).ravel()
-        hits = np.flatnonzero(octets != 0)
-        rows, places = np.divmod(hits, len(sums))
-        counts = np.bincount(256 * places + octets[hits], part.weights[rows], sums.size)
-        sums += counts.reshape(sums.shape)
-    return np.asarray(sums @ lattice.mask_range(0, 256, 8)).ravel()[: len(masks)]
+        yield part, holds.view(np.uint8)
 
 
 def _members(sets: Bits) -> Iterator[tuple[Array, Array]]:

@@ -13,7 +13,8 @@ from harsanyi._methods import faithfulness, fitting, pruning
 from harsanyi._methods.candidates import Allowed, Candidates, burden
 from harsanyi._methods.fitting import Choice
 from harsanyi._methods.selection import ROUNDING
-from harsanyi._methods.targets import OwnConcepts, SumOfCubes, Table, Target, target_of
+from harsanyi._methods.sums import target_of
+from harsanyi._methods.targets import OwnConcepts, Table, Target
 
 READABLE = 50  # the most concepts that a wanted R² may bring
 KINDS: dict[str, Kind] = {"fit": "fitted", "prune": "pruned"}
@@ -45,7 +46,7 @@ class Problem:
         positions = np.arange(terms.n) if keeps_all else _in_use(terms)
         if isinstance(terms, Dense) or (lists_all(terms) and _fits_table(terms, len(positions))):
             return cls(source, Table(_as_table(terms, positions), positions), allowed)
-        return cls(source, SumOfCubes(_narrowed(terms, positions), positions), allowed)
+        return cls(source, target_of(_narrowed(terms, positions), positions), allowed)
 
     @property
     def rounding_error(self) -> float:

@@ -4,16 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from harsanyi._core import cubes, lattice
+from harsanyi._core import lattice
 from harsanyi._core.cubes import Cubes
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.terms import Dense, Sparse
 from harsanyi._methods.candidates import Candidates, halves, inner_products
 from harsanyi._methods.fitting import Choice
-from harsanyi._methods.targets import Target, target_of
+from harsanyi._methods.sums import target_of
+from harsanyi._methods.targets import Target
 
 _WEAKEST = 20  # the concepts among which each removal chooses
 _ONE_BY_ONE = 4096  # removals made singly; any weaker concepts go first, all at once
+_BLOCK = 256  # concepts
 
 
 def prune(target: Target, max_order: int, size: int, enough: float) -> Choice:
@@ -51,7 +53,11 @@ def _removal_order(
     to the mean squared error, and I mean(c c') to the mean of e c' for every other concept.
     """
     concepts, effects = Candidates.of_rows(terms, rows), terms.mean[rows]
-    overlap, error = residual.rough_products(concepts), residual.energy
+    if residual.sample is None:
+        overlap = residual.products(concepts)
+    else:
+        overlap = residual.rough_products(concepts, Sparse.of(terms.n, [], np.zeros(1)))
+    error = residual.energy
     own = effects * np.where(concepts.is_or, 1 - halves(concepts.sizes), halves(concepts.sizes))
     order, errors = np.arange(len(rows)), []
     for i in range(len(rows)):
@@ -72,9 +78,10 @@ def _sampled_errors(
     concepts: Candidates, effects: Floats, masks: Masks, values: Floats
 ) -> list[float]:
     """The mean squared error on `masks` with the first 1, 2, ... concepts."""
-    kept, residual, errors = cubes.pack(masks), values.copy(), []
-    for members, is_or, effect in zip(concepts.sets, concepts.is_or, effects, strict=True):
-        present = kept & members
-        residual -= effect * (present.any(axis=1) if is_or else (present == members).all(axis=1))
-        errors.append(float(np.mean(residual**2)))
+    residual, errors = values.copy(), []
+    for start in range(0, len(concepts), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        for on, effect in zip(concepts[block].on(masks).T, effects[block], strict=True):
+            residual -= effect * on
+            errors.append(float(np.mean(residual**2)))
     return errors

@@ -92,6 +92,11 @@ class Selection:
         self._rows = np.delete(self._rows, leaving + 1, axis=0)
         self._refit()
 
+    def drop_idle(self) -> None:
+        """Give up the concepts that are not missed at all."""
+        while len(self) > 1 and self._losses().min() <= 1e-3 * ROUNDING * self._energy:
+            self.drop()
+
     def swap(self) -> bool:
         """Make the best exchange of a chosen concept for a candidate, if any helps."""
         if len(self._at) < 2:
@@ -131,8 +136,7 @@ class Selection:
     def simplify(self) -> None:
         """Say the same with fewer and smaller concepts."""
         for _ in range(_MAX_SWAPS):
-            while len(self) > 1 and self._losses().min() <= 1e-3 * ROUNDING * self._energy:
-                self.drop()
+            self.drop_idle()
             if (exchange := self._simpler()) is None:
                 return
             self._exchange(*exchange)
