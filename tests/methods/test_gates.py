@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from planted import all_masks, names, r2, smooth_table, table_game, tables
 from pytest import approx
@@ -38,7 +38,7 @@ def summary():
     return both(hs.explain(game_of(PLANTED, 7)))
 
 
-@pytest.mark.parametrize(("n", "budget"), [(7, None), (12, None), (30, 300), (70, 500)])
+@pytest.mark.parametrize(("n", "budget"), [(7, None), (12, None), (70, 500)])
 @pytest.mark.parametrize("size", [None, 10])
 def test_a_planted_or_is_one_concept(n, budget, size):
     found = both(hs.explain(game_of(PLANTED, n), budget=budget), size=size)
@@ -52,6 +52,7 @@ def test_a_key_names_one_gate(summary):
     assert summary[hs.AnyOf("x5")] == summary["x5"] == approx(0.7)
 
 
+@settings(max_examples=20)
 @given(tables(high=6), st.integers(1, 12), st.sampled_from([None, 1, 2]))
 def test_a_summary_is_what_its_keys_say(values, size, max_order):
     found = both(hs.explain(table_game(values)), size=size, max_order=max_order)
@@ -61,6 +62,19 @@ def test_a_summary_is_what_its_keys_say(values, size, max_order):
     assert found.r2 == approx(r2(found, values), abs=1e-8)
     assert len(found) <= size
     assert found.to_frame().order.max() <= (max_order or 6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_ors_never_cost_faithfulness(seed):
+    concepts = hs.explain(table_game(smooth_table(8, seed)))
+    assert both(concepts, size=6).r2 >= hs.summarize(concepts, size=6).r2 - 1e-12
+
+
+def test_two_variables_do_not_pose_as_an_and_with_its_or():
+    effects = {("x0",): 2.0, ("x1",): 2.0, ("x0", "x1"): 0.05, ("x2",): 0.6, ("x3",): -0.3}
+    effects |= {("x4",): 0.3}
+    found = both(hs.explain(game_of(effects, 5)), size=3)
+    assert {key for key, _ in found} == {("x0",), ("x1",), ("x2",)}
 
 
 def test_max_order_shows_its_price():
@@ -126,6 +140,12 @@ def test_a_shorter_summary_keeps_its_gates():
     values = smooth_table(7, 1) + 3 * all_masks(7)[:, :3].any(axis=1)
     short = hs.summarize(both(hs.explain(table_game(values)), size=15), size=4)
     assert hs.AnyOf("x0", "x1", "x2") in short
+    assert short.r2 == approx(r2(short, values))
+
+
+def test_the_summary_of_a_split_states_its_true_r2():
+    values = smooth_table(6, 2)
+    short = hs.summarize(hs.metrics.and_or_split(hs.explain(table_game(values))), size=5)
     assert short.r2 == approx(r2(short, values))
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from planted import planted_game, subsets, table_game
@@ -25,6 +27,21 @@ def test_indices_of_a_summary_are_sparse():
     assert dict(found) == {("x4",): 1, ("x0", "x1"): 1, ("x0", "x2"): 1, ("x1", "x2"): 1}
     assert found["x3", "x5"] == 0
     assert list(hs.shapley_values(summary)) == [1, 1, 1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("n", [6, 16])
+def test_a_summary_gives_the_shapley_values_of_all_concepts(n):
+    concepts = hs.explain(planted_game({(0,): 9.0, (1, 2): 5.0, (3, 4, 5): 0.3}, n))
+    summary = hs.summarize(concepts, size=2, gates="and-or")
+    assert list(hs.shapley_values(summary))[:6] == pytest.approx([9, 2.5, 2.5, 0.1, 0.1, 0.1])
+    with pytest.warns(hs.HarsanyiWarning, match="not the model's"):
+        hs.interaction_index(summary, "SII", order=2)
+
+
+def test_a_stored_summary_without_them_warns():
+    summary = hs.load(Path(__file__).parents[1] / "runs" / "format-1")[0]
+    with pytest.warns(hs.HarsanyiWarning, match="not the model's"):
+        hs.shapley_values(summary)
 
 
 def test_jaccard():

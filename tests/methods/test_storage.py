@@ -106,6 +106,19 @@ def test_results_of_format_1_open_whole(kind, concept, effect, shown, tmp_path):
     assert holds(now | now["terms"], before)
 
 
+def test_results_of_format_2_open_whole(tmp_path):
+    """These files stay as they are for good."""
+    folder = Path(__file__).parent.parent / "stored"
+    gated, wide = (hs.load(folder / f"{name}-2.npz") for name in ("gated", "wide"))
+    assert dict(iter(gated)) == pytest.approx({hs.AnyOf("a", "b", "c"): 2, ("c", "d"): -1})
+    assert gated([True, False, False, True]) == pytest.approx(2.5)
+    assert (wide.exact, len(wide.names), wide["x1", "x69"]) == (True, 70, 6)
+    assert hs.shapley_values(wide)["x69"] == 3
+    hs.save(gated, tmp_path / "again.npz")
+    with np.load(tmp_path / "again.npz") as arrays:
+        assert json.loads(arrays["header"].tobytes())["format"] >= 2
+
+
 def holds(new, old):
     if isinstance(old, dict):
         return all(holds(new[key], value) for key, value in old.items())

@@ -96,6 +96,18 @@ def test_an_r2_out_of_reach_is_said():
     assert "out of reach" in str(summary)
 
 
+def test_a_poor_summary_of_many_words_suggests_sentences():
+    words = [f"w{i}" for i in range(13)]
+    noise = np.random.default_rng(0).normal(size=2**13)
+
+    def model(texts):
+        return [noise[index(i for i in range(13) if words[i] in text.split())] for text in texts]
+
+    concepts = hs.explain(hs.text(model, " ".join(words), baseline="_"), budget=2**13)
+    with pytest.warns(hs.HarsanyiWarning, match='13 words .* variables="sentences"'):
+        hs.summarize(concepts)
+
+
 def test_a_fit_can_be_shortened():
     values = smooth_table(8, 2)
     short = hs.summarize(hs.summarize(explain(values), size=20), size=5)
