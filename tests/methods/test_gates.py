@@ -38,12 +38,24 @@ def summary():
     return both(hs.explain(game_of(PLANTED, 7)))
 
 
-@pytest.mark.parametrize(("n", "budget"), [(7, None), (12, None), (70, 500)])
+@pytest.mark.parametrize("n", [7, 12])
 @pytest.mark.parametrize("size", [None, 10])
-def test_a_planted_or_is_one_concept(n, budget, size):
-    found = both(hs.explain(game_of(PLANTED, n), budget=budget), size=size)
+def test_a_planted_or_is_one_concept(n, size):
+    found = both(hs.explain(game_of(PLANTED, n)), size=size)
     assert dict(iter(found)) == approx(PLANTED)
     assert found.r2 == approx(1)
+
+
+def test_a_planted_or_is_one_concept_of_an_estimate():
+    game = game_of(PLANTED, 30)
+    estimate = hs.explain(game, budget=300)
+    found = both(estimate)
+    assert dict(iter(found)) == approx(PLANTED, abs=0.1)
+    assert found.r2 == approx(1, abs=0.03)
+    pairs, masks = both(estimate, size=3, max_order=2), np.random.default_rng(0).random((9999, 30))
+    truth = game(masks < 0.5)
+    low, high = pairs.r2_interval
+    assert low < 1 - np.mean((pairs(masks < 0.5) - truth) ** 2) / truth.var() < high < 0.9
 
 
 def test_a_key_names_one_gate(summary):

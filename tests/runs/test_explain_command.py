@@ -75,6 +75,18 @@ def library(model, row, background=X, **options):
     return hs.summarize(hs.explain(game))
 
 
+def test_gates_and_max_order():
+    Path("either.py").write_text(
+        "def f(texts):\n    return [float(any(w in t for w in 'abc')) for t in texts]\n"
+    )
+    line, text = "either.py:f --gates and-or --size 2", "a b c"
+    found = answer(line, "--text", text)["concepts"]
+    assert [(row["gate"], row["concept"]) for row in found] == [("or", ["a", "b", "c"])]
+    assert "any of: a | b | c" in explain(line, "--text", text).stdout
+    found = answer("either.py:f --max-order 1 --size 3", "--text", text)["concepts"]
+    assert {row["order"] for row in found} == {1}
+
+
 def test_one_row_in_every_form():
     truth, line = library(score, X.iloc[3]), "m.py:score d.csv --label label --row 3"
     assert explain(line).stdout == f"{truth}\n"

@@ -54,7 +54,10 @@ def incidence(bits: Bits, n: int) -> Any:
 
 
 def sizes(bits: Bits) -> Array:
-    return np.asarray(np.bitwise_count(bits).sum(axis=-1, dtype=np.int64))
+    counts = np.bitwise_count(bits)
+    if counts.shape[-1] == 1:  # NumPy is slow to sum along so short an axis
+        return counts[..., 0].astype(np.int64)
+    return np.asarray(counts.sum(axis=-1, dtype=np.int64))
 
 
 def lowest(bits: Bits) -> Bits:

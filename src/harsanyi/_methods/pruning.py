@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from harsanyi._core import lattice
+from harsanyi._core import cubes, lattice
 from harsanyi._core.cubes import Cubes
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.terms import Dense, Sparse
-from harsanyi._methods.candidates import Candidates, halves, inner_products
+from harsanyi._methods.candidates import Candidates, halves
 from harsanyi._methods.fitting import Choice
 from harsanyi._methods.sums import target_of
 from harsanyi._methods.targets import Target
@@ -49,8 +49,8 @@ def _removal_order(
 ) -> tuple[Array, list[float]]:
     """Places in `rows` (weakest first) from last removed to first, and the errors on the way.
 
-    With residual e, removing a concept of effect I and indicator c adds 2 I mean(e c) + I² mean(c)
-    to the mean squared error, and I mean(c c') to the mean of e c' for every other concept.
+    With residual e, removing T adds 2 I(T) mean(e 1[⊇T]) + I(T)² 2^-|T| to the mean squared error,
+    and I(T) 2^-|S ∪ T| to the mean of e 1[⊇S].
     """
     concepts, effects = Candidates.of_rows(terms, rows), terms.mean[rows]
     if residual.sample is None:
@@ -58,19 +58,18 @@ def _removal_order(
     else:
         overlap = residual.rough_products(concepts, Sparse.of(terms.n, [], np.zeros(1)))
     error = residual.energy
-    own = effects * np.where(concepts.is_or, 1 - halves(concepts.sizes), halves(concepts.sizes))
+    own, sets = effects * halves(concepts.sizes), concepts.sets.copy()
     order, errors = np.arange(len(rows)), []
     for i in range(len(rows)):
         errors.append(error)
-        weakest = order[i : i + _WEAKEST]
+        weakest = slice(i, i + _WEAKEST)
         costs = effects[weakest] * (2 * overlap[weakest] + own[weakest])
-        best = int(costs.argmin())
-        error += float(costs[best])
-        removed = int(weakest[best])
-        order[i], order[i + best] = removed, order[i]
-        oldest = int(weakest.min())  # no earlier place is left
-        shared = inner_products(concepts[removed : removed + 1], concepts[oldest:])
-        overlap[oldest:] += effects[removed] * shared[0]
+        j = i + int(costs.argmin())
+        error += float(costs[j - i])
+        for column in (order, effects, own, overlap):  # the removed one leaves the window
+            column[i], column[j] = column[j], column[i]
+        removed, sets[j] = sets[j].copy(), sets[i]
+        overlap[i + 1 :] += effects[i] * halves(cubes.sizes(sets[i + 1 :] | removed))
     return order[::-1], errors[::-1]
 
 

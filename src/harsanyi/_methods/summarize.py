@@ -158,7 +158,7 @@ def _check_source(result: Result, size: int | None, method: str, max_order: int 
     possible = len(terms) if lists_all(terms) else np.inf
     if size and min(size, possible) > _MAX_SIZE[method]:
         raise ValueError(f"size is {size:,}, but {method!r} keeps at most {_MAX_SIZE[method]:,}.")
-    prunable = result.evidence.measured is not None
+    prunable = result.evidence.measured is not None and not terms.has_or
     if result.kind == "pruned" or (result.is_summary and method == "prune" and not prunable):
         raise ValueError(
             f"These concepts are {result.kind} already, and method={method!r} needs the "
