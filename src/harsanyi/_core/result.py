@@ -16,6 +16,10 @@ from harsanyi._core.terms import Dense, Sparse
 FORMAT = 2  # of stored results and runs
 Kind = Literal["complete", "pruned", "fitted", "estimated"]
 _ENOUGH_DRAWS = 6  # fewer share a sign by chance more than one time in twenty
+_UNLISTED = (
+    "These trees have too many dividends to list, so only those of one or two variables are. "
+    "Shapley values, summaries and the effect of any set that you name use all of them."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +46,8 @@ class Result:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.subject.notes + self.evidence.notes
+        unlisted = isinstance(self.terms, Sparse) and self.terms.whole is not None
+        return (*self.subject.notes, *self.evidence.notes, *([_UNLISTED] if unlisted else []))
 
     def with_evidence(self, **changes: Any) -> "Result":
         return replace(self, evidence=replace(self.evidence, **changes))

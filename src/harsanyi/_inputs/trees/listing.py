@@ -20,10 +20,6 @@ _QUICK = 14  # variables, whose table costs less than following the trees
 _MOST_LISTED = 200_000
 _MOST_WORK = 1_000_000  # dividends of single cubes, before equal ones are added up
 _MASKS = 1024  # from which the variance of a game is estimated, if it cannot be listed
-_UNLISTED = (
-    "These trees have too many dividends to list, so only those of one or two variables are. "
-    "Shapley values, summaries and the effect of any set that you name use all of them."
-)
 
 
 def result_of_cubes(game: Cubes, names: tuple[str, ...], subject: Subject) -> Result:
@@ -43,7 +39,6 @@ def result_of_cubes(game: Cubes, names: tuple[str, ...], subject: Subject) -> Re
         prediction=prediction,
         variance=float(variance) if terms.mean[1:].any() else 0.0,
         rounding=2.0**-52 * float(np.abs(game.weights).max()),
-        notes=(_UNLISTED,) if game.n > _DENSE and listed is None else (),
     )
     result = Result(names, "complete", terms, subject, evidence)
     if game.n <= _DENSE:
