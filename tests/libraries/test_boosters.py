@@ -208,6 +208,17 @@ def test_a_category_that_the_model_never_saw_is_named():
     assert found([True] * 3) == approx(model.predict(absent))
 
 
+def test_text_is_refused_where_a_booster_knows_codes_only():
+    frame, score = with_categories()
+    codes = frame[["rooms"]].assign(town=frame["town"].cat.codes)
+    matrix = xgboost.DMatrix(codes, score, feature_types=["q", "c"], enable_categorical=True)
+    booster = xgboost.train({"nthread": 1}, matrix, 2)
+    found = hs.tabular(booster, frame.iloc[[0]], background=frame)
+    assert found([True, True]) == approx(booster.predict(matrix)[0])
+    with pytest.raises(ValueError, match="'town' holds text"):
+        hs.tabular(booster, frame.iloc[0], background=frame.astype({"town": str}))
+
+
 def test_catboost_as_a_ranker_and_in_a_wrapper():
     ranker = make("catboost", "Ranker", "YetiRank").fit(X, Y["two"], group_id=np.arange(200) // 10)
     assert game(ranker)(MASKS) == approx(ranker.predict(MASKED))

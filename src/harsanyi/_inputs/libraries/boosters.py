@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -72,15 +73,26 @@ def numbers(batch: Any, categories: Categories | None = None) -> Floats:
         return np.array(batch.toarray() if is_sparse(batch) else batch, dtype=np.float64)
     frame, categories = as_pandas(batch), categories or {}
     if not categories and not any(isinstance(d, pd.CategoricalDtype) for d in frame.dtypes):
-        return np.asarray(frame.to_numpy(np.float64, na_value=np.nan, copy=True))
+        with suppress(ValueError):  # the column that holds text is named below
+            return np.asarray(frame.to_numpy(np.float64, na_value=np.nan, copy=True))
     table = np.empty(frame.shape)
     for j, (_, column) in enumerate(frame.items()):
         if j in categories or isinstance(column.dtype, pd.CategoricalDtype):
             found = codes(column, categories[j]) if j in categories else column.array.codes
             table[:, j] = np.where(found < 0, np.nan, found)
         else:
-            table[:, j] = column.to_numpy(np.float64, na_value=np.nan)
+            table[:, j] = _floats(column)
     return table
+
+
+def _floats(column: pd.Series) -> Floats:
+    try:
+        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
+    except ValueError as error:
+        raise ValueError(
+            f"The column {column.name!r} holds text, but the model stores no names for its "
+            "categories. Give it the training data's codes or category dtype."
+        ) from error
 
 
 def with_categories(batch: Any, categories: Categories) -> Any:
@@ -103,7 +115,7 @@ def codes(column: pd.Series, known: Sequence[Any]) -> Array:
     place = {text(value): code for code, value in enumerate(known)}
     if column.dtype.kind in "iuf" and not any(map(_is_number, place)):
         place = {str(code): code for code in range(len(known))}
-    return np.array([*(place.get(text(value), -1) for value in values), -1])[cells]
+    return np.take([*(place.get(text(value), -1) for value in values), -1], np.asarray(cells))
 
 
 def unknown_cells(batch: Any, categories: Categories) -> list[tuple[Any, str]]:

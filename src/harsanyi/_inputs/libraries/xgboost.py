@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from harsanyi._core.checks import require
-from harsanyi._core.lattice import Floats
+from harsanyi._core.lattice import Array, Floats
 from harsanyi._inputs.estimators import LINKS, Estimator, after, class_labels
 from harsanyi._inputs.libraries import boosters
 from harsanyi._inputs.models import Model, is_instance
@@ -256,7 +256,7 @@ def _tree(stored: dict[str, Any], weight: float, output: int, width: int) -> Tre
     conditions = np.array(stored["split_conditions"], np.float32)
     missing_left, is_leaf = np.array(stored["default_left"], bool), left < 0
     if int(stored["tree_param"]["size_leaf_vector"]) <= 1:
-        values = boosters.leaf_values(conditions, output, width)
+        values: Array = boosters.leaf_values(conditions, output, width)
     elif "leaf_weights" in stored:  # a leaf's right child is its row there
         rows = np.where(is_leaf, right, 0)
         values = np.array(stored["leaf_weights"], np.float32).reshape(-1, width)[rows]

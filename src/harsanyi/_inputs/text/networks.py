@@ -222,7 +222,7 @@ def _next_token_game(model: TorchModel, masking: _Masking) -> ModelGame:
         return (token(list(checks.as_array(ids))) if token.shares else token.whole(ids))[:, 0]
 
     batch = batches.SHARING if token.shares else model.batch
-    model = replace(model, predict=predict, labels=(*(rival or [None]), own), batch=batch)
+    model = replace(model, predict=predict, labels=(next(iter(rival), None), own), batch=batch)
     game = masking.game(model, (own, *rival) if rival else own, token)
     noun = game.subject.noun if rival else "next token"
     game = replace(game, subject=replace(game.subject, predicted=predicted, noun=noun))

@@ -103,8 +103,8 @@ def _raw_scores(model: Any) -> tuple[Callable[[Any], Any] | None, str | None]:
         return model.predict_joint_log_proba, "logit"
     if not hasattr(model, "decision_function"):
         return None, None
-    link = "logit" if _decides_by_logits(model) else None
-    return _one_score_a_class(model).decision_function, link
+    decisions = _one_score_a_class(model).decision_function
+    return decisions, "logit" if _decides_by_logits(model) else None
 
 
 def _decides_by_logits(model: Any) -> bool:
