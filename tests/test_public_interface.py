@@ -17,6 +17,8 @@ PINNED = Path(__file__).with_name("public_interface.txt")
 PROTOCOLS = ("__call__", "__contains__", "__getitem__", "__iter__", "__len__")
 CONSTRUCTED = ("AnyOf", "Game", "MeanField")  # users get all other classes from functions
 ESTIMATOR = ("classes_", "decision_function", "predict", "predict_proba")
+DRAWS = ("combine", "draw_range", "halves", "members", "module", "pooled", "regression")
+DRAWS += ("replicated", "rows", "weights")
 
 
 def signature(function):
@@ -46,20 +48,30 @@ def names():
 
 
 def returned():
-    """Objects that users get from functions, each with a class whose attributes are not ours."""
+    """Objects that users get from functions, each with the attributes that it promises."""
     from torch import nn
 
     from harsanyi import bayes
 
     table = hs.tabular(lambda x: x.sum(1), [1.0], background=[[0.0], [0.5]])
-    yield "tabular(...)", table, hs.Game
-    yield "learn_baseline(...)", hs.learn_baseline(table, steps=1), hs.Game
+    yield "tabular(...)", table, beyond(table, hs.Game)
+    learned = hs.learn_baseline(table, steps=1)
+    yield "learn_baseline(...)", learned, beyond(learned, hs.Game)
     asked = hs.answer(lambda prompts, _: [-1] * len(prompts), "?", ["a"], answer="a")
-    yield "answer(...)", asked, hs.Game
-    yield "interaction_index(...)", hs.interaction_index(hs.explain(table), "SII", order=1), object
-    stored = PINNED.parent / "bayes" / "network-format-1.safetensors"
-    yield "bayes.load_network(classifier)", bayes.load_network(stored), object
-    yield "bayes.MeanField(...)", bayes.MeanField(nn.Linear(1, 1)), nn.Module()
+    yield "answer(...)", asked, beyond(asked, hs.Game)
+    index = hs.interaction_index(hs.explain(table), "SII", order=1)
+    yield "interaction_index(...)", index, dir(index)
+    network = bayes.load_network(PINNED.parent / "bayes" / "network-format-1.safetensors")
+    yield "bayes.load_network(classifier)", network, dir(network)
+    bnn = bayes.MeanField(nn.Linear(1, 1))
+    yield "bayes.MeanField(...)", bnn, beyond(bnn, nn.Module())
+    yield "bayes.MeanField(...).per_draw(...)", bnn.per_draw(2), DRAWS
+    for name, model in onnx_models():
+        yield name, model, [each for each in ESTIMATOR if getattr(model, each, None) is not None]
+
+
+def beyond(value, base):
+    return set(dir(value)) - set(dir(base))
 
 
 def onnx_models():
@@ -77,11 +89,7 @@ def onnx_models():
 
 
 def attributes():
-    """Those of returned objects. An ONNX model promises only what an estimator has."""
-    offered = [(name, value, set(dir(value)) - set(dir(base))) for name, value, base in returned()]
-    for name, model in onnx_models():
-        offered.append((name, model, [a for a in ESTIMATOR if getattr(model, a, None) is not None]))
-    for name, value, candidates in offered:
+    for name, value, candidates in returned():
         for member in candidates:
             if not member.startswith("_"):
                 found = getattr(value, member)

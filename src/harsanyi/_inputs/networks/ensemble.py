@@ -51,6 +51,11 @@ class Ensemble(nn.Module):
         return self._changed(members=self._first(draws), pooled=False)
 
     @property
+    def regression(self) -> bool:
+        """Whether the members return quantities, and not scores of classes."""
+        return self.output == "value"
+
+    @property
     def rows(self) -> int | None:
         """The length of the leading axis of the output, if it has one."""
         if not self.pooled:
