@@ -19,8 +19,10 @@ markdown_extensions: [pymdownx.superfences, { toc: { permalink: true } }]
 nav:
   - index.md
   - Guides:
+      - review.md
       - tables.md
       - models.md
+      - trees.md
       - text.md
       - answers.md
       - images.md

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from harsanyi._core import lattice, wording
+from harsanyi._core import checks, lattice, wording
 from harsanyi._core.feedback import warn
 from harsanyi._core.lattice import Floats
 from harsanyi._core.result import Result
@@ -49,11 +49,7 @@ def explanation_of_rows(
     values: "pd.DataFrame", masked: Floats, cells: "pd.DataFrame | None"
 ) -> Any:
     """shap computes with numbers, so categories are coded, and keep their names for display."""
-    try:
-        import shap
-    except ImportError as error:
-        raise ImportError("to_shap needs the package shap. Install it: pip install shap") from error
-
+    shap = checks.require("shap", "shap")
     data = shown = None
     if cells is not None:
         data = np.column_stack([_numbers(column) for _, column in cells.items()])
