@@ -117,7 +117,8 @@ def one_input(options, n, fn, budget, count):
     row |= {"ratio": (1 - row["ours"]) / (1 - row["ProxySPEX"]), "said": concepts.r2}
     row["covered"] = float(measured.r2_low <= row["ours"] <= measured.r2_high)
     for size in (20, 50):
-        summary = hs.summarize(concepts, size=size)
+        summary = hs.summarize(concepts, size=size, gates="and-or")
+        row[f"and@{size}"] = r2(hs.summarize(concepts, size=size)(fresh))
         row |= {f"ours@{size}": r2(summary(fresh)), f"said@{size}": summary.r2}
         row[f"peer@{size}"] = r2(peer[f"top{size}"])
     for name, predicted in (("near ours", concepts(near)), ("near peer", peer["all"][count:])):
@@ -130,7 +131,7 @@ def faithfulness(options, suite):
     rows = {
         (name, index): one_input(options, *make(index), budget, count)
         for name, (make, budget, count) in SUITES[suite].items()
-        for index in INPUTS
+        for index in INPUTS[: options.first]
     }
     inputs = pd.DataFrame.from_dict(rows, orient="index").astype(float)
     groups = inputs.groupby(level=0, sort=False)
@@ -140,7 +141,10 @@ def faithfulness(options, suite):
     methods = ["ours", "ProxySPEX", "its trees", "order 1", "order 2", "ratio", "worst"]
     show("R² on fresh masks; ratio of unexplained variance to ProxySPEX's", means[methods])
     show("R² that the estimate states", means[["ours", "said", "covered"]])
-    show("R² of 20 and 50 concepts; for the peer, Fourier terms", means.filter(like="@"))
+    show(
+        "R² of 20 and 50 concepts of both gates, of ANDs alone, and of Fourier terms",
+        means.filter(like="@"),
+    )
     show("Root mean squared error on nearly full masks", means.filter(like="near"))
     show("Size, and own time", means[["concepts", "peer concepts", "s", "peer s"]])
     if len(mlps := inputs.ratio.filter(like="MLP")):
@@ -200,6 +204,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--peers", default=HERE.parent / ".venv-peers/bin/python")
     parser.add_argument("--inputs", action="store_true", help="also print every input")
+    parser.add_argument("--first", type=int, help="only so many inputs of each table or text model")
     parser.add_argument("--refresh", action="store_true", help="ignore the peers' kept answers")
     arguments = parser.parse_args()
     with threadpool_limits(1), quiet():
