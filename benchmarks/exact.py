@@ -29,7 +29,7 @@ def torch_ratio(n, rounds):
     """The bare passes get their inputs ready-made, and their best batch size."""
     model, data = mlp(n), np.random.default_rng(0).normal(size=(1000, n)).astype(np.float32)
     inputs = torch.from_numpy(np.where(all_masks(n), data[0], data.mean(axis=0)))
-    sizes = [size for size in (1024, 2048, 4096, 8192, 16384) if size <= 2**n]
+    sizes = (1024, 2048, 4096)
     jobs = {size: partial(forward, model, inputs.split(size)) for size in sizes}
     jobs["ours"] = lambda: hs.explain(hs.tabular(model, data[0], background=data))
     seconds = race(jobs, rounds, clock=cpu_seconds)
@@ -80,7 +80,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", hs.HarsanyiWarning)
     print(f"{'':<52}{'ours':>12}{'bare':>12}{'ratio':>7}")
-    for n, rounds in ((12, 100), (16, 20), (20, 3)):
+    for n, rounds in ((12, 100), (16, 7), (20, 1)):
         row(f"MLP-8, n = {n}", *torch_ratio(n, rounds))
     imports = {"ours": python("import harsanyi as hs; hs.explain"), "bare": python("import numpy")}
     seconds = race(imports, 7, clock=cpu_seconds)
