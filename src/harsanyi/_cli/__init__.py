@@ -22,8 +22,8 @@ def _escaped(error: Any) -> tuple[str, int]:
     return json.dumps(error.object[error.start : error.end])[1:-1], error.end
 
 
-def _show_warning(warning: Any, *_: Any, **__: Any) -> None:
-    click.echo(f"Warning: {message(warning)}", err=True)
+def _show_warning(*arguments: Any, **_: Any) -> None:
+    click.echo(f"Warning: {message(arguments[0])}", err=True)
 
 
 class _Commands(click.Group):

@@ -131,7 +131,7 @@ def _with_codes(cells: Array, data: Background, variables: Variables, movable: M
         columns = np.flatnonzero((variables.owner == variable) & ~movable)
         known = np.ones(len(data.rows), dtype=bool)
         if len(countable := columns[data.layout.countable[columns]]):
-            known = ~np.isnan(dense(data.numbers(countable))).any(axis=1)
+            known &= ~np.isnan(dense(data.numbers(countable))).any(axis=1)
         cells[columns] = data.rows.commonest(columns, known if known.any() else ~known)
     return cells
 
