@@ -145,13 +145,13 @@ def test_a_wide_row_is_estimated_and_resumed():
 
 def test_draws():
     torch = pytest.importorskip("torch")
-    from harsanyi._inputs.networks.ensemble import Ensemble
+    from harsanyi import bayes
 
     weights = torch.randn(3, 1, 4, generator=torch.Generator().manual_seed(0))
     module = torch.nn.Linear(4, 1, bias=False)
-    model = Ensemble(module, lambda i: {"weight": weights[i]}, 3, pooled=False, regression=True)
+    model = bayes.from_samples(module, {"weight": weights})
     data = np.random.default_rng(0).integers(0, 3, (20, 4)).astype(np.float32)
-    game, masks = marginal(model, data[0], data), all_masks(4)
+    game, masks = marginal(model, data[0], data, output="value"), all_masks(4)
     truth = weights[:, 0].numpy() @ np.where(masks, data[0], data.mean(axis=0)).T
     assert game(masks) == approx(truth, abs=1e-5)
     concepts = hs.explain(game)

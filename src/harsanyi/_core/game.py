@@ -72,6 +72,10 @@ class Rules(ABC):
         """For a mean over draws: a game whose rows are that mean, then means over halves."""
         return None
 
+    def for_one_job(self) -> "Rules":
+        """The same game, which may keep what its evaluations share for as long as it lives."""
+        return self
+
     def noted(self, note: str) -> Self:
         """The same game with a reason for care, of which it warns."""
         return replace(self, subject=self.subject.noted(note))

@@ -43,7 +43,7 @@ def estimate_live(game: Rules, budget: int, seed: int, resume: Result | None) ->
         subject=game.subject,
         costly=game.costly,
         draws=game.draws,
-        game=game,
+        game=game.for_one_job(),
         kept=kept,
         sample_errors=[0.0 if resume is None else resume.evidence.sample_error],
     )

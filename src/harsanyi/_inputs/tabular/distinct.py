@@ -125,7 +125,7 @@ def donors_of(pool: Rows, variables: Variables) -> Donors:
 
 @dataclass(eq=False)
 class Memo:
-    """Scores inputs during one evaluation, and remembers as many as fit."""
+    """Scores inputs during one job, and remembers as many as fit."""
 
     score: Callable[[Masks, Array], Evaluation]  # of masks and their donors
     names: tuple[str, ...]

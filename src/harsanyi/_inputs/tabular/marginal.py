@@ -81,6 +81,7 @@ class MarginalGame(Rules):
     mixer: Mixer
     sample: Sample
     donors: Donors
+    memo: Memo | None = None  # of one job; without it, each evaluation has its own
 
     def score(self, masks: Masks) -> Evaluation:
         return self._averaged(masks, self._memo())
@@ -120,12 +121,15 @@ class MarginalGame(Rules):
         twin = self.single.replicated()
         return None if twin is None else self._around(twin)
 
+    def for_one_job(self) -> Rules:
+        return replace(self, memo=self._memo())
+
     def _around(self, single: Rules) -> Rules:
         assert isinstance(single, ModelGame)
-        return replace(self, single=single, draws=single.draws)
+        return replace(self, single=single, draws=single.draws, memo=None)
 
     def _memo(self) -> Memo:
-        return Memo(self._score_inputs, self.names, self.single.batch, self.draws or 1)
+        return self.memo or Memo(self._score_inputs, self.names, self.single.batch, self.draws or 1)
 
     def _score_inputs(self, masks: Masks, donors: Array) -> Evaluation:
         mixer = replace(self.mixer, donors=self.donors.rows[donors])
