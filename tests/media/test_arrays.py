@@ -118,6 +118,7 @@ def test_an_estimator_gets_flat_rows_and_a_function_tensors():
         ({"names": ["x", "y"]}, ValueError, "2 names.*3 variables"),
         ({"names": {0: "x", 2: "z"}}, ValueError, "segment 1"),
         ({"x": SERIES * 1j}, TypeError, "hs.connect"),
+        ({"x": np.ma.masked_less(SERIES, 0)}, TypeError, "x.filled"),
         ({"x": []}, ValueError, "no number"),
         ({"model": torch.nn.Conv1d(4, 1, 3)}, ValueError, r"shape \(batch, 3, 40\)"),
     ],

@@ -74,6 +74,11 @@ def array(
 
 
 def _numbers(name: str, value: Any) -> Array:
+    if np.ma.is_masked(value):
+        raise TypeError(
+            f"{name} is a masked array, whose hidden numbers would count. Say what stands in their "
+            f"place, as in {name}.filled(np.nan)."
+        )
     numbers = checks.as_array(value)
     if numbers.dtype.kind not in "biuf":
         raise TypeError(
@@ -105,7 +110,7 @@ def _moments(background: Any, point: Array) -> tuple[Floats | None, Floats | Non
     """Each element's mean and standard deviation, over the inputs in which it is not NaN."""
     if background is None:
         return None, None
-    data = read_background(background, point)
+    data = read_background(_numbers("background", background), point)
     counts, sums, squares = np.zeros((3, *point.shape))
     for each in data:  # one at a time, since a copy of all in float64 may not fit in memory
         counts += ~np.isnan(each)
