@@ -87,7 +87,7 @@ def _slices(planes: Array, owners: Array) -> tuple[Array, Array]:
         top, left = place // across * (height + _GAP), place % across * (width + _GAP)
         tile = np.s_[top : top + height, left : left + width]
         plane = Image.fromarray(np.round(shades * 255).astype(np.uint8))
-        grey[tile] = plane.resize((width, height), resampling)
+        grey[tile] = np.asarray(plane.resize((width, height), resampling))
         segments[tile] = _resized(owners[index], (width, height))
     return np.dstack([grey[:-_GAP, :-_GAP]] * 3), segments[:-_GAP, :-_GAP].copy()
 
