@@ -83,7 +83,7 @@ def paths_of(grove: Grove, sample: Floats) -> Paths | None:
     for nodes in grove.levels():
         above, own = variables[nodes], grove.variable[nodes]
         free = (above == own[:, None]) | (above < 0)
-        if not free.any(axis=1).all():
+        if not free.any(axis=1).all() or (1 << (above >= 0).sum(axis=1)).sum() > _MOST_SLOTS:
             return None
         place = free.argmax(axis=1)
         above[np.arange(len(nodes)), place], bit[nodes] = own, 1 << place

@@ -45,8 +45,8 @@ def execute(
     manifest = replace(manifest, trees=trees and trees_name(trees))
     with folders.writing(folder):
         manifest, rows = _prepare(folder, manifest, job, data)
-        if trees is not None:
-            folders.write_trees(folder, trees)
+        if trees and manifest.trees:
+            folders.write_trees(folder, manifest.trees, trees)
         if len(rows):
             with closing(outcomes(job, data, manifest, rows, n_jobs)) as finished:
                 _store(folder, _within_limits(finished, len(rows) == data.count), len(rows))

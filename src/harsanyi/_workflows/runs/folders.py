@@ -87,8 +87,8 @@ def write_shard(folder: Path, first_row: int, data: bytes) -> None:
         stream.write(data)
 
 
-def write_trees(folder: Path, trees: Reading) -> None:
-    with atomic(folder / "shards" / f"trees-{formats.trees_name(trees)}.npz") as stream:
+def write_trees(folder: Path, name: str, trees: Reading) -> None:
+    with atomic(folder / "shards" / f"trees-{name}.npz") as stream:
         stream.write(formats.encode_trees(trees))
 
 

@@ -115,11 +115,7 @@ def _with_scorable_background(setup: Setup, request: Request) -> Setup:
         known = ~np.isnan(_outputs(setup.model, rows.take(positions))).any(axis=-1)
         return np.asarray(positions[np.atleast_2d(known).all(axis=0)])
 
-    scored, errors = sift(finite, min(len(rows), _TRIED))
-    if errors and not any(map(len, scored)):
-        raise errors[0]
-    if len(rows) > _TRIED:
-        scored, errors = sift(finite, len(rows), min(setup.model.batch, _BLOCK))
+    scored, _ = sift(finite, len(rows), min(setup.model.batch, _BLOCK), give_up=_TRIED)
     if len(kept := np.concatenate(scored)) in (0, len(rows)):
         return setup
     note = (

@@ -11,11 +11,12 @@ T = TypeVar("T")
 
 
 def sift(
-    work: Callable[[Array], T], count: int, most: int | None = None
+    work: Callable[[Array], T], count: int, most: int | None = None, give_up: int | None = None
 ) -> tuple[list[T], dict[int, Exception]]:
     """`work` on ranges of `count` positions, halved where it fails, until one row is to blame.
 
-    Returns the ranges' results in order, and each failed position's error.
+    Returns the ranges' results in order, and each failed position's error. With `give_up`, so many
+    failures before the first result, or none but failures, raise the first error.
     """
     step = most or count
     waiting = [np.arange(start, min(start + step, count)) for start in range(0, count, step)][::-1]
@@ -29,4 +30,6 @@ def sift(
                 errors[int(positions[0])] = error
             else:
                 waiting += np.array_split(positions, 2)[::-1]
+        if give_up and not results and len(errors) == min(give_up, count):
+            raise errors[0]
     return results, errors

@@ -20,7 +20,7 @@ from harsanyi._workflows.runs.sifting import sift
 from harsanyi._workflows.runs.tree_sheets import TreeSheets
 
 _BLOCK = 2048  # rows
-_WALKED = 256  # the most rows of deep trees in one task
+_WALKS = 300_000  # in one block of deep trees: a few seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +31,12 @@ class TreeJob(Job):
     @property
     def block(self) -> int:
         reader = self.first.reading.reader
-        return min(_BLOCK, 4 * reader.paths.rows_at_once) if isinstance(reader, Leaves) else 1
+        if isinstance(reader, Leaves):
+            return min(_BLOCK, 4 * reader.paths.rows_at_once)
+        return min(_BLOCK, max(1, _WALKS // (len(reader.background) * len(reader.grove.roots))))
 
     def explain(self, rows: list[int], data: Data, settings: Settings) -> Done:
-        rows = rows[: max(self.block, _WALKED)]
+        rows = rows[: self.block]
         read, errors = sift(lambda some: self._read(data, some), len(rows))
         done = Done(dict.fromkeys(rows))
         done.results |= {rows[place]: Failure.of(error) for place, error in errors.items()}
