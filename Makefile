@@ -31,6 +31,7 @@ bench: $(PEERS)/.bench
 	$(PEERS)/bin/python benchmarks/peers.py
 	$(PEERS)/bin/python benchmarks/exact.py
 	$(PEERS)/bin/python benchmarks/summaries.py
+	$(PEERS)/bin/python benchmarks/trees.py
 
 # One stamp for each extra that is installed. The tests import a small part of what they install.
 # xgboost-cpu has no wheel for macOS, where xgboost itself is small.

@@ -21,7 +21,6 @@ import harsanyi as hs
 
 ROWS, BACKGROUND = 1000, 100
 FOREST_ROWS = 100
-SHAPIQ_ROWS = 20  # its time is scaled up from these
 
 
 @cache
@@ -67,16 +66,17 @@ def with_shap(model, rows, background):
 
 
 def with_shapiq(model, rows, background):
-    from shapiq.tree.interventional import InterventionalTreeExplainer
+    from shapiq import TreeExplainer
 
-    explainer = InterventionalTreeExplainer(model, background.to_numpy(), class_index=1)
-    return [explainer.explain_function(row) for row in rows.to_numpy()[:SHAPIQ_ROWS]]
+    options = {"mode": "interventional", "index": "k-SII", "max_order": 2, "backend": "shapiq"}
+    explainer = TreeExplainer(model, reference_dataset=background.to_numpy(), **options)
+    return [explainer.explain(row) for row in rows.to_numpy()]
 
 
 def with_woodelf(model, rows, background):
     from woodelf import WoodelfExplainer
 
-    return WoodelfExplainer(model, background).shap_interaction_values(rows)
+    return WoodelfExplainer(model, background).shap_interaction_values(rows, verbose=False)
 
 
 def peers():
@@ -87,9 +87,9 @@ def peers():
             "review": lambda given=given: reviewed(*given),
             "review, columns apart": lambda given=given: reviewed(*given, groups={}),
         }
-        others = {"shap, values": with_shap, "shapiq, pairs": with_shapiq}
-        if count == ROWS:  # on a fully grown forest it runs out of memory
-            others["woodelf, pairs"] = with_woodelf
+        others = {"shap, values": with_shap}
+        if count == ROWS:
+            others |= {"shapiq, pairs": with_shapiq, "woodelf, pairs": with_woodelf}
         print(f"\n{name}: {count:,} rows, {BACKGROUND} background rows")
         for label, peer in others.items():
             try:
@@ -97,9 +97,7 @@ def peers():
                 jobs[label] = lambda peer=peer, given=given: peer(*given)
             except Exception as error:
                 print(f"  {label:<24}fails: {type(error).__name__}: {str(error)[:70]}")
-        seconds = race(jobs, 2, clock=time.process_time)
-        if "shapiq, pairs" in seconds:
-            seconds["shapiq, pairs"] *= count / SHAPIQ_ROWS
+        seconds = race(jobs, 1, clock=time.process_time)
         for label, spent in seconds.items():
             ratio = spent / seconds.get("shap, values", np.nan)
             print(f"  {label:<24}{spent:7.2f} s {ratio:6.2f} of shap")

@@ -138,6 +138,13 @@ def test_all_background_rows_count_unless_they_are_capped(small):
     assert stated == approx(spread, rel=0.35)
 
 
+def test_a_variable_that_equals_every_background_row_is_named(small):
+    data = FULL.assign(b=0.5, c=np.arange(240) == 239).astype(float)
+    assert "was used in 'b', so" in " ".join(
+        repr(hs.explain(marginal(small, data[:1], data))).split()
+    )
+
+
 def test_a_budget_still_asks_for_an_estimate():
     X = RNG.normal(size=(200, 8))
     model = DecisionTreeRegressor(max_depth=5, random_state=0).fit(X, X.sum(axis=1))

@@ -14,7 +14,7 @@ from harsanyi._core.result import Result
 from harsanyi._inputs.model_game import ModelGame
 from harsanyi._inputs.scores import Score
 from harsanyi._inputs.tabular.marginal import Mixer, Sample, sample_text
-from harsanyi._inputs.tabular.rows import RowMasker, Rows
+from harsanyi._inputs.tabular.rows import RowMasker, Rows, value_codes
 from harsanyi._inputs.trees.forest import Forest
 from harsanyi._inputs.trees.grove import Grove, grove_of
 from harsanyi._inputs.trees.leaves import paths_of
@@ -116,9 +116,14 @@ class TreeGames:
             self._readings[score] = self._read(trees, pool[:-1])
         reading, rows = self._readings[score]
         text = sample_text(len(rows), sample.population, sample.seed)
+        null = tuple(
+            variable
+            for variable, columns in enumerate(mixer.variables.members)
+            if not (value_codes(mixer.pool, columns).any() or value_codes(rows, columns).any())
+        )
         return TreeGame(
             names=single.names,
-            subject=replace(single.subject, baseline=text, rows=len(rows)),
+            subject=replace(single.subject, baseline=text, rows=len(rows), null=null),
             batch=1 << 20,
             single=single,
             trees=trees,

@@ -171,12 +171,15 @@ class Leaves:
 
         is_met = np.zeros(len(self.shares), dtype=bool)
         is_met[slots] = True
-        gains = self._gains(np.flatnonzero(is_met))
-        places = (np.cumsum(is_met, dtype=np.int32) - 1).take(slots.T)
-        counts = (np.diff(gains.indptr) > 0).take(places)
-        ends = np.append(0, np.cumsum(counts.sum(axis=1))).astype(np.int32)
-        meets = (np.ones(ends[-1]), places[counts], ends)
-        return csr_array(meets, shape=(len(places), gains.shape[0])) @ gains
+        met = np.flatnonzero(is_met)
+        gains = self._gains(met)
+        place = np.full(len(is_met), -1, np.int32)  # of each slot that gains anything
+        place[met] = np.where(np.diff(gains.indptr), np.arange(len(met)), -1)
+        places = np.ascontiguousarray(place.take(slots).T)
+        hits = np.flatnonzero(places >= 0)
+        ends = hits.searchsorted(np.arange(len(places) + 1) * len(slots)).astype(np.int32)
+        meets = (np.ones(len(hits)), places.take(hits), ends)
+        return csr_array(meets, shape=(len(places), len(met))) @ gains
 
     def _gains(self, slots: Array) -> Any:
         """(slots, concepts): the dividends that a path gives to a row that fails a slot's set."""
