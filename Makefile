@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := .venv-peers
 
+# Packages are installed uncompiled, so without this every process would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-timm lint docs wheel bench
 
 demo: $(VENV)/.torch

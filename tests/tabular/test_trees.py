@@ -120,8 +120,9 @@ def small():
     return ensemble.GradientBoostingRegressor(n_estimators=20, random_state=0).fit(FULL, SIZE)
 
 
-def test_groups(small):
+def test_groups(small, recwarn):
     concepts = hs.explain(marginal(small, FULL[:1], FULL[:30], groups={"ac": ["a", "c"]}))
+    assert not recwarn
     masks = all_masks(3)
     truth = brute_force(small.predict, FULL[:1], FULL[:30], masks[:, [0, 1, 0, 2]])
     assert concepts.calls == 0 and concepts(masks) == approx(truth)

@@ -1,6 +1,5 @@
 """scikit-learn's trees, forests and gradient boosting, read into a `Forest`."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -102,8 +101,7 @@ def _boosted(model: Any, output: str) -> Forest | None:
 
     trees = boosters.remembered(_content(f"boosted {model.learning_rate} {width}", members), read)
     any_row = np.zeros((1, model.n_features_in_), np.float32)
-    with warnings.catch_warnings(action="ignore"):  # that the row has no column names
-        start = model._raw_predict_init(any_row)  # noqa: SLF001
+    start = model._raw_predict_init(any_row)  # noqa: SLF001
     return Forest(trees, start[0], output, _in_float32, boosters.own_columns(model.n_features_in_))
 
 

@@ -1,5 +1,6 @@
 """Estimators that hold others. They are found by looking inside, whatever the wrapper is."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -135,7 +136,8 @@ def delegate_of(model: Any) -> Any:
         twin, token = object.__new__(type(model)), object()
         vars(twin).update(vars(model), **{name: _Echo(part)})
         try:
-            echoed = getattr(twin, method)(token)
+            with warnings.catch_warnings(action="ignore"):  # of what the token lacks
+                echoed = getattr(twin, method)(token)
         except Exception:  # it looks at the data
             continue
         if isinstance(echoed, tuple) and echoed == (method, token):
