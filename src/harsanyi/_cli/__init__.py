@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from harsanyi import __version__
-from harsanyi._cli.errors import message
+from harsanyi._cli.errors import message, notices_with_flags
 
-_COMMANDS = ("demo", "explain", "answer", "compare", "report", "reproduce")
+_COMMANDS = ("demo", "review", "explain", "answer", "compare", "report", "reproduce")
 _BAD_INPUT = (ValueError, TypeError, LookupError, OSError, ImportError, MemoryError)
 
 
@@ -43,7 +43,7 @@ class _Commands(click.Group):
         return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if known else None
 
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), notices_with_flags():
             warnings.showwarning = _show_warning
             try:
                 return super().invoke(ctx)

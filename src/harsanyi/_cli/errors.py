@@ -1,5 +1,9 @@
-"""Errors as the command line words them: with its flags where Python has arguments."""
+"""Errors and notices as the command line words them: with its flags where Python has arguments."""
 
+import logging
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 _FLAGS = {"n_jobs": "jobs", "groups": "group"}
@@ -11,6 +15,22 @@ def message(error: BaseException) -> str:
     if isinstance(error, KeyError) and error.args:  # whose text is in quotes
         return str(error.args[0])
     return "\n".join(map(_spelled, [error, *notes]))
+
+
+@contextmanager
+def notices_with_flags() -> Iterator[None]:
+    """Spell the options in the library's notices as flags."""
+
+    def respell(record: logging.LogRecord) -> bool:
+        record.msg = _spelled(record.msg)
+        return True
+
+    logger = logging.getLogger("harsanyi")
+    logger.addFilter(respell)
+    try:
+        yield
+    finally:
+        logger.removeFilter(respell)
 
 
 def _is_option(piece: object) -> bool:
@@ -28,4 +48,4 @@ def _spelled(source: Any) -> str:
         return str(source)
     name, value = source.name, source.value
     flag = "--" + _FLAGS.get(name, name).replace("_", "-")
-    return flag if value is None else f"{flag} {value}"
+    return flag if value is None else f"{flag} {shlex.quote(str(value))}"

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from harsanyi._cli.explaining import Request, explain_all, explain_one, plain_errors
+from harsanyi._cli.model_options import model_options
 from harsanyi._cli.result_options import COUNT, FILE, check_forms, check_outputs, result_options
 from harsanyi._cli.table_options import table_options
 
@@ -22,29 +23,12 @@ from harsanyi._cli.table_options import table_options
 @click.option(
     "--out", type=click.Path(path_type=Path), help="Save the result: an .npz, or a run's folder."
 )
-@click.option("--label", metavar="COLUMN", help="The column of true labels, which is set aside.")
-@click.option("--target", metavar="CLASS", help="The class to explain; by default, the predicted.")
-@click.option("--against", metavar="CLASS", help="Explain --target against this class alone.")
+@model_options(target="the predicted", unit="log-odds or a regressor's prediction")
 @click.option("--true-class", is_flag=True, help="Explain the class that --label gives each row.")
-@click.option("--classes", metavar="A,B,...", help="Class names, for a model that stores none.")
-@click.option(
-    "--output",
-    type=click.Choice(["logits", "probabilities", "value"]),
-    help="What the model returns, where its kind does not say.",
-)
-@click.option(
-    "--unit",
-    type=click.Choice(["log-odds", "probability", "margin"]),
-    help="The scale to explain; by default, log-odds or a regressor's prediction.",
-)
-@click.option("--background", metavar="FILE", help="The table for the baseline; by default, DATA.")
 @click.option(
     "--masking",
     type=click.Choice(["baseline", "marginal"]),
     help="Mask with one baseline row (the default), or average over the background's rows.",
-)
-@click.option(
-    "--samples", type=COUNT, metavar="N", help="The most rows to average over; by default, 100."
 )
 @click.option(
     "--baseline",
@@ -53,12 +37,8 @@ from harsanyi._cli.table_options import table_options
     help="What is put in for what is masked. For a table: mean, median, a number, or COLUMN=VALUE, "
     "which is repeatable. For a text: a word, or '' to delete. For an image: blur or a colour.",
 )
-@click.option("--polars", is_flag=True, help="Give the model polars frames, not those of pandas.")
 @click.option(
     "--categorical", metavar="COLUMN", multiple=True, help="Its numbers are codes. Repeatable."
-)
-@click.option(
-    "--group", metavar="NAME=A,B", multiple=True, help="Join columns as one variable. Repeatable."
 )
 @click.option("--pair", metavar="TEXT", help="A second text, for a model that reads two.")
 @click.option(
@@ -78,11 +58,8 @@ from harsanyi._cli.table_options import table_options
     help="For a saved BNN: error bars from N draws.",
 )
 @result_options(gates="and")
-@click.option("--jobs", type=COUNT, metavar="N", help="Processes; by default, one a core.")
-@click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
-@click.option("--trust", is_flag=True, help="Load a pickled model, which can run any code.")
 @table_options
-def explain(against: str | None, **arguments: Any) -> None:
+def explain(**arguments: Any) -> None:
     """Show the concepts behind a model's output.
 
     \b
@@ -95,10 +72,6 @@ def explain(against: str | None, **arguments: Any) -> None:
     file; or, for a text or an image, a Hugging Face name or folder. DATA is a CSV, TSV, XLSX or
     Parquet file. A run with --all can be stopped at any time: the same command resumes it.
     """
-    if against is not None:
-        if arguments["target"] is None:
-            raise click.UsageError("--against needs --target.")
-        arguments["target"] = (arguments["target"], against)
     request = Request(**arguments)
     _check_choice(request)
     _check_options(request)
@@ -140,5 +113,3 @@ def _check_options(request: Request) -> None:
         raise click.UsageError("A text or an image takes one --baseline.")
     if request.true_class and request.target is not None:
         raise click.UsageError("Give --target or --true-class, not both.")
-    if request.scheduler and request.jobs:
-        raise click.UsageError("With --scheduler, the cluster sets the number of --jobs.")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,9 @@ import click
 
 import harsanyi as hs
 from harsanyi._cli.errors import message
-from harsanyi._cli.table_options import TableReader, column_named, columns_named, spelled_as
+from harsanyi._cli.model_options import ModelRequest
+from harsanyi._cli.runs import cluster, show_run
+from harsanyi._cli.table_options import columns_named
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,47 +28,23 @@ _OPTION = {"n_jobs": "jobs", "groups": "group"}
 
 
 @dataclass(frozen=True)
-class Request:
+class Request(ModelRequest):
     """The command's arguments and options."""
 
-    model: str
-    data: str | None
     row: int | None
     every: bool
     text: str | None
     image: Path | None
-    label: str | None
-    target: str | tuple[str, str] | None
     true_class: bool
-    classes: str | None
-    output: str | None
-    unit: str | None
-    background: str | None
     masking: str | None
-    samples: int | None
     baseline: tuple[str, ...]
-    polars: bool
     categorical: tuple[str, ...]
-    group: tuple[str, ...]
     pair: str | None
     variables: tuple[str, ...]
     fixed: tuple[str, ...]
     grid: int | None
     draws: int | None
-    budget: int | None
-    size: int | None
-    r2: float
-    gates: str
-    max_order: int | None
-    seed: int
     keep: str
-    out: Path | None
-    html: Path | None
-    as_json: bool
-    jobs: int | None
-    scheduler: str | None
-    trust: bool
-    read: TableReader
 
 
 def explain_one(request: Request) -> None:
@@ -87,17 +65,10 @@ def explain_one(request: Request) -> None:
 def explain_all(request: Request) -> None:
     assert request.out is not None
     games, frame = _table_games(request)
-    with _cluster(request.scheduler):
-        names = ("budget", "seed", "size", "r2", "keep", "gates", "max_order")
-        options = {name: getattr(request, name) for name in names}
+    options = request.some("budget", "seed", "size", "r2", "keep", "gates", "max_order")
+    with cluster(request.scheduler):
         run = hs.explain_many(games, frame, out=request.out, n_jobs=request.jobs, **options)
-    click.echo(run.to_json().rstrip() if request.as_json else run)
-    click.echo(f"Wrote {hs.report(run, request.html or request.out / 'report.html')}", err=True)
-    if run.finished < len(run):
-        raise click.ClickException(
-            f"{len(run) - run.finished:,} of {len(run):,} rows failed. The page gives their "
-            "causes, and the same command tries them again."
-        )
+    show_run(run, request)
 
 
 @contextmanager
@@ -127,48 +98,26 @@ def _row_game(request: Request) -> "hs.Game":
 
 def _table_games(request: Request) -> tuple["RowGames", "pd.DataFrame"]:
     from harsanyi._cli import row_games
-    from harsanyi.files import load_model, model_columns
 
-    assert request.data is not None
-    classes = request.classes and [name.strip() for name in request.classes.split(",")]
-    model = load_model(request.model, trust=request.trust, classes=classes or None)
-    frame = request.read(request.data)
+    table = row_games.model_and_table(request, true_class=request.true_class)
+    model, frame, background = table.model, table.frame, table.background
     if request.row is not None and request.row >= len(frame):
         raise ValueError(f"There is no row {request.row}: they run from 0 to {len(frame) - 1:,}.")
     if request.draws:
         if not hasattr(model, "per_draw"):
             raise ValueError(f"--draws needs a Bayesian network, and {request.model} is none.")
         model = model.per_draw(request.draws, request.seed)
-    frame = row_games.for_model(model, frame)
-    label = column_named(frame, request.label, "--label") if request.label else None
-    if label:
-        row_games.check_class_names(model, frame[label], needed=request.true_class)
-    background = inputs = frame.drop(columns=label or [])
-    if request.background:
-        background = spelled_as(request.read(request.background, strict=False), inputs)
-        background = row_games.for_model(model, background)
-        read = model_columns(model) or inputs
-        if lacking := [name for name in inputs if name in read and name not in background]:
-            raise ValueError(
-                f"{request.background} lacks the column {lacking[0]!r}. Add it, or --drop it."
-            )
-        background = background[[name for name in inputs if name in background]]
-    elif len(frame) == 1:
-        raise ValueError(
-            f"{request.data} has one row, which would be its own baseline. Give the training "
-            "data, or the row that masked columns should take, with --background FILE."
-        )
     options = {
-        "groups": row_games.parse_groups(request.group, inputs) or None,
-        "categorical": columns_named(inputs, request.categorical, "--categorical"),
+        "groups": table.groups,
+        "categorical": columns_named(table.inputs, request.categorical, "--categorical"),
         "baseline": row_games.parse_baseline(request.baseline, background),
-        **{name: getattr(request, name) for name in ("output", "unit", "samples", "seed")},
         "masking": request.masking or "baseline",
+        **request.some("output", "unit", "samples", "seed"),
     }
     if request.polars:
         background = row_games.as_polars(background)
     tried = frame if request.row is None else frame.iloc[[request.row]]
-    target_column = label if request.true_class else None
+    target_column = table.label if request.true_class else None
     games = row_games.games_of(model, tried, background, request.target, target_column, options)
     return games, frame
 
@@ -198,30 +147,3 @@ def _media_game(request: Request) -> "hs.Game":
     if variables in (("words",), ("sentences",)):
         variables = variables[0]
     return hs.text(model, text, variables=variables, fixed=request.fixed or None, **options)
-
-
-@contextmanager
-def _cluster(address: str | None) -> Iterator[None]:
-    with ExitStack() as stack:
-        if address is not None:
-            from joblib import parallel_config
-
-            stack.enter_context(_client(address))
-            stack.enter_context(parallel_config("dask", wait_for_workers_timeout=60))
-        yield
-
-
-def _client(address: str) -> Any:
-    try:
-        from distributed import Client
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            '--scheduler needs Dask. In the harsanyi checkout, run: pip install ".[cluster]"'
-        ) from error
-    try:
-        return Client(address)
-    except (OSError, ValueError) as error:
-        raise ConnectionError(
-            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, "
-            "and give the address that it prints."
-        ) from error

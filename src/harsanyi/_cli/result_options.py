@@ -34,9 +34,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def result_options(*, gates: str) -> Callable[[Command], Command]:
-    """Add the options to a command, with that default for --gates."""
+def result_options(*, gates: str, keep: bool = True) -> Callable[[Command], Command]:
+    """Add the options to a command, with that default for --gates, and with or without --keep."""
     options = _OPTIONS | {"gates": _OPTIONS["gates"] | {"default": gates}}
+    if not keep:
+        del options["keep"]
 
     def add(command: Command) -> Command:
         for name, settings in reversed(options.items()):

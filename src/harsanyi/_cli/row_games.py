@@ -9,10 +9,54 @@ import click
 import pandas as pd
 
 import harsanyi as hs
+from harsanyi._cli.model_options import ModelRequest
 from harsanyi._cli.table_options import column_named, columns_named, spelled_as
-from harsanyi.files import model_columns
+from harsanyi.files import load_model, model_columns
 
 _TRIES = 20  # rows that must all fail before a whole run is given up
+
+
+@dataclass(frozen=True)
+class ModelAndTable:
+    """What a command's files hold, with the model's spelling of the columns."""
+
+    model: Any
+    frame: pd.DataFrame
+    label: str | None
+    inputs: pd.DataFrame  # the frame without its label
+    background: pd.DataFrame
+    groups: dict[str, list[str]] | None
+
+
+def model_and_table(request: ModelRequest, *, true_class: bool = False) -> ModelAndTable:
+    """With `true_class`, the labels must be the model's classes."""
+    assert request.data is not None
+    classes = request.classes and [name.strip() for name in request.classes.split(",")]
+    model = load_model(request.model, trust=request.trust, classes=classes or None)
+    stored = model_columns(model)
+    frame = spelled_as(request.read(request.data), stored)
+    label = column_named(frame, request.label, "--label") if request.label else None
+    if label:
+        _check_class_names(model, frame[label], needed=true_class)
+    background = inputs = frame.drop(columns=label or [])
+    # LightGBM stores names with underscores for spaces.
+    read = [name for name in inputs if not stored or {name, name.replace(" ", "_")} & {*stored}]
+    if unused := [name for name in inputs if name not in read]:
+        click.echo(f"The model does not read {', '.join(map(repr, unused))}.", err=True)
+    if request.background:
+        background = spelled_as(request.read(request.background, strict=False), inputs)
+        if lacking := [name for name in read if name not in background]:
+            raise ValueError(
+                f"{request.background} lacks the column {lacking[0]!r}. Add it, or --drop it."
+            )
+        background = background[[name for name in inputs if name in background]]
+    elif len(frame) == 1:
+        raise ValueError(
+            f"{request.data} has one row, which would be its own baseline. Give the training "
+            "data, or the row that masked columns should take, with --background FILE."
+        )
+    groups = _parse_groups(request.group, inputs) or None
+    return ModelAndTable(model, frame, label, inputs, background, groups)
 
 
 @dataclass(frozen=True)
@@ -41,7 +85,7 @@ class _Rows:
 
     def target_of(self, row: pd.Series) -> Any:
         wanted = self.target if self.target_column is None else row[self.target_column]
-        return None if wanted is None else model_class(self.model, wanted)
+        return model_class(self.model, wanted)
 
 
 def games_of(
@@ -59,11 +103,7 @@ def games_of(
         cells, wanted = rows.cells(row), rows.target_of(row)
         return hs.tabular(model, cells, background=background, target=wanted, **options)
 
-    first = _first_game(make_game, frame)
-    read = getattr(first.baseline, "columns", rows.columns)
-    if unused := [name for name in rows.columns if name not in read]:
-        click.echo(f"The model does not read {', '.join(map(repr, unused))}.", err=True)
-    return RowGames(first, rows)
+    return RowGames(_first_game(make_game, frame), rows)
 
 
 def _first_game(make_game: Callable[[pd.Series], hs.Game], frame: pd.DataFrame) -> hs.Game:
@@ -126,7 +166,7 @@ def _number(text: str, expected: str) -> float | str:
         raise ValueError(f"--baseline takes {expected}, not {text!r}.") from None
 
 
-def parse_groups(texts: Sequence[str], frame: pd.DataFrame) -> dict[str, list[str]]:
+def _parse_groups(texts: Sequence[str], frame: pd.DataFrame) -> dict[str, list[str]]:
     groups = {}
     for text in texts:
         name, equals, members = text.partition("=")
@@ -136,12 +176,7 @@ def parse_groups(texts: Sequence[str], frame: pd.DataFrame) -> dict[str, list[st
     return groups
 
 
-def for_model(model: Any, frame: pd.DataFrame) -> pd.DataFrame:
-    """A table with the model's spelling of its columns."""
-    return spelled_as(frame, model_columns(model))
-
-
-def check_class_names(model: Any, labels: pd.Series, *, needed: bool) -> None:
+def _check_class_names(model: Any, labels: pd.Series, *, needed: bool) -> None:
     """Say how to name the classes of a model that numbers them, if the table's labels differ."""
     classes = _classes(model) or []
     is_numbered = classes == list(range(len(classes)))
@@ -160,6 +195,8 @@ def check_class_names(model: Any, labels: pd.Series, *, needed: bool) -> None:
 
 def model_class(model: Any, wanted: Any) -> Any:
     """The model's own label, or else an output index, for a class that was typed or read."""
+    if wanted is None:
+        return None
     if isinstance(wanted, tuple):
         return tuple(model_class(model, one) for one in wanted)
     text, classes = _text(wanted), _classes(model)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harsanyi._core import checks, lattice, records
-from harsanyi._core.checks import LimitError, Option
+from harsanyi._core.checks import LimitError, Message, Option
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.feedback import notify, quiet, warn
 from harsanyi._core.game import Evaluation, FunctionRules, Game, Rules, rules_of
@@ -92,8 +92,11 @@ def planned_calls(game: Rules, budget: int | None) -> int:
 def _announce_inputs(game: Rules, calls: int) -> None:
     cost = game.table_cost() if calls == 1 << len(game.live) else calls * game.inputs
     notify(
-        f"Averaging {calls:,} masks over {game.subject.rows:,} background rows takes at most "
-        f"{cost:,} model inputs. Pass samples= for more rows or fewer."
+        Message(
+            f"Averaging {calls:,} masks over {game.subject.rows:,} background rows takes at most "
+            f"{cost:,} model inputs. Pass ",
+            *(Option("samples"), " for more rows or fewer."),
+        )
     )
 
 
@@ -115,8 +118,11 @@ def _calls(game: Rules, budget: int | None, spent: int) -> int:
         calls = min(max(usual, 2 * spent), MAX_CALLS, 1 << n)
         if calls < 1 << n:
             notify(
-                f"{n} variables are too many for all 2^{n} masks, so concepts are estimated from "
-                f"{calls:,} model calls. Pass budget= to change that."
+                Message(
+                    f"{n} variables are too many for all 2^{n} masks, so concepts are estimated "
+                    f"from {calls:,} model calls. Pass ",
+                    *(Option("budget"), " to change that."),
+                )
             )
         return calls
     if n <= MAX_VARIABLES and budget >= 1 << n:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from harsanyi._core import checks
+from harsanyi._core.checks import Message, Option
 from harsanyi._core.feedback import notify
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._core.subject import Subject
@@ -228,8 +229,11 @@ def _next_token_game(model: TorchModel, masking: _Masking) -> ModelGame:
     game = replace(game, subject=replace(game.subject, predicted=predicted, noun=noun))
     if request.baseline is None:
         notify(
-            f"Masked words become {game.subject.baseline}, which a language model seldom meets "
-            'inside a text. baseline="" deletes them, and suits it better.'
+            Message(
+                f"Masked words become {game.subject.baseline}, which a language model seldom meets "
+                "inside a text. ",
+                *(Option("baseline", ""), " deletes them, and suits it better."),
+            )
         )
     parts = {part.name: getattr(game, part.name) for part in fields(game)}
     return PrefixGame(**parts) if token.shares else game

@@ -1,0 +1,49 @@
+"""What the commands that make a run share: the cluster, and how the run is shown."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import click
+
+import harsanyi as hs
+from harsanyi._cli.model_options import ModelRequest
+
+
+def show_run(run: "hs.Run", request: ModelRequest) -> None:
+    """Print the run and write its page. Rows that failed then fail the command."""
+    assert request.out is not None
+    click.echo(run.to_json().rstrip() if request.as_json else run)
+    click.echo(f"Wrote {hs.report(run, request.html or request.out / 'report.html')}", err=True)
+    if run.finished < len(run):
+        raise click.ClickException(
+            f"{len(run) - run.finished:,} of {len(run):,} rows failed. The page gives their "
+            "causes, and the same command tries them again."
+        )
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    with ExitStack() as stack:
+        if address is not None:
+            from joblib import parallel_config
+
+            stack.enter_context(_client(address))
+            stack.enter_context(parallel_config("dask", wait_for_workers_timeout=60))
+        yield
+
+
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            '--scheduler needs Dask. In the harsanyi checkout, run: pip install ".[cluster]"'
+        ) from error
+    try:
+        return Client(address)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, "
+            "and give the address that it prints."
+        ) from error
