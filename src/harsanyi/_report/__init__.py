@@ -38,8 +38,12 @@ def _page(result: Any, other: Any) -> str:
 
         return concepts_page(result_of(getattr(result, "summary", result)))
     if _is_run(result):
+        from harsanyi._report.review import review_page
         from harsanyi._report.run_page import run_page
+        from harsanyi._workflows.runs import store_of
 
+        if other is None and result.finished and store_of(result).is_review:
+            return review_page(store_of(result))
         return run_page(result, other)
     if is_instance(result, "harsanyi.bayes", "Comparison"):
         from harsanyi._report.comparison_page import comparison_page

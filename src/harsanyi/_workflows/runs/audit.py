@@ -36,16 +36,7 @@ class Audit:
         `own` is the variable's dividend alone. `shapley` adds its share of every interaction, and
         `low` and `high` bound that in 90% of the rows.
         """
-        groups = binned(self._rows["value"], checks.whole_number("bins", bins, 2))
-        rows = self._rows.reset_index(drop=True).groupby(groups, observed=True)
-        columns = {
-            "rows": rows.size(),
-            "own": rows["own"].mean(),
-            "shapley": rows["shapley"].mean(),
-            "low": rows["shapley"].quantile(0.05),
-            "high": rows["shapley"].quantile(0.95),
-        }
-        return pd.DataFrame(columns).rename_axis(self.name)
+        return by_value(self._rows, checks.whole_number("bins", bins, 2)).rename_axis(self.name)
 
     def partners(self) -> pd.DataFrame:
         """By partner, the `strength` and `h2` of its pair with this variable, strongest first."""
@@ -118,3 +109,16 @@ class Audit:
         if (partner := self._ledger.variables["partner"][self.name]) is None:
             raise ValueError(f"{self.name!r} has no partner: none of its pairs has any effect.")
         return str(partner)
+
+
+def by_value(effects: pd.DataFrame, bins: int) -> pd.DataFrame:
+    """`Audit.by_value`, from each row's `value`, `own` and `shapley`."""
+    rows = effects.reset_index(drop=True).groupby(binned(effects["value"], bins), observed=True)
+    columns = {
+        "rows": rows.size(),
+        "own": rows["own"].mean(),
+        "shapley": rows["shapley"].mean(),
+        "low": rows["shapley"].quantile(0.05),
+        "high": rows["shapley"].quantile(0.95),
+    }
+    return pd.DataFrame(columns)
