@@ -127,4 +127,4 @@ def _listed(ledger: Ledger, positions: list[int]) -> list[dict[str, Any]]:
 
 def _plain_format(values: Iterable[float]) -> Callable[[float | None], str]:
     signed = wording.signed_format(values)
-    return lambda value: "–" if value is None else signed(value).removeprefix("+")  # noqa: RUF001
+    return lambda value: "–" if value is None else signed(value).removeprefix("+")
