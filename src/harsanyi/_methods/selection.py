@@ -27,7 +27,7 @@ def solve(concepts: Candidates, products: Floats, totals: Floats) -> Floats:
 def unit_variances(concepts: Candidates) -> Floats:
     """The variance of each effect, times the number of masks, where each has noise of size 1."""
     diagonal = np.diag(np.linalg.inv(_bordered(concepts)))[:-1]
-    return np.maximum(diagonal, 0) * concepts.scales**2
+    return np.asarray(np.maximum(diagonal, 0) * concepts.scales**2)
 
 
 def _bordered(concepts: Candidates) -> Floats:

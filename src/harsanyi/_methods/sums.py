@@ -87,7 +87,8 @@ class SumOfCubes(Target):
         sets, weights = self._game.present | self._game.absent, np.abs(self._game.weights)
         sizes = cubes.sizes(sets)
         scores = (weights**2 * halves(sizes), weights * (1 + 1e-6 * sizes))
-        return sets[np.concatenate([lattice.largest(score, 2 * size) for score in scores])]
+        rows = np.concatenate([lattice.largest(score, 2 * size) for score in scores])
+        return np.asarray(sets[rows])
 
 
 class ManyCubes(SumOfCubes):

@@ -1,4 +1,6 @@
-"""A few concepts that stand for an estimate, found on masks that the estimate itself labels.
+"""A few AND concepts that stand for an estimate, found on masks that the estimate itself labels.
+
+Its results are released numbers, which the closed-form search of `fitting` would change.
 
 An estimate is close to the best guess that its calls allow, so what it misses is uncorrelated
 with what a summary leaves out, and the two squared errors add. That keeps R² out of sample.
@@ -48,11 +50,8 @@ def summarize_estimate(estimate: Result, size: int, allowance: float, kind: Kind
 
 def _shortened(concepts: Result, size: int, allowance: float) -> Result:
     """The same concepts cut down to `size`, or further at a cost of `allowance` in R²."""
-    evidence, measured, table = (
-        concepts.evidence,
-        concepts.evidence.measured,
-        concepts.terms.effects,
-    )
+    evidence, table = concepts.evidence, concepts.terms.effects
+    measured = evidence.measured
     assert measured is not None and measured.se is not None
     n, rng, effects = len(concepts.names), np.random.default_rng(0), np.atleast_2d(table)[:, 1:]
     unit = float(np.abs(effects).max()) or 1.0
@@ -64,21 +63,19 @@ def _shortened(concepts: Result, size: int, allowance: float) -> Result:
     sample = Sample(design.uniform(rng, max(_MASKS, 40 * min(size, 500)), n))
     check = Sample(design.uniform(rng, _MASKS, n))
     variance = evidence.variance / unit / unit
-    if (
-        concepts.evidence.r2 > 0.5
-    ):  # the concepts know most of the variance better than a few calls do
-        variance = whole.mean_on(check).var() + (1 - concepts.evidence.r2) * variance
+    if evidence.r2 > 0.5:  # the concepts know most of the variance better than a few calls do
+        variance = whole.mean_on(check).var() + (1 - evidence.r2) * variance
     if concepts.kind == "pruned":
         few, losses = _pruned(whole, check, size, allowance * variance)
     else:
-        noise = (1 - concepts.evidence.r2) * variance * sample.count / evidence.calls
+        noise = (1 - evidence.r2) * variance * sample.count / evidence.calls
         few, losses = _fitted(whole, sample, check, size, allowance * variance, noise)
     few = few.take(np.argsort(-np.abs(few.effects.mean(axis=0)), kind="stable").tolist())
 
-    curve = np.array([concepts.evidence.r2 - 1 + r_squared(loss, variance) for loss in losses])
+    curve = np.array([evidence.r2 - 1 + r_squared(loss, variance) for loss in losses])
     nearly_full = Sample(design.nearly_full(rng, 1024, n))
     near = unit * math.sqrt(_distance(whole.mean_on(nearly_full), few.mean_on(nearly_full)))
-    measured = _less_faithful(measured, concepts, concepts.evidence.r2 - float(curve[-1]), near)
+    measured = _less_faithful(measured, concepts, evidence.r2 - float(curve[-1]), near)
     measured = trust.with_confidence(
         measured, unit * few.effects.mean(axis=0), unit * few.se, measured.reliable
     )
@@ -149,11 +146,8 @@ def _less_faithful(measured: Measured, source: Result, lost: float, near: float)
     The interval widens by the chance errors of `lost` and of the correlation taken to be zero.
     """
     lost = max(lost, 0.0)
-    slack = (
-        2
-        * 1.96
-        * math.sqrt(lost**2 / _MASKS + lost * (1 - source.evidence.r2) / source.evidence.calls)
-    )
+    missed = 1 - source.evidence.r2
+    slack = 2 * 1.96 * math.sqrt(lost**2 / _MASKS + lost * missed / source.evidence.calls)
     return replace(
         measured,
         r2_low=measured.r2_low - lost - slack,
