@@ -69,4 +69,7 @@ def _hints(kind: Any) -> dict[str, Any]:
 
 
 def _tuples(value: Any) -> Any:
-    return tuple(_tuples(item) for item in value) if isinstance(value, list | tuple) else value
+    if not isinstance(value, list | tuple):
+        return value
+    is_flat = {list, tuple}.isdisjoint(map(type, value))
+    return tuple(value if is_flat else map(_tuples, value))

@@ -82,3 +82,10 @@ def scalar(cell: Any) -> Scalar:
     if cell is None or isinstance(cell, str | int):
         return cell
     return None if str(cell) in ("<NA>", "NaT") else str(cell).removesuffix(" 00:00:00")
+
+
+def scalars(cells: list[Any]) -> tuple[Scalar, ...]:
+    """The same for a column, which is quick where its cells are plain already."""
+    kinds = set(map(type, cells))
+    is_plain = kinds <= {int, bool, str} or (kinds == {float} and not np.isnan(cells).any())
+    return tuple(cells if is_plain else map(scalar, cells))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from harsanyi._core.subject import Scalar, scalar
+from harsanyi._core.subject import Scalar, scalar, scalars
 
 Levels = tuple[tuple[Scalar, ...], ...]
 
@@ -34,7 +34,7 @@ def form_of(index: pd.Index) -> IndexForm:
 def plain_levels(index: pd.Index) -> Levels:
     """Times become whole numbers, which pandas reads back under their dtype."""
     levels = (level.asi8 if level.dtype.kind in "mM" else level for level in _levels(index))
-    return tuple(tuple(map(scalar, level.tolist())) for level in levels)
+    return tuple(scalars(level.tolist()) for level in levels)
 
 
 def _levels(index: pd.Index) -> list[pd.Index]:

@@ -79,15 +79,7 @@ def plan_of(
     """`adapted(unit=...)` is the model on a scale, and `row` is any one of the `rows`."""
     setup = replace(prepare(adapted(unit=unit), row, request), walks=_WALKS // rows)
     setup = _with_scorable_background(setup, request)
-    single = _single(setup, target)
-    if target is None:
-        target = _one_target(single, _background(setup))
-    if unit is None and (exact := _exact_unit(single)):
-        setup = replace(setup, model=adapted(unit=exact))
-        notify(
-            f"The trees of {setup.model.name} add up on the {exact} scale, so that is explained."
-        )
-    game = setup.game(_background(setup).cells(0), target)
+    setup, game, target = _settled(setup, target, adapted if unit is None else None)
     if isinstance(game, TreeGame) and (budget is None or budget >= 1 << len(game.names)):
         reader = game.reading.reader
         walks = 0 if isinstance(reader, Leaves) else game.subject.rows * len(reader.grove.roots)
@@ -126,23 +118,37 @@ def _with_scorable_background(setup: Setup, request: Request) -> Setup:
     return replace(setup, reference=sample, notes=(*setup.notes, note))
 
 
-def _single(setup: Setup, target: Any) -> ModelGame:
-    """The game that scores single inputs, which knows what the model's outputs are."""
-    plain = replace(setup, model=replace(setup.model, forest=None), notes=())
+def _settled(
+    setup: Setup, target: Any, adapted: Callable[..., Model] | None
+) -> tuple[Setup, Rules, Any]:
+    """The setup, a row's game and the target. With `adapted`, the scale is ours to choose.
+
+    A first game shows what the model's outputs are. It stands if it is right, and reads the trees.
+    """
+    labels, cells = setup.model.labels, _background(setup).cells(0)
+    if target is None and labels is not None and len(labels) == 2:
+        target = labels[1]
     with quiet():
-        game = plain.game(_background(setup).cells(0), target)
-    assert isinstance(game, MarginalGame)
-    single = game.single
-    return replace(single, model=replace(single.model, forest=setup.model.forest))
+        first = setup.game(cells, target)
+    assert isinstance(first, TreeGame | MarginalGame)
+    chosen = _one_target(first.single, _background(setup)) if target is None else target
+    if isinstance(first, TreeGame) and (target is not None or chosen == first.subject.target):
+        return setup, first, chosen
+    if adapted and (exact := _exact_unit(first.single)):
+        setup = replace(setup, model=adapted(unit=exact))
+        notify(f"The trees of {setup.model.name} add up on the {exact} scale, which is explained.")
+    setup = replace(setup)  # which forgets the trees, so that it says again why it cannot use them
+    return setup, setup.game(cells, chosen), chosen
 
 
 def _one_target(single: ModelGame, rows: Rows) -> Any:
     """The second of two classes, the most often predicted of more, or the first quantity."""
     model, kind = single.model, single.scorer.output
-    some = rows.take(np.unique(np.linspace(0, len(rows) - 1, _CONSULTED).astype(int)))
-    outputs = _outputs(model, some if single.subject.target is not None else some.take(slice(1)))
-    if (count := scores.class_count(kind, outputs.shape[-1])) == 1:
+    if single.subject.target is None:
         return None
+    some = rows.take(np.unique(np.linspace(0, len(rows) - 1, _CONSULTED).astype(int)))
+    outputs = _outputs(model, some)
+    count = scores.class_count(kind, outputs.shape[-1])
     labels = model.labels or range(count)
     if kind in scores.QUANTITIES or "separate" in kind:
         target, reason = labels[0], f"the first of {count} outputs"

@@ -14,7 +14,7 @@ from harsanyi._core import cubes
 from harsanyi._core.cubes import Bits, Cubes
 from harsanyi._core.lattice import Array, Floats
 
-_BLOCK = 1 << 21  # concepts times rows, held at once
+_BLOCK = 1 << 18  # concepts times rows, held at once: they fit the processor's cache
 _HIGHEST = 12  # the order up to which H² is given, since it needs all of a concept's subsets
 
 
@@ -82,18 +82,20 @@ class Family:
         """`earlier`, and the rows of a sparse matrix (rows, members)."""
         signed = [earlier.present, earlier.positive, earlier.size, earlier.effect]
         squares = earlier.effect_squared.copy()
-        gain, gain_squared = earlier.gain, earlier.gain_squared
         np.add.at(squares, effects.indices, effects.data**2)
-        step = max(1, _BLOCK // max(len(self.sets), 1))
+        gain_squared, step = earlier.gain_squared, max(16, _BLOCK // max(len(self.sets), 1))
         for start in range(0, effects.shape[0], step):
-            gains = np.ascontiguousarray(effects[start : start + step].toarray(order="F").T)
-            for larger, smaller in self._steps:
-                gains[larger] += gains[smaller]
-            by_row = np.ascontiguousarray(gains.T)
-            gain, gain_squared = running(gain, by_row), running(gain_squared, by_row**2)
-        gain = np.where(cubes.sizes(self.sets) > _HIGHEST, np.nan, gain)
+            gains = self._gains(effects[start : start + step].toarray(order="F").T)
+            gain_squared = running(gain_squared, np.square(gains, out=gains).T)
         present, positive, size, effect = signed_sums(effects, np.array(signed))
+        gain = np.where(cubes.sizes(self.sets) > _HIGHEST, np.nan, self._gains(effect.copy()))
         return Totals(present, positive, size, effect, squares, gain, gain_squared)
+
+    def _gains(self, effects: Floats) -> Floats:
+        """Along the first axis, dividends become the sums over their subsets, in place."""
+        for larger, smaller in self._steps:
+            effects[larger] += effects.take(smaller, axis=0)
+        return effects
 
     @cached_property
     def _steps(self) -> list[tuple[Array, Array]]:

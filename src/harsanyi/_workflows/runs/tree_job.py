@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._core.subject import Subject, scalar
+from harsanyi._core.subject import Subject, scalars
 from harsanyi._inputs.probing import shaped
 from harsanyi._inputs.tabular.rows import Rows
 from harsanyi._inputs.tabular.setup import Setup
@@ -52,7 +52,7 @@ class TreeJob(Job):
             return done
         if missed.any():
             sheet = self._sheets.sheet(kept[~missed], features[~missed], sheet.names, sheet.subject)
-        columns = tuple(tuple(map(scalar, column)) for column in values[~missed].T.tolist())
+        columns = tuple(map(scalars, values[~missed].T.tolist()))
         done.sheets.append(replace(sheet, values=columns, sample_error=self._sample_error))
         return done
 
