@@ -1,20 +1,26 @@
 """Plots in matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
 
+from harsanyi.plot._audit import joint_effect, own_effect, partners
 from harsanyi.plot._curves import faithfulness, orders, sparsity
 from harsanyi.plot._effects import bars, waterfall
 from harsanyi.plot._graph import graph
 from harsanyi.plot._input import highlight
 from harsanyi.plot._runs import coverage, dependence, recurring
 from harsanyi.plot._surrogate import surrogate
+from harsanyi.plot._swarm import beeswarm
 
 __all__ = [
     "bars",
+    "beeswarm",
     "coverage",
     "dependence",
     "faithfulness",
     "graph",
     "highlight",
+    "joint_effect",
     "orders",
+    "own_effect",
+    "partners",
     "recurring",
     "sparsity",
     "surrogate",

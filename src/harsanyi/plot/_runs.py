@@ -33,7 +33,7 @@ def recurring(
     Each bar is split into the part that raises the output and the part that lowers it. With
     `other`, a run of a second model on the same rows, the two models' strengths stand in pairs.
     """
-    target = _target(run, target)
+    target = chosen_target(run, target)
     if other is not None:
         return paired(run, other, run.compare(other), target, top, ax)
     frame = views.strongest(store_of(run).concepts, target, top)
@@ -93,7 +93,7 @@ def dependence(run: Run, concept: Any, *, target: Scalar = None, ax: Axes | None
     It shows at most 2,000 rows of one target, by default the commonest. Rows in which the concept
     has no effect are grey ticks at zero.
     """
-    target = _target(run, target)
+    target = chosen_target(run, target)
     frame = sample(store_of(run).effects([concept])[0], target)
     return scatter(frame, store_of(run).output(target), ax)
 
@@ -144,7 +144,7 @@ def names(run: Run, other: Run) -> list[str]:
     return own if own[0] != own[1] else ["this run", "the other run"]
 
 
-def _target(run: Run, target: Scalar) -> Scalar:
+def chosen_target(run: Run, target: Scalar) -> Scalar:
     known = [own for own, _ in store_of(run).targets]
     return known[0] if target is None else checks.one_of("target", target, known)
 
@@ -179,8 +179,6 @@ def _positions(ax: Axes, values: pd.Series) -> Any:
     if _is_numeric(values):
         return values.to_numpy(np.float64)
     codes, levels = _levels(values, _LEVELS)
-    slanted: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    options = slanted if len(levels) * max(map(len, levels)) > 45 else {}
-    ax.set_xticks(range(len(levels)), map(wording.printable, levels), **options, **_style.literal())
+    _style.named_ticks(ax, [wording.printable(level) for level in levels])
     ax.set_xlim(-0.6, len(levels) - 0.4)
     return codes + (np.arange(len(codes)) * 0.618 % 1 - 0.5) * 0.6  # spread evenly, to be seen

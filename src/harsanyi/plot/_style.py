@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from matplotlib import font_manager
+from matplotlib import colormaps, font_manager
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.transforms import ScaledTranslation
 
 from harsanyi._core import wording
@@ -15,8 +16,10 @@ INK, GREY, FAINT = "#1f2937", "#6b7280", "#e5e7eb"
 # Okabe and Ito's colours, safe for colour-blind readers, each with a marker of its own.
 SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 MARKERS = "os^Dv<>"
+# For values from low to high: viridis without its yellow, which is faint on white.
+RISING = ListedColormap(colormaps["viridis"](range(225)))
 _BELOW_TICKS, _LETTER = 0.4, 0.065  # inches: room for an axis label, and a letter of a legend
-_SMALL_PRINT = 74  # letters a line
+_SMALL_PRINT, _UPRIGHT = 74, 32  # letters a line, in a footnote and along a vertical axis
 _WIDE_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Hiragino Sans GB", "Segoe UI Emoji")
 
 
@@ -47,11 +50,29 @@ def title(ax: Axes, text: str) -> None:
     ax.set_title(text, loc="left", fontsize=10, color=INK, **literal())
 
 
-def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    """A legend below the axis and its label, where it can cover no data. Set the ticks first."""
+def ylabel(ax: Axes, text: str) -> None:
+    ax.set_ylabel(textwrap.fill(text, _UPRIGHT), fontsize=9, **literal())
+
+
+def named_ticks(ax: Axes, labels: Sequence[str]) -> None:
+    """Labels at 0, 1, ... along the x axis, slanted if they would touch."""
+    slanted: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    options = slanted if len(labels) * max(map(len, labels)) > 45 else {}
+    ax.set_xticks(range(len(labels)), labels, **options, **literal())
+
+
+def legend(
+    ax: Axes, handles: Sequence[Any], labels: Sequence[str], remarks: Sequence[str] = ()
+) -> None:
+    """A legend below the axis and its label, where it can cover no data. Set the ticks first.
+
+    Any `remarks` stand between the two, as a footnote.
+    """
+    footnote(ax, remarks)
     figure = ax.figure
     ticks = max((tick.get_window_extent().height for tick in ax.get_xticklabels()), default=0)
-    drop = ScaledTranslation(0, -ticks / figure.dpi - _BELOW_TICKS, figure.dpi_scale_trans)
+    below = ticks / figure.dpi + _BELOW_TICKS + footnote_height(remarks)
+    drop = ScaledTranslation(0, -below, figure.dpi_scale_trans)
     entries = [0.55 + _LETTER * wording.text_width(label) for label in labels]
     room = ax.bbox.width / figure.dpi
     columns = len(entries) if sum(entries) <= room else int(room / max(entries))
