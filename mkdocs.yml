@@ -18,6 +18,7 @@ plugins:
 markdown_extensions: [pymdownx.superfences, { toc: { permalink: true } }]
 nav:
   - index.md
+  - choosing.md
   - Guides:
       - review.md
       - tables.md
