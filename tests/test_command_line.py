@@ -1,20 +1,38 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import joblib
+import pandas as pd
 from click.testing import CliRunner
 
 import harsanyi as hs
 from harsanyi._cli import main
 
 
-def test_the_demo_prints_concepts_and_writes_a_page_that_report_writes_again(tmp_path):
+def test_the_demo_prints_one_screen_and_leaves_files_that_give_its_review_again(tmp_path):
     demo = CliRunner().invoke(main, ["demo", "--out", str(tmp_path)])
     assert demo.exit_code == 0
-    assert str(hs.load(tmp_path / "wine.npz")) in demo.stdout
-    again = ["report", str(tmp_path / "wine.npz"), "--out", str(tmp_path / "again.html")]
-    assert CliRunner().invoke(main, again).exit_code == 0
-    assert (tmp_path / "again.html").read_bytes() == (tmp_path / "wine.html").read_bytes()
+    lines = demo.stdout.splitlines()
+    assert len(lines) <= 32 and max(map(len, lines)) <= 100
+    model, patients = (
+        joblib.load(tmp_path / "diabetes.joblib"),
+        pd.read_csv(tmp_path / "diabetes.csv"),
+    )
+    assert str(hs.review(model, patients)) in demo.stdout
+    readme = (Path(__file__).parent.parent / "README.md").read_text("utf-8")
+    assert readme.split("```text\n")[1].split("```")[0] in demo.stdout
+    assert "blood pressure or triglycerides" in demo.stdout
+    assert {page.name for page in tmp_path.glob("*.html")} == {"review.html", "patient.html"}
+
+
+def test_report_writes_the_page_of_a_saved_result(tmp_path):
+    summary = hs.summarize(hs.explain(hs.tabular(lambda x: x.prod(1), [2, 3], baseline=0)))
+    hs.save(summary, tmp_path / "saved.npz")
+    assert CliRunner().invoke(main, ["report", str(tmp_path / "saved.npz")]).exit_code == 0
+    page = hs.report(summary, tmp_path / "page.html")
+    assert (tmp_path / "saved.html").read_bytes() == page.read_bytes()
 
 
 def test_bad_input_gets_one_plain_message(tmp_path):

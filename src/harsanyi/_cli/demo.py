@@ -2,10 +2,26 @@
 
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import harsanyi as hs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# From the data set's description in scikit-learn.
+_NAMES = {
+    "bp": "blood pressure",
+    "s1": "cholesterol",
+    "s2": "ldl",
+    "s3": "hdl",
+    "s4": "cholesterol/hdl",
+    "s5": "triglycerides",
+    "s6": "glucose",
+}
+_SHOWN = 4  # concepts of one prediction
 
 
 @click.command()
@@ -13,42 +29,49 @@ import harsanyi as hs
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
-    help="A folder for the result and its page.",
+    help="A folder for the pages, the model and its data.",
 )
 def demo(bayes: bool, out: Path | None) -> None:
-    """Train a small network on real data and explain one prediction."""
+    """Train a model on real data, review it, and explain one prediction."""
     if bayes and not find_spec("torch"):
         raise ImportError('--bayes needs torch. In the harsanyi checkout: pip install ".[torch]"')
-    summary = hs.summarize(hs.explain(_wine_game()), r2=0.98, gates="and-or")
-    click.echo(summary)
-    if out is not None:
-        hs.save(summary, out / "wine.npz")
-        click.echo(f"\nWrote {hs.report(summary, out / 'wine.html')}", err=True)
+    model, patients = _trained()
+    click.echo("Boosted trees predict the course of diabetes over a year. Their review:")
+    run = hs.review(model, patients)
+    click.echo(run)
+    row = int(model.predict(patients).argmax())
+    game = hs.tabular(model, patients.iloc[row], background=patients, masking="marginal")
+    concepts = hs.explain(game)
+    _show_prediction(hs.summarize(concepts, size=_SHOWN, gates="and-or"), row)
     if bayes:
         from harsanyi._cli.compare import demo_comparison
 
         click.echo()
         demo_comparison(out)
+    if out is not None:
+        import joblib
+
+        review = hs.report(run, out / "review.html")
+        page = hs.report(hs.summarize(concepts, r2=0.99, gates="and-or"), out / "patient.html")
+        joblib.dump(model, out / "diabetes.joblib")
+        patients.to_csv(out / "diabetes.csv", index=False)
+        click.echo(f"Wrote {review} and {page}, beside the model and its data.", err=True)
 
 
-def _wine_game() -> "hs.Game":
-    from sklearn.datasets import load_wine
-    from sklearn.model_selection import train_test_split
-    from sklearn.neural_network import MLPClassifier
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    wines, kinds = load_wine(return_X_y=True, as_frame=True)
-    wines = wines.rename(columns={"od280/od315_of_diluted_wines": "od280/od315"})
-    labels = "cultivar " + (kinds + 1).astype(str)
-    train, test, known, truth = train_test_split(wines, labels, stratify=labels, random_state=0)
-    network = MLPClassifier((32, 32), max_iter=1000, random_state=0)
-    model = make_pipeline(StandardScaler(), network).fit(train, known)
+def _show_prediction(summary: "hs.Concepts", row: int) -> None:
     click.echo(
-        f"A neural network learned to tell the cultivar of {len(train)} Italian wines from "
-        f"{train.shape[1]} measurements,\nand gets {model.score(test, truth):.0%} of "
-        f"{len(test)} others right. Here is why it names the first of those as it does.\n"
-        "A concept is a set of measurements that moves the output when all are present or,\n"
-        'if it says "any of", when one is.\n'
+        f"\nRow {row} gets the highest prediction. These concepts explain it with an R² of "
+        f"{summary.r2:.2f}:"
     )
-    return hs.tabular(model, test.iloc[0], background=train)
+    for concept, effect in summary.to_frame()[["concept", "effect"]].to_numpy():
+        gate = " or " if isinstance(concept, hs.AnyOf) else " & "
+        click.echo(f"  {effect:+10.2f}  {gate.join(concept)}")
+
+
+def _trained() -> tuple[Any, "pd.DataFrame"]:
+    from sklearn.datasets import load_diabetes
+    from sklearn.ensemble import GradientBoostingRegressor
+
+    patients, progression = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    patients = patients.rename(columns=_NAMES)
+    return GradientBoostingRegressor(random_state=0).fit(patients, progression), patients
