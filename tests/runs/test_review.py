@@ -187,12 +187,13 @@ def test_to_shap_and_json(planted):
         pd.date_range("2020-01-01", periods=4, tz="Europe/Oslo", name="day"),
         pd.MultiIndex.from_product([["x", "y"], [1.5, 2.5]], names=["k", "v"]),
         pd.Index([7, 7, 3, 3]),
+        pd.Index(pd.date_range("2020-01-01", periods=4).date),
     ],
 )
 def test_the_index_is_kept(index, tmp_path):
     hs.review(TREES, X[:4].set_axis(index), out=tmp_path)
     run = hs.load(tmp_path)
-    for frame in (hs.shapley_values(run), run.to_frame(), run.effects("a")):
+    for frame in (hs.shapley_values(run), run.to_frame(), run.effects("a"), run.similarity(run)):
         assert frame.index.equals(index) and frame.index.names == index.names
 
 

@@ -54,7 +54,7 @@ def explanation_of_rows(
     if cells is not None:
         data = np.column_stack([_numbers(column) for _, column in cells.items()])
         if any(dtype.kind not in "biuf" for dtype in cells.dtypes):
-            shown = cells.to_numpy(object)
+            shown = cells.to_numpy(object, na_value=np.nan)  # shap cannot format None
     names = list(values.columns)
     return shap.Explanation(values.to_numpy(copy=True), masked.copy(), data, shown, None, names)
 

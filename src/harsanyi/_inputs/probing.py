@@ -18,6 +18,7 @@ from harsanyi._inputs.models import Model, Witness
 from harsanyi._inputs.scores import Score
 
 _AGREEMENT = 1e-4  # the relative gap that rounding may leave between two ways to one number
+_NAMED = 3  # unknown categories
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ def probe(
         precision=precision,
         magnitude=_magnitude(score, outputs),
     )
-    notes = (*_noise(outputs, again, precision), *_unknown_categories(model, masker, masks))
+    notes = (*_noise(outputs, again, precision), *unknown_categories(model, partial(masker, masks)))
     return Findings(model, score, subject.noted(*notes))
 
 
@@ -204,12 +205,13 @@ def _noise(outputs: Array, again: Array, precision: float) -> list[str]:
     ]
 
 
-def _unknown_categories(model: Model, masker: Masker, masks: Masks) -> list[str]:
+def unknown_categories(model: Model, batch: Callable[[], Any]) -> list[str]:
+    """Notes on the first few categories in a batch that the model never saw."""
     if not model.categories:
         return []
     from harsanyi._inputs.libraries.boosters import unknown_cells
 
     return [
         f"The model never saw {cell!r} in the column {column!r}, so it counts as missing."
-        for column, cell in unknown_cells(masker(masks), model.categories)
+        for column, cell in unknown_cells(batch(), model.categories)[:_NAMED]
     ]

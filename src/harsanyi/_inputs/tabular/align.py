@@ -13,6 +13,7 @@ from harsanyi._inputs.tabular.arrays import dense
 from harsanyi._inputs.tabular.request import (
     check_width,
     is_labelled,
+    is_records,
     is_series,
     is_sparse,
     one_row,
@@ -65,7 +66,7 @@ def own_dtypes(data: Any, labels: Sequence[Hashable], role: str) -> list[Any]:
 
 
 def as_frame(data: Any, labels: Sequence[Hashable], role: str) -> pd.DataFrame:
-    """A table with at least one row. One without labels gets them."""
+    """A table with at least one row. One without labels gets them, unless they are positions."""
     if is_series(data) or isinstance(data, Mapping):
         raise TypeError(
             f"The {role} must be a table, but is a {type(data).__name__}. If it is the row "
@@ -74,8 +75,9 @@ def as_frame(data: Any, labels: Sequence[Hashable], role: str) -> pd.DataFrame:
     if not isinstance(data, pd.DataFrame):
         if not isinstance(data, list):
             data = np.atleast_2d(dense(data) if is_sparse(data) else checks.as_array(data))
+        by_name = is_records(data) and list(labels) != list(range(len(labels)))
         data = pd.DataFrame(data).infer_objects()
-        if len(data):
+        if len(data) and not by_name:
             check_width(role, data.shape[1], len(labels))
             data.columns = labels
     if not len(data):
@@ -139,7 +141,8 @@ def _check_fit(label: Hashable, cells: list[Any], dtype: Any) -> None:
         if strange := [cell for cell in dict.fromkeys(cells) if cell not in dtype.categories]:
             raise ValueError(
                 f"The column {label!r} has no category {checks.listing(strange)}. It has "
-                f"{checks.listing(dtype.categories)}."
+                f"{checks.listing(dtype.categories)}. Give the background's column a dtype with "
+                "all categories, in the order that the model was trained on."
             )
     elif is_countable(dtype):
         if strange := [cell for cell in cells if not isinstance(cell, Real | np.bool_)]:

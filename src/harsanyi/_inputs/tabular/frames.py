@@ -204,6 +204,7 @@ def frame_layout(
     given = cells if baseline is None else align.row_cells(baseline, labels, "baseline")
     further = align.own_dtypes(baseline, labels, "baseline")
     dtypes = tuple(align.column_dtype(*p) for p in zip(cells, given, known, further, strict=True))
+    dtypes = _with_categories(dtypes, align.own_dtypes(row, labels, "row"), model)
     numeric = np.array([align.is_number(dtype) for dtype in dtypes])
     countable = np.array([align.is_countable(dtype) for dtype in dtypes])
     if form == "array" and model.precision is not None and not countable.all():
@@ -214,6 +215,16 @@ def frame_layout(
         )
     schema = polars.columns_of(labels, sources) if form == "polars" else ()
     return FrameLayout(columns, numeric, countable, tuple(labels), dtypes, form, schema)
+
+
+def _with_categories(dtypes: tuple[Any, ...], of_row: list[Any], model: Model) -> tuple[Any, ...]:
+    """Where the model finds categories by their values, those of the row's dtype may join."""
+    joined = list(dtypes)
+    for j in model.categories:
+        if all(isinstance(dtype, pd.CategoricalDtype) for dtype in (dtypes[j], of_row[j])):
+            categories = dtypes[j].categories.union(of_row[j].categories, sort=False)
+            joined[j] = pd.CategoricalDtype(categories, dtypes[j].ordered)
+    return tuple(joined)
 
 
 def _form(model: Model, row: Any, background: Any) -> Form:

@@ -103,6 +103,11 @@ def is_labelled(data: object) -> bool:
     return is_frame or is_series(data) or isinstance(data, Mapping)
 
 
+def is_records(data: object) -> bool:
+    """Whether it is a list of rows that name their columns."""
+    return isinstance(data, list) and any(map(is_labelled, data[:1]))
+
+
 def is_polars(data: object) -> bool:
     return any(is_instance(data, "polars", name) for name in ("DataFrame", "LazyFrame"))
 

@@ -14,6 +14,7 @@ from harsanyi._core.subject import Subject
 from harsanyi._inputs.maskers import Masker
 from harsanyi._inputs.model_game import ModelGame, connect
 from harsanyi._inputs.models import Model
+from harsanyi._inputs.probing import unknown_categories
 from harsanyi._inputs.tabular.arrays import array_layout
 from harsanyi._inputs.tabular.baselines import Background, Baseline, baseline_of
 from harsanyi._inputs.tabular.marginal import Mixer, Sample, marginal_game, sample_of
@@ -99,7 +100,8 @@ def prepare(model: Model, row: Any, request: Request) -> Setup:
     codes = [] if wants_no_groups else one_hot_codes(rows, layout, groups)
     if request.is_marginal:
         sample = sample_of(rows, request.samples, request.seed)
-        return Setup(model, layout, _with_codes(columns, groups, codes), sample)
+        unknown = tuple(unknown_categories(model, sample.most.batch))
+        return Setup(model, layout, _with_codes(columns, groups, codes), sample, unknown)
     data = Background(rows, layout, model.missing)
     baseline = baseline_of(request, layout, variables, data, movable)
     notes = (*one_hot_notes(codes), *rare_baseline_notes(baseline, data, codes))

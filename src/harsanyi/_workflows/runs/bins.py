@@ -1,5 +1,7 @@
 """A variable's values in a few groups that a reader can take in."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from harsanyi._core.lattice import Array
 from harsanyi._core.wording import value_text
 
 OTHERS, MISSING = "(others)", "(missing)"
+_DATE = re.compile(r"\d{4}-\d\d-\d\d( [\d:.+-]+)?")
 
 
 def is_numeric(values: pd.Series) -> bool:
@@ -14,14 +17,19 @@ def is_numeric(values: pd.Series) -> bool:
 
 
 def binned(values: pd.Series, most: int) -> pd.Categorical:
-    """Each row's group, of about `most`: rising ranges of numbers, or the commonest categories."""
+    """Each row's group, of about `most`: ranges of numbers or dates, or common categories."""
     known = values.notna().to_numpy()
-    group = _ranges if is_numeric(values) else _categories
+    group = _ranges if is_numeric(values) or _are_dates(values[known]) else _categories
     codes, labels = group(values[known], most) if known.any() else (np.zeros(0, int), [])
     places = np.full(len(values), len(labels))
     places[known] = codes
     labels += [MISSING] * (not known.all())
     return pd.Categorical.from_codes(places, _told_apart(labels), ordered=True)
+
+
+def _are_dates(values: pd.Series) -> bool:
+    """A run holds dates as ISO text, which sorts as they do."""
+    return all(isinstance(value, str) and _DATE.fullmatch(value) for value in values)
 
 
 def _ranges(values: pd.Series, most: int) -> tuple[Array, list[str]]:
@@ -35,13 +43,15 @@ def _ranges(values: pd.Series, most: int) -> tuple[Array, list[str]]:
         starts[1:] = (np.diff(steps) > 0) | common[1:] | common[:-1]
     lows, highs = distinct[starts].tolist(), distinct[np.roll(starts, -1)].tolist()
     labels = [
-        _number(low) if low == high else f"{_number(low)} to {_number(high)}"
+        _bound(low) if low == high else f"{_bound(low)} to {_bound(high)}"
         for low, high in zip(lows, highs, strict=True)
     ]
     return (np.cumsum(starts) - 1)[places], labels
 
 
-def _number(value: float) -> str:
+def _bound(value: float | str) -> str:
+    if isinstance(value, str):
+        return value
     return value_text(float(value)) if abs(value) >= 10_000 or value % 1 else str(int(value))
 
 

@@ -41,6 +41,11 @@ class Job(ABC):
         """The fewest rows that are worth a task."""
         return 1
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The warnings that hold for all rows, and were given before the work."""
+        return ()
+
     @abstractmethod
     def explain(self, rows: list[int], data: Data, settings: Settings) -> Done:
         """`data` holds those rows, in order."""

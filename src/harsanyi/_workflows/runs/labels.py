@@ -10,6 +10,7 @@ import pandas as pd
 from harsanyi._core.subject import Scalar, scalar, scalars
 
 Levels = tuple[tuple[Scalar, ...], ...]
+_DATES = "date"
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class IndexForm:
 
 
 def form_of(index: pd.Index) -> IndexForm:
-    dtypes = tuple(str(level.dtype) for level in _levels(index))
+    dtypes = tuple(map(_dtype, _levels(index)))
     digest = hashlib.sha256(ascii(plain_levels(index)).encode()).hexdigest()[:16]
     return IndexForm(tuple(map(scalar, index.names)), dtypes, digest)
 
@@ -41,7 +42,14 @@ def _levels(index: pd.Index) -> list[pd.Index]:
     return [index.get_level_values(level) for level in range(index.nlevels)]
 
 
+def _dtype(level: pd.Index) -> str:
+    """Python's dates, as from `times.dt.date`, have no dtype of their own."""
+    return _DATES if level.inferred_type == "date" else str(level.dtype)
+
+
 def _typed(labels: Sequence[Scalar], dtype: str, name: Scalar) -> pd.Index:
     with suppress(TypeError, ValueError):  # intervals and the like stay text
+        if dtype == _DATES:
+            return pd.Index(pd.DatetimeIndex(labels).date, name=name)
         return pd.Index(labels, dtype=dtype, name=name)
     return pd.Index(labels, name=name)

@@ -257,7 +257,7 @@ class Ledger:
         whole = (rows["prediction"] - rows["masked_output"]).to_numpy().var()
         floor = _ROUNDING * np.mean(rows["prediction"] ** 2)
         if whole > floor:
-            return variance / whole
+            return np.where(variance > floor, variance / whole, 0.0)
         return np.where((variance <= floor) & (len(rows) > 1), 0.0, np.nan)
 
     def _stacked(self, part: Callable[[Sheet], Array], width: int, dtype: Any = float) -> Array:

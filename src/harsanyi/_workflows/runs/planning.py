@@ -9,10 +9,11 @@ import numpy as np
 from harsanyi._core.checks import Message, Option
 from harsanyi._core.feedback import notify, quiet
 from harsanyi._core.game import Rules
-from harsanyi._core.lattice import Array
+from harsanyi._core.lattice import Array, Masks
 from harsanyi._core.result import Result
 from harsanyi._core.wording import counted, printable
 from harsanyi._inputs import scores
+from harsanyi._inputs.maskers import Masker
 from harsanyi._inputs.model_game import ModelGame
 from harsanyi._inputs.models import Model
 from harsanyi._inputs.probing import shaped
@@ -50,6 +51,10 @@ class TableJob(GameJob):
 
     setup: Setup
     target: Any
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.setup.notes
 
     def game(self, data: Data, position: int) -> Rules:
         return self.setup.game(self.setup.layout.row(data.table([position]), "row"), self.target)
@@ -95,8 +100,19 @@ def _background(setup: Setup) -> Rows:
     return setup.reference.most
 
 
+@dataclass(frozen=True, eq=False)
+class _Unmasked(Masker):
+    """Gives some rows as they are, one for each mask."""
+
+    rows: Rows
+
+    def __call__(self, masks: Masks) -> Any:
+        return self.rows.batch()
+
+
 def _outputs(model: Model, rows: Rows) -> Array:
-    return shaped(model.predict(rows.batch()), len(rows), model.draws)
+    masks = np.ones((len(rows), 1), dtype=bool)
+    return shaped(model.bind(_Unmasked(rows))(masks), len(rows), model.draws)
 
 
 def _with_scorable_background(setup: Setup, request: Request) -> Setup:
@@ -104,7 +120,7 @@ def _with_scorable_background(setup: Setup, request: Request) -> Setup:
     rows = setup.layout.rows(request.background, "background")
 
     def finite(positions: Array) -> Array:
-        known = ~np.isnan(_outputs(setup.model, rows.take(positions))).any(axis=-1)
+        known = np.isfinite(_outputs(setup.model, rows.take(positions)).max(axis=-1))
         return np.asarray(positions[np.atleast_2d(known).all(axis=0)])
 
     scored, _ = sift(finite, len(rows), min(setup.model.batch, _BLOCK), give_up=_TRIED)

@@ -3,14 +3,16 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from harsanyi._inputs.adapt import adapt
-from harsanyi._inputs.tabular.request import Request
+from harsanyi._inputs.tabular.request import Request, is_records
 from harsanyi._workflows.runs import dispatch
 from harsanyi._workflows.runs.data import Data
 from harsanyi._workflows.runs.execute import execute
@@ -70,6 +72,7 @@ def review(
     """
     settings = Settings(budget, seed, size, r2, "summary", gates, max_order, review=True).checked()
     dispatch.check_jobs(n_jobs)
+    data = _as_table(data)
     table, background = Data(data, "data"), data if background is None else background
     request = Request(
         background=background,
@@ -95,3 +98,14 @@ def review(
         raise
     weakref.finalize(store, shutil.rmtree, folder, ignore_errors=True)
     return Run(store)
+
+
+def _as_table(data: Any) -> Any:
+    """Rows that can be read more than once, and whose columns keep their names."""
+    data = list(data) if isinstance(data, Iterator) else data
+    if getattr(data, "ndim", None) == 1:
+        raise ValueError(
+            f"data must have rows and columns, but has shape {tuple(data.shape)}. For one row pass "
+            "X.iloc[[0]] or X[:1], and for one column X[[name]] or X[:, :1]."
+        )
+    return pd.DataFrame(data) if is_records(data) else data

@@ -185,7 +185,7 @@ class Run(Sequence[Concepts]):
 
     def similarity(self, other: "Run") -> "pd.DataFrame":
         """By row, both models' targets and predictions, and the `jaccard` of their summaries."""
-        return pairs.compare(self._store, store_of(other))[1]
+        return self._store.labelled(pairs.compare(self._store, store_of(other))[1])
 
 
 def store_of(run: object) -> Store:

@@ -7,7 +7,7 @@ import numpy as np
 
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import Subject, scalars
-from harsanyi._inputs.probing import shaped
+from harsanyi._inputs.probing import shaped, unknown_categories
 from harsanyi._inputs.tabular.rows import Rows
 from harsanyi._inputs.tabular.setup import Setup
 from harsanyi._inputs.tabular.trees import TreeGame
@@ -43,8 +43,9 @@ class TreeJob(Job):
         if not read:
             return done
         kept = np.delete(rows, list(errors))
-        features, scores, values = (np.concatenate(part) for part in zip(*read, strict=True))
-        sheet = self._sheets.sheet(kept, features, self.first.names, self._subject)
+        features, scores, values, notes = map(np.concatenate, zip(*read, strict=True))
+        subject = self._subject.noted(*notes)
+        sheet = self._sheets.sheet(kept, features, self.first.names, subject)
         missed = self.first.trees.misses(sheet.prediction, scores)
         for place in np.flatnonzero(missed):
             done.results[int(kept[place])] = _mismatch(sheet.prediction[place], scores[place])
@@ -67,12 +68,13 @@ class TreeJob(Job):
                 return "its variables or its class have other names"
         return None
 
-    def _read(self, data: Data, positions: Array) -> tuple[Floats, Floats, Array]:
-        """Some rows as the trees read them, their scores by the model, and their values."""
+    def _read(self, data: Data, positions: Array) -> tuple[Floats, Floats, Array, Array]:
+        """Some rows as the trees read them, their scores by the model, their values, and notes."""
         rows, single = self._rows(data, positions), self.first.single
         scores = single.scorer(shaped(single.model.predict(rows.batch()), len(rows), None))
         values = np.column_stack([column.astype(object) for column in self.setup.values(rows)])
-        return self._encoded(rows), scores, values
+        notes = np.array(unknown_categories(single.model, rows.batch), object)
+        return self._encoded(rows), scores, values, notes
 
     def _rows(self, data: Data, positions: Array) -> Rows:
         return self.setup.layout.rows(data.table(positions), "data")

@@ -40,7 +40,7 @@ def work(job: Job, task: Task, data: Data) -> Outcome:
     start = time.monotonic()
     with single_threaded() as warned:
         done = job.explain(task.rows, data, task.manifest.settings)
-        messages = list(warned)
+        messages = [message for message in warned if message not in job.notes]
     sheets = done.sheets
     if (index := data.index) is not None:
         labels = (index[np.searchsorted(task.rows, sheet.rows)] for sheet in sheets)
