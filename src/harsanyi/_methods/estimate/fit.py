@@ -32,7 +32,7 @@ def estimate(game: Rules, budget: int, seed: int, earlier: Measured | None = Non
     found = rare.survey(calls, suspects)
     cliff = rare.cliff(calls, found)
     if suspects or cliff:
-        fit = _fit_beside(found, calls, seed, found.stake if cliff else 0.0)
+        fit, cliff = _fit_beside(found, calls, seed, cliff)
     else:
         fit = _fit(calls, calls.gains, seed)
     measured = replace(trust.figures(fit, calls), suspects=suspects, cliff=cliff)
@@ -108,14 +108,15 @@ def _read_out(
     )
 
 
-def _fit_beside(found: rare.Survey, calls: Calls, seed: int, stake: float) -> Fit:
-    """Fit what the rare rules leave, and add them.
+def _fit_beside(found: rare.Survey, calls: Calls, seed: int, cliff: float) -> tuple[Fit, float]:
+    """Fit what the rare rules leave, and add them. Also gives the jump that is left unexplained.
 
     The variance of the settled rules is computed, since the few uniform masks that meet them
-    misjudge it. `stake`, the variance that other rules may hide, lowers the interval of R².
+    misjudge it. The variance that other rules may hide lowers the interval of R².
     """
     rules, settled = found.rules, found.rules.take(found.settled)
     rest = _fit(calls, calls.gains - Sample(calls.masks).rebuild(rules.sets, rules.effects), seed)
+    cliff, stake = (cliff, found.stake) if cliff else rare.leftover(calls, found, rest.errors)
     ours = settled.sets, settled.effects.mean(axis=0)
     theirs = rest.sets, rest.effects.mean(axis=0)
     added = trust.covariance(*ours, *ours) + 2 * trust.covariance(*ours, *theirs)
@@ -133,4 +134,4 @@ def _fit_beside(found: rare.Survey, calls: Calls, seed: int, stake: float) -> Fi
     se[rows] = np.hypot(se[rows], np.sqrt(noise * rules.spread))
     # A rule that is not settled may only repeat the calls that suggested it.
     errors = rest.errors + rules.take(~found.settled).mean_on(calls.masks)
-    return Fit(sets, effects, se, errors, (r2, low, high), variance, rest.nearly_full_loss)
+    return Fit(sets, effects, se, errors, (r2, low, high), variance, rest.nearly_full_loss), cliff

@@ -22,7 +22,7 @@ _UNSEEN = 4  # uniform masks that a rule may have been due, beyond those that me
 _MANY = 4  # the fewest variables of a rare rule
 _STEEP = 0.7  # the share of the least effect that matters which one step must make, to be a cliff
 _SUPPORTED = 0.75  # an effect with a larger variance for unit noise rests on a single call
-_OUTLYING = 6  # times the typical miss on uniform masks
+_OUTLYING, _UNUSUAL = 6, 3  # fitted and held-out misses, over the typical miss on uniform masks
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,9 @@ def survey(calls: Calls, suspects: Sequence[Positions]) -> Survey:
     allowed = max(_TOLERANCE * calls.gains.mean(axis=0)[calls.uniform].var(), 1e-12)
     least = np.sqrt(allowed / _plausible(calls, 0))
     squares = few.effects.mean(axis=0) ** 2
+    large = few.take(squares > (_STEEP * least) ** 2).sets
     shares = [
-        _share_in_doubt(calls, members, spread < _SUPPORTED, suspects)
+        _share_in_doubt(calls, members, spread < _SUPPORTED, suspects, _twins(members, large))
         for members, spread in zip(few.sets, few.spread, strict=True)
     ]
     stakes = squares * shares
@@ -87,26 +88,55 @@ def cliff(calls: Calls, found: Survey) -> float:
     return float(jump)
 
 
+def leftover(calls: Calls, found: Survey, errors: Floats) -> tuple[float, float]:
+    """A held-out miss that may be one more rule, in the game's unit, and the variance at stake.
+
+    This is for a game that has shown a rule already, and whose calls ran out during the search.
+    """
+    if calls.uniform[-3:].any():  # the seed's sequence went on afterwards
+        return 0.0, 0.0
+    miss = float(np.abs(errors[~calls.uniform]).max())
+    typical = np.sqrt(np.mean(errors[calls.uniform] ** 2))
+    if miss <= max(_STEEP * found.least / calls.unit, _UNUSUAL * typical):
+        return 0.0, 0.0
+    return miss * calls.unit, miss**2 * _plausible(calls, 0)
+
+
 def _plausible(calls: Calls, hits: int) -> float:
     """The largest share of all masks for a rare rule that `hits` uniform masks have met."""
     return min((hits + _UNSEEN) / int(calls.uniform.sum()), _RARE)
 
 
+def _twins(members: Positions, large: list[Positions]) -> list[Positions]:
+    """Large terms with one variable exchanged. A shorter rule may lie behind both."""
+    if len(members) <= _MANY:
+        return []
+    return [
+        other for other in large if len({*members} - {*other}) == len({*other} - {*members}) == 1
+    ]
+
+
 def _share_in_doubt(
-    calls: Calls, members: Positions, supported: bool, suspects: Sequence[Positions]
+    calls: Calls,
+    members: Positions,
+    supported: bool,
+    suspects: Sequence[Positions],
+    twins: list[Positions],
 ) -> float:
     """The share of all masks on which a term may be wrong, for all that the calls show.
 
     Any set that explains the same calls lies within the variables that those calls share, and
     holds each variable whose lack alone keeps some other call out. If the two agree, it is settled.
-    That argument fails for a term that only patches another's miss on one call.
+    That argument fails for a term that only patches another's miss on one call, and for
+    calls on which one of its `twins` stands in for it.
     """
     hits = calls.masks[:, list(members)].all(axis=1)
     plausible = _plausible(calls, int(hits[calls.uniform].sum()))
     shared = calls.masks[hits].all(axis=0)
     if not supported and positions(shared) not in suspects:
         return plausible
-    lacking = ~calls.masks[:, shared]
+    alone = ~Sample(calls.masks).ands(twins).any(axis=0) if twins else np.s_[:]
+    lacking = ~calls.masks[alone][:, shared]
     needed = lacking[lacking.sum(axis=1) == 1].any(axis=0)
     return 0.0 if needed.all() else min(plausible, 0.5 ** int(needed.sum()))
 
