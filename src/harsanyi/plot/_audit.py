@@ -192,7 +192,8 @@ def _lines(
     below = 0.04 * max(map(wording.text_width, across)) + _style.footnote_height(remarks)
     ax, lines = _style.axes(ax, (6.4, 3.8 + 0.12 * len(table) + below)), []
     for i, effects in enumerate(table.to_numpy(np.float64)):
-        style = _style.series(i) | {"linestyle": "-" if i < len(_style.SERIES) else "--"}
+        style = _style.series(i)
+        style["linestyle"] = "-" if i < len(_style.SERIES) else "--"
         if ordered and len(table) > 2:
             style["color"] = _style.RISING(i / (len(table) - 1))
         lines += ax.plot(effects, markersize=4, linewidth=1.3, **style)
