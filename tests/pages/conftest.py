@@ -27,8 +27,8 @@ def show(browser, tmp_path):
     """Opens the page of a result, and fails on any message, dialog or request."""
     trouble = []
 
-    def open_page(result, **options):
-        url = hs.report(result, tmp_path / "page.html").as_uri()
+    def open_page(result, other=None, **options):
+        url = hs.report(result, tmp_path / "page.html", other=other).as_uri()
         page = browser.new_page(**options)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda what: trouble.append(what))

@@ -7,6 +7,7 @@ import pandas as pd
 from harsanyi import plot
 from harsanyi._core import wording
 from harsanyi._core.concepts import Concepts
+from harsanyi._core.keys import AnyOf
 from harsanyi._core.subject import Scalar
 from harsanyi._report.page import figure, render
 from harsanyi._workflows.runs import Run, display, pairs, store_of, views
@@ -27,6 +28,7 @@ def run_page(run: Run, other: Run | None = None) -> str:
         "status": store_of(run).status,
         "failures": [(row, wording.printable(failures[row])) for row in [*failures][:_FAILURES]],
         "failed": len(failures),
+        "is_review": store_of(run).is_review,
     }
     if not run.finished:
         return render("run.html", **values)
@@ -35,6 +37,8 @@ def run_page(run: Run, other: Run | None = None) -> str:
         "run.html",
         **values,
         rows=tally.rows,
+        has_dividends=store_of(run).has_dividends,
+        gates=wording.GATES,
         facts=dict(display.facts(store_of(run))),
         cautions=display.cautions(store_of(run)),
         sections=[_section(run, *target) for target in targets[:_TARGETS]],
@@ -61,6 +65,7 @@ def _section(run: Run, target: Scalar, count: int) -> dict[str, Any]:
         "output": output,
         "count": count,
         "concepts": len(concepts),
+        "has_or": any(isinstance(concept, AnyOf) for concept in top["concept"]),
         "enough": int((views.coverage(concepts)["covered"] < _COVERED).sum()) + 1,
         "table": list(zip(display.cells(top)[1:], widths.to_numpy().tolist(), strict=True)),
         "scatters": _scatters(run, target, concepts, output),
