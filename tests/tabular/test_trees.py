@@ -1,5 +1,6 @@
 """Dividends read from trees, against the models' own predictions and shap."""
 
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -181,6 +182,16 @@ WIDE_Y = WIDE[:, 0] * WIDE[:, 69] + WIDE[:, 3] + np.sin(WIDE[:, 5:30]).sum(axis=
 def masked_scores(model, masks, data=WIDE[:70]):
     inputs = np.where(masks[:, None], WIDE[99], data).reshape(-1, data.shape[1])
     return model.predict(inputs).reshape(len(masks), -1).mean(axis=1)
+
+
+def test_a_wide_exact_result_has_all_the_figures_of_an_estimate():
+    model = ensemble.RandomForestRegressor(2, max_depth=3, random_state=0).fit(WIDE, WIDE_Y)
+    game = hs.tabular(model, WIDE[99], background=WIDE)
+    exact, estimate = hs.explain(game), hs.explain(game, budget=200)
+    for found, other in ((exact, estimate), (hs.summarize(exact), hs.summarize(estimate))):
+        assert set(found.to_frame()) >= set(other.to_frame())
+        assert json.loads(found.to_json()).keys() >= json.loads(other.to_json()).keys()
+        assert not found.to_frame()["se"].any()
 
 
 @pytest.mark.parametrize("depth", [4, None])

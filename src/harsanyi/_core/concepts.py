@@ -133,7 +133,7 @@ class Concepts:
         """
         import pandas as pd
 
-        return pd.DataFrame(self._result.columns(self._result.terms.strongest(top)))
+        return pd.DataFrame(self._result.exported(self._result.terms.strongest(top)))
 
     def to_shap(self) -> Any:
         """The Shapley values as a `shap.Explanation`, which shap's plots take. It needs shap."""

@@ -1,6 +1,6 @@
 """How a set of concepts relates to the model that it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harsanyi._core.lattice import Floats
 from harsanyi._core.measured import Measured
@@ -38,13 +38,28 @@ class Evidence:
     sample_error: float = 0.0
     # Of a wide exact result's summary: R² on masks that remove one to three variables,
     nearly_full_r2: float | None = None
+    nearly_full_error: float | None = None  # the root mean squared error there,
     r2_interval: tuple[float, float] | None = None  # and the 95% interval of a sampled R²
+
+    def of_wide_exact(self) -> "Evidence":
+        """With the figures of an estimate that misses nothing."""
+        return replace(self, r2_interval=(1.0, 1.0), nearly_full_r2=1.0, nearly_full_error=0.0)
+
+    @property
+    def is_wide_exact(self) -> bool:
+        """Whether it is of an exact result, or its summary, at a width that is else estimated."""
+        return self.nearly_full_error is not None
 
     def figures(self) -> dict[str, object]:
         """What is known of faithfulness beyond `r2`, for `to_json`."""
         if self.measured is not None:
             return self.measured.figures()
-        known = {"r2_interval": self.r2_interval, "nearly_full_r2": self.nearly_full_r2}
+        known = {
+            "r2_interval": self.r2_interval,
+            "nearly_full_r2": self.nearly_full_r2,
+            "nearly_full_error": self.nearly_full_error,
+            "reliable": self.is_wide_exact or None,
+        }
         return {key: figure for key, figure in known.items() if figure is not None}
 
 

@@ -82,7 +82,7 @@ def strict(value: Any) -> Any:
 
 
 def _rows(result: Result, rows: list[int]) -> list[dict[str, Any]]:
-    columns = result.columns(rows)
+    columns = result.exported(rows)
     columns["concept"] = [tuple(key) for key in columns["concept"]]
     cells = [part if isinstance(part, list) else part.tolist() for part in columns.values()]
     return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]

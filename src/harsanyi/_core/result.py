@@ -64,7 +64,7 @@ class Result:
         return ((self.key(row), float(mean[row])) for row in range(1, len(mean)))
 
     def columns(self, rows: list[int]) -> dict[str, Any]:
-        """The columns of `Concepts.to_frame`, for some rows."""
+        """The columns that are shown for some rows."""
         keys, evidence = [self.key(row) for row in rows], self.evidence
         columns: dict[str, Array] = {
             "order": np.array([len(key) for key in keys], dtype=np.int64),
@@ -79,6 +79,13 @@ class Result:
         if evidence.measured is not None:
             columns |= {name: part[rows] for name, part in evidence.measured.columns().items()}
         return {"concept": keys, **columns}
+
+    def exported(self, rows: list[int]) -> dict[str, Any]:
+        """For frames and files, whose columns do not depend on how a wide game was explained."""
+        columns = self.columns(rows)
+        if self.evidence.is_wide_exact:
+            columns |= {"se": np.zeros(len(rows)), "confidence": np.ones(len(rows))}
+        return columns
 
 
 def restore_result(tree: dict[str, Any], arrays: Any) -> Result:

@@ -48,7 +48,7 @@ def exact(game: Rules, budget: int = 0) -> Result:
     terms = (dense_terms if listed else sparse_terms)(result.terms.effects, live, n)
     subject = replace(result.subject, null=game.null)
     if not listed:
-        result = result.with_evidence(r2_interval=(1.0, 1.0), nearly_full_r2=1.0)
+        result = replace(result, evidence=result.evidence.of_wide_exact())
     return replace(result, names=game.names, terms=terms, subject=subject)
 
 

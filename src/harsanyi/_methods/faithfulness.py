@@ -44,7 +44,8 @@ def evidence_of(
     known, variance = source.evidence, model_variance(source, target)
     curve = np.array([known.r2 - 1 + r_squared(error, variance) for error in errors])
     r2 = float(curve[-1]) if len(curve) else known.r2
-    evidence = replace(known, r2=r2, variance=variance, curve=curve, nearly_full_r2=None)
+    evidence = replace(known, r2=r2, variance=variance, curve=curve)
+    evidence = replace(evidence, nearly_full_r2=None, nearly_full_error=None)
     evidence = replace(evidence, dividends=_dividends(source, few) if fitted else None)
     if not source.is_summary:
         evidence = replace(evidence, shapley=source.terms.shapley_values())
@@ -66,7 +67,8 @@ def _of_exact(source: Result, target: Target, few: Sparse, evidence: Evidence) -
         masks = _nearly_full(n)
         values = target.values(masks[:, target.positions]) + source.masked_output
         error = _distance(values, few.values(masks))
-        evidence = replace(evidence, nearly_full_r2=r_squared(error, float(values.var())))
+        r2 = r_squared(error, float(values.var()))
+        evidence = replace(evidence, nearly_full_r2=r2, nearly_full_error=error**0.5)
     if target.sample is not None:
         masks, values = target.sample
         masks = lattice.widened(masks, tuple(target.positions), n, True)

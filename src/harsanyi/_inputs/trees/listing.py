@@ -40,10 +40,8 @@ def result_of_cubes(game: Cubes, names: tuple[str, ...], subject: Subject) -> Re
         variance=float(variance) if terms.mean[1:].any() else 0.0,
         rounding=2.0**-52 * float(np.abs(game.weights).max()),
     )
-    result = Result(names, "complete", terms, subject, evidence)
-    if game.n <= _DENSE:
-        return result
-    return result.with_evidence(r2_interval=(1.0, 1.0), nearly_full_r2=1.0)
+    evidence = evidence if game.n <= _DENSE else evidence.of_wide_exact()
+    return Result(names, "complete", terms, subject, evidence)
 
 
 def quick_terms(game: Cubes) -> Dense | Sparse:
