@@ -39,6 +39,19 @@ def test_a_small_lenet_is_mimicked_layer_by_layer(after_activation):
     assert mimicked.std(0) == pytest.approx(real.std(0), rel=0.25)
 
 
+def test_the_last_layer_alone_takes_all_the_noise():
+    """Two weights N(2, 0.1^2) in a row give x = 1 a deviation of 0.283, or 2 times 0.1415."""
+    network = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False))
+    for layer in network:
+        nn.init.constant_(layer.weight, 2.0)
+    bnn = bayes.MeanField(network, sigma=0.1)
+    surrogate = bayes.fit_surrogate(bnn, [1.0], steps=50, layers=["1"])
+    assert surrogate.layers == ("1",) and surrogate.sigmas["input"][0] == 0
+    assert surrogate.sigmas["0"][0] == pytest.approx(0.1415, rel=0.08)
+    with pytest.raises(ValueError, match=r"some of \['0', '1'\]"):
+        bayes.fit_surrogate(bnn, [1.0], draws=10, layers=["last"])
+
+
 def test_a_wrong_input_is_refused(trained):
     with pytest.raises(ValueError, match=r"one input.*\(3,\)"):
         bayes.fit_surrogate(trained, np.zeros(3))

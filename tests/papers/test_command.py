@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -19,12 +20,19 @@ DATA = {
     "cvpr-table1": [],
     "cvpr-table2": [],
     "cvpr-conciseness": ["bike"],
-    "cvpr-graphs": ["cola", "mnist"],
+    "cvpr-graphs": ["sst2", "mnist"],
+    "cvpr-adversarial-long": [],
 }
 
 
 def run(*arguments):
     return CliRunner().invoke(main, ["reproduce", *arguments])
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """One cache for all experiments, so that each network is trained once."""
+    return tmp_path_factory.mktemp("cache")
 
 
 def test_the_list_names_every_experiment_without_loading_torch():
@@ -39,9 +47,9 @@ def test_the_list_names_every_experiment_without_loading_torch():
 
 
 @pytest.mark.parametrize("name", papers.EXPERIMENTS)
-def test_an_experiment_writes_its_numbers_and_pictures(name):
+def test_an_experiment_writes_its_numbers_and_pictures(name, shared):
     data = [f"--data={key}" for key in DATA.get(name, ["tv_news"])]
-    done = run(name, "--scale", "tiny", *data)
+    done = run(name, "--scale", "tiny", f"--cache={shared}", *data)
     assert done.exit_code == 0, done.output
     path = Path("reproduction", f"{name}.json")
     result = json.loads(path.read_text(encoding="utf-8"))
@@ -57,14 +65,23 @@ def test_an_experiment_writes_its_numbers_and_pictures(name):
             assert len(image.getcolors()) > 20
 
 
-def test_dividends_recover_planted_concepts_and_every_masked_output():
-    planted = json.loads(run("cvpr-table1", "--scale=tiny", "--json").stdout)["numbers"]["overlaps"]
-    rows = [dict(zip(planted["columns"], row, strict=True)) for row in planted["rows"]]
-    exact = [r["overlap"] for r in rows if r["method"] == "dividends" and "sum" in r["model"]]
-    assert exact == [1, 1]
-    errors = json.loads(run("cvpr-table2", "--scale=tiny", "--json").stdout)["numbers"]["errors"]
-    mean = {(row[3], row[4]): row[5] for row in errors["rows"]}
+def numbers(name, table, cache, *options):
+    done = run(name, "--scale=tiny", "--json", f"--cache={cache}", *options)
+    found = json.loads(done.stdout)["numbers"][table]
+    return pd.DataFrame(found["rows"], columns=found["columns"])
+
+
+def test_dividends_recover_planted_concepts_and_every_masked_output(shared):
+    overlap = numbers("cvpr-table1", "overlaps", shared).set_index(["model", "method"])["overlap"]
+    assert overlap["sum", "dividends"] == overlap["weighted sum", "dividends"] == 1
+    mean = numbers("cvpr-table2", "errors", shared).set_index(["method", "terms"])["mean"]
     assert mean["all dividends", 4095] < 1e-20 < mean["fitted", 12] < mean["Shapley values", 12]
+
+
+def test_a_narrower_posterior_is_further_from_the_baseline_distribution(shared):
+    errors = numbers("icml-controls", "surrogate", shared, "--data=tv_news").set_index("fit")
+    baseline = errors["baseline"]
+    assert baseline["a tenth of the weight noise"] > baseline["layer by layer"]
 
 
 def test_a_run_repeats_exactly_and_a_second_one_measures_nothing(monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harsanyi.papers._data import TITLES, load
-from harsanyi.papers._words import Vocabulary
+from harsanyi.papers._text import Vocabulary
 
 
 def both(data):

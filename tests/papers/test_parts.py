@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 import harsanyi as hs
 from harsanyi import bayes
-from harsanyi.papers import _games, _results, _tables, _terms
-from harsanyi.papers._experiments import sensitivity
+from harsanyi.papers import _games, _measures, _results, _text
+from harsanyi.papers._data import Split
+from harsanyi.papers._experiments import planted, sensitivity
 from harsanyi.papers._lab import Lab
 from harsanyi.papers._networks import build
 
@@ -52,7 +53,7 @@ def test_an_attacked_game_keeps_the_clean_baseline(name, tmp_path):
     (clean,) = _games.shifted_games(dnn, rows)
     (moved,) = _games.shifted_games(dnn, rows, change=np.full_like(rows.X, 0.1))
     np.testing.assert_allclose(clean.baseline, rows.X[0] - 0.5 * np.sign(rows.X[0]), atol=1e-6)
-    empty, full = _games.all_masks(len(clean.names))[[0, -1]]
+    empty, full = _measures.all_masks(len(clean.names))[[0, -1]]
     assert moved.names == clean.names and len(clean.names) == (12 if name == "mnist" else 10)
     assert moved(empty) == pytest.approx(clean(empty)) and moved(full) != clean(full)
 
@@ -79,14 +80,51 @@ def test_an_interrupted_training_resumes_and_then_is_only_loaded(monkeypatch, tm
 def test_squared_error_is_the_brute_force_one(seed, count):
     values, names = np.random.default_rng(seed).normal(size=16), "abcd"
     concepts = hs.explain(hs.Game(lambda masks: values[masks @ [1, 2, 4, 8]], list(names)))
-    terms = _terms.strongest(concepts, count)
+    terms = _measures.strongest(concepts, count)
+    either = {hs.AnyOf("b", "d"): 0.5}
     errors = []
     for code in range(16):
         present = {name for bit, name in enumerate(names) if code >> bit & 1}
         inside = sum(effect for key, effect in terms.items() if present.issuperset(key))
-        errors.append(values[code] - values[0] - inside)
-    assert _terms.squared_error(terms, concepts) == pytest.approx(np.mean(np.square(errors)))
-    np.testing.assert_allclose(np.abs([*terms.values()]), _games.strengths(concepts)[:count])
+        errors.append(values[code] - values[0] - inside - 0.5 * bool(present & {"b", "d"}))
+    error = _measures.squared_error(terms | either, concepts)
+    assert error == pytest.approx(np.mean(np.square(errors)))
+    np.testing.assert_allclose(np.abs([*terms.values()]), _measures.strengths(concepts)[:count])
+
+
+def test_a_measurement_that_was_cut_off_is_made_again(tmp_path):
+    lab = Lab("tiny", tmp_path, ["tv_news"])
+    score = lab.train(lab.datasets[0], "MLP-2", "normal").score
+    (stored,) = (tmp_path / "measurements").iterdir()
+    stored.write_bytes(stored.read_bytes()[:20])
+    assert lab.train(lab.datasets[0], "MLP-2", "normal").score == score
+
+
+def test_the_probe_learns_and_masks_whole_words(monkeypatch, tmp_path):
+    from transformers import BertTokenizer, DistilBertConfig, DistilBertModel
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "film", "go", "##od", "bad"]
+    tokenizer = BertTokenizer(vocab={word: index for index, word in enumerate(words)})
+    tokenizer.save_pretrained(tmp_path)
+    torch.manual_seed(0)
+    config = DistilBertConfig(vocab_size=len(words), dim=16, hidden_dim=16, n_layers=1, n_heads=1)
+    DistilBertModel(config).save_pretrained(tmp_path)
+    monkeypatch.setattr(_text, "_ENCODER", str(tmp_path))
+    monkeypatch.setattr(_text, "_HEAD_EPOCHS", 300)
+    lab = Lab("tiny", tmp_path, ["sst2"])
+    trained = lab.train(lab.datasets[0], "DistilBERT", "frozen")
+    assert trained.score > 0.8
+    (game,) = _games.sentence_games(trained, Split(np.array(["a good film"]), np.array([1])))
+    logits = trained.model(torch.tensor([[5, 4, 4, 6]]))[0].detach()
+    assert game([True, False, True]) == pytest.approx(float(logits[1] - logits[0]), abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_planted_and_or_function_is_true_where_it_has_concepts(seed):
+    function, X = planted._and_or(seed), _measures.all_masks(10)
+    assert function(X).tolist() == [bool(function.concepts(x)) for x in X]
+    for clause in function.products:
+        assert len(function.concepts(np.isin(range(10), clause))) == 1
 
 
 def test_independent_noise_doubles_the_variance_with_each_order():
@@ -98,7 +136,7 @@ def test_independent_noise_doubles_the_variance_with_each_order():
 
 def test_the_spread_is_over_seeds():
     frame = pd.DataFrame({"data": [*"aaaab"], "seed": [0, 0, 1, 2, 0], "x": [0, 2, 2, 3, 7.0]})
-    table = _tables.summary(frame, ["data"], {"x": "{:.1f}"})
+    table = _results.summary(frame, ["data"], {"x": "{:.1f}"})
     assert table.to_numpy().tolist() == [["a", "2.0 ± 1.0"], ["b", "7.0"]]
 
 
@@ -107,3 +145,11 @@ def test_writing_a_row_to_a_line_changes_no_value(tmp_path_factory, row):
     path = tmp_path_factory.mktemp("result") / "result.json"
     _results.write(path, {"format": 1, "numbers": {}, "row": row})
     assert _results.read(path)["row"] == row
+
+
+def test_the_closed_form_attack_trains_as_autograd_does(tmp_path):
+    lab = Lab("tiny", tmp_path, ["census"])
+    trained = lab.train(lab.datasets[0], "MLP-2", "adversarial", epochs=2, batch_size=50)
+    rows, network = trained.data.train, trained.untrained().model
+    bayes.fit(network, rows.X, rows.y, **trained.plan.options)
+    torch.testing.assert_close(trained.model.state_dict(), network.state_dict())

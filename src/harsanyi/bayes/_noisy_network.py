@@ -85,6 +85,11 @@ class NoisyNetwork:
                 optimizer.step()
         self.sigmas.append(log_sigma.detach().exp())
 
+    def skip_next(self) -> None:
+        """Leave the next site without noise."""
+        sites, _ = self.sample(1)
+        self.sigmas.append(torch.zeros_like(sites[len(self.sigmas)][0]))
+
     def _noisy(self, value: Tensor, sigma: Tensor) -> Tensor:
         return value + sigma * torch.randn(value.shape, generator=self._source).to(value)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -46,7 +46,7 @@ class Surrogate:
 
     @property
     def error(self) -> float:
-        """The surrogate's KL at the last layer, as in the paper's Table 1."""
+        """The surrogate's KL at the last layer that it mimics, as in the paper's Table 1."""
         return float(self.errors["surrogate"].iloc[-1])
 
     @property
@@ -62,6 +62,7 @@ def fit_surrogate(
     draws: int = 1000,
     steps: int = 150,
     after_activation: bool = False,
+    layers: Sequence[str] | None = None,
     seed: int = 0,
 ) -> Surrogate:
     """Fit Gaussian noise on the input and features of the mean network to mimic the BNN at `x`.
@@ -78,6 +79,9 @@ def fit_surrogate(
         steps: Adam steps for each layer.
         after_activation: Add the noise to what a layer receives, not to the output of the layer
             before. The paper's formulas do the latter, where ReLU then shifts the mean.
+        layers: Mimic only these layers, and add no noise before the others. By default all, as in
+            the paper. Noise from earlier layers can only widen a later one, so the last layer is
+            matched best when it is fitted alone.
         seed: Seeds all draws.
     """
     if not isinstance(bnn, MeanField):
@@ -92,17 +96,30 @@ def fit_surrogate(
     except ValueError as error:
         raise ValueError(f"x must be one input, without a batch axis. {error}") from error
     features = _bnn_features(bnn, batch, 2 * draws, seed)
+    chosen = _chosen(layers, list(features))
     source = generator(seed, 0, 0)
     noisy = NoisyNetwork(bnn.mean_network(), batch, list(features), source, after_activation)
-    for values in features.values():
-        noisy.fit_next(moments(values[draws:]), draws, steps)
+    for layer, values in features.items():
+        if layer in chosen:
+            noisy.fit_next(moments(values[draws:]), draws, steps)
+        else:
+            noisy.skip_next()
     real = {layer: values[:draws] for layer, values in features.items()}
     mimicked = noisy.sample(draws)[1]
     errors = pd.DataFrame(
-        [_errors(real[k], mimicked[k]) for k in real], pd.Index(real, name="layer")
+        [_errors(real[layer], mimicked[layer]) for layer in chosen], pd.Index(chosen, name="layer")
     )
     sigmas = dict(zip([_INPUT, *real], noisy.sigmas, strict=False))
     return Surrogate(errors, _arrays(sigmas), _arrays(real), _arrays(mimicked))
+
+
+def _chosen(layers: Sequence[str] | None, available: list[str]) -> list[str]:
+    """The layers to mimic, in the order in which they run."""
+    if layers is None:
+        return available
+    if isinstance(layers, str) or not layers or not set(layers) <= set(available):
+        raise ValueError(f"layers must be a list of some of {available}, but is {layers!r}.")
+    return [layer for layer in available if layer in layers]
 
 
 def _bnn_features(bnn: MeanField, x: Tensor, draws: int, seed: int) -> dict[str, Tensor]:
@@ -125,7 +142,8 @@ def _bnn_features(bnn: MeanField, x: Tensor, draws: int, seed: int) -> dict[str,
 
 
 def _errors(real: Tensor, mimicked: Tensor) -> dict[str, float]:
-    real, wanted = real.double(), moments(real.double())
+    real = real.double()
+    wanted = moments(real)
     return {
         "surrogate": float(gaussian_kl(*wanted, *moments(mimicked.double()))),
         "baseline": float(gaussian_kl(*wanted, *moments(real.flatten()))),

@@ -28,11 +28,15 @@ CATALOGUE = {
     "icml-fig5": Entry("attacked_orders", "Which orders an attack moves", _FOUR),
     "icml-table2": Entry("robustness", "Accuracy under PGD", _TWO),
     "icml-table3": Entry("generalization", "Generalisation by order", _TWO),
+    "icml-controls": Entry("controls", "Why Tables 1 and 2 hold only in part", _TWO),
+    "icml-ensembles": Entry("ensembles", "Strength by order in ensembles and dropout", _TWO),
+    "cvpr-sparsity": Entry("split", "Sparsity by training and measure", (*_TWO, "mnist", "sst2")),
     "cvpr-table1": Entry("planted", "Recovery of planted concepts", ()),
     "cvpr-table2": Entry("unfaithfulness", "Unfaithfulness of other explanations", ("census",)),
     "cvpr-conciseness": Entry("conciseness", "Explained ratio and graph size", _TABLES),
     "cvpr-baselines": Entry("baselines", "Mean against learned baselines", _TABLES),
     "cvpr-graphs": Entry("graphs", "And-Or graphs of text and digits", ("sst2", "cola", "mnist")),
     "cvpr-adversarial": Entry("adversarial", "Concepts after adversarial training", _TABLES),
+    "cvpr-adversarial-long": Entry("long_training", "The same for MLP-2, in full", ("census",)),
 }
 EXPERIMENTS: Mapping[str, str] = MappingProxyType({k: e.title for k, e in CATALOGUE.items()})

@@ -86,6 +86,10 @@ class Dataset:
         return 1 if self.train.y.dtype.kind == "f" else int(self.train.y.max()) + 1
 
     @property
+    def is_text(self) -> bool:
+        return bool(self.train.X.dtype == object)
+
+    @property
     def title(self) -> str:
         return TITLES.get(self.name, self.name)
 
@@ -98,7 +102,8 @@ class Dataset:
         """Zero mean and unit variance in each input dimension, over the whole data set."""
         whole = np.concatenate([self.train.X, self.test.X])
         mean, sd = whole.mean(0, dtype=np.float64), whole.std(0, dtype=np.float64)
-        shift, scale = mean.astype(np.float32), np.where(sd > 0, sd, 1).astype(np.float32)
+        shift = mean.astype(np.float32)
+        scale = np.where(sd > 0, sd, 1).astype(np.float32)
         train, test = (Split((s.X - shift) / scale, s.y) for s in (self.train, self.test))
         return replace(self, train=train, test=test)
 
@@ -143,7 +148,8 @@ def _tv_news(archive: Path) -> Dataset:
     X = np.concatenate([rows[:, [i - 1 for i in _TV_NEWS]].toarray() for rows, _ in parts])
     y = np.concatenate([labels > 0 for _, labels in parts]).astype(np.int64)
     order = np.random.default_rng(0).permutation(len(y))
-    kept = np.concatenate([order[y[order] == label][: np.bincount(y).min()] for label in (0, 1)])
+    smaller = np.bincount(y).min()
+    kept = np.concatenate([order[y[order] == label][:smaller] for label in (0, 1)])
     return _table(pd.DataFrame(X[kept], columns=list(_TV_NEWS.values())), y[kept])
 
 
@@ -156,7 +162,8 @@ def _bike(path: Path) -> Dataset:
 
 def _table(frame: pd.DataFrame, y: Array) -> Dataset:
     """A fixed 80/20 split."""
-    rows, cut = Split(frame.to_numpy(np.float32), y).sample(None), len(y) * 4 // 5
+    rows = Split(frame.to_numpy(np.float32), y).sample(None)
+    cut = len(rows) * 4 // 5
     return Dataset(rows[:cut], rows[cut:], tuple(frame.columns))
 
 

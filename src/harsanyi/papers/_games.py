@@ -1,4 +1,4 @@
-"""The games that the papers play, and measures that several experiments share."""
+"""The games that the papers play."""
 
 import re
 from collections.abc import Iterator
@@ -14,22 +14,31 @@ from ._data import Split
 from ._training import Trained
 
 __all__ = [
+    "CLIP",
     "ICML_MODELS",
-    "all_masks",
-    "digit_games",
-    "digit_parts",
+    "clipped",
     "mean_games",
-    "salient",
+    "papers_games",
     "sentence_games",
-    "sentences",
     "shifted_games",
-    "strengths",
 ]
 
 ICML_MODELS = {"census": "MLP-8", "tv_news": "MLP-8", "mnist": "MLP-5", "cifar10": "LeNet"}
 _LABELS = {"sst2": ("negative", "positive"), "cola": ("unacceptable", "acceptable")}
-_SALIENT = 0.05  # of the strongest effect
+CLIP = 16  # where the authors' log-odds saturate, since they take them from probabilities
 _PATCH = 4  # pixels a side
+
+
+def papers_games(trained: Trained, count: int, size: int) -> Iterator[hs.Game]:
+    """A network's games on test inputs, masked as in its paper. `size` counts words or strokes."""
+    if trained.data.is_text:
+        return sentence_games(trained, _sentences(trained, count, size))
+    rows = trained.data.test.sample(count)
+    if trained.plan.model == "ResNet-20":
+        return _digit_games(trained, rows, size)
+    if trained.plan.model == ICML_MODELS.get(trained.data.name):
+        return shifted_games(trained, rows)
+    return mean_games(trained, count)
 
 
 def shifted_games(
@@ -61,30 +70,37 @@ def mean_games(trained: Trained, count: int) -> Iterator[hs.Game]:
         yield hs.tabular(trained.model, x, baseline=0.0, target=target, names=data.features)
 
 
-def sentences(trained: Trained, count: int, words: int) -> Split:
+def clipped(game: hs.Game) -> hs.Game:
+    """The game with its log-odds cut off at ±16, as in the authors' code."""
+    return hs.Game(lambda masks: game(masks).clip(-CLIP, CLIP), game.names)
+
+
+def _sentences(trained: Trained, count: int, words: int) -> Split:
     """Random test sentences of `words` tokens, or else those nearest to it, cut to that length."""
     rows = trained.data.test.sample(None)
-    rows = rows[np.argsort([abs(len(s.split()) - words) for s in rows.X], kind="stable")[:count]]
-    return Split(np.array([" ".join(s.split()[:words]) for s in rows.X], dtype=object), rows.y)
+    distances = [abs(len(sentence.split()) - words) for sentence in rows.X]
+    nearest = rows[np.argsort(distances, kind="stable")[:count]]
+    texts = [" ".join(sentence.split()[:words]) for sentence in nearest.X]
+    return Split(np.array(texts, dtype=object), nearest.y)
 
 
 def sentence_games(trained: Trained, rows: Split) -> Iterator[hs.Game]:
-    """A masked token becomes the padding, whose embedding is 0."""
+    """A masked token becomes the padding, whose embedding is 0, or the encoder's mask token."""
     labels = _LABELS[trained.data.name]
     for text, label in zip(rows.X, rows.y.tolist(), strict=True):
         tokens = [match.span() for match in re.finditer(r"\S+", text)]
         yield hs.text(
             trained.model,
             text,
-            tokenizer=trained.vocabulary,
+            tokenizer=trained.tokenizer,
             variables=tokens,
-            baseline=0,
+            baseline=trained.tokenizer.blank,
             labels=labels,
             target=labels[label],
         )
 
 
-def digit_parts(image: NDArray[Any], parts: int) -> NDArray[Any]:
+def _digit_parts(image: NDArray[Any], parts: int) -> NDArray[Any]:
     """Each inked pixel's part of the stroke, by k-means on positions; -1 for the background."""
     ink = image[0] > 0
     segments = np.full(ink.shape, -1)
@@ -92,22 +108,9 @@ def digit_parts(image: NDArray[Any], parts: int) -> NDArray[Any]:
     return segments
 
 
-def digit_games(trained: Trained, rows: Split, parts: int) -> Iterator[hs.Game]:
+def _digit_games(trained: Trained, rows: Split, parts: int) -> Iterator[hs.Game]:
     """A masked part of the stroke is erased."""
     for x, label in zip(rows.X, rows.y.tolist(), strict=True):
-        yield hs.image(trained.model, x, segments=digit_parts(x, parts), baseline=0.0, target=label)
-
-
-def all_masks(n: int) -> NDArray[np.bool_]:
-    return np.asarray(np.arange(1 << n)[:, None] >> np.arange(n) & 1, dtype=bool)
-
-
-def strengths(concepts: hs.Concepts) -> NDArray[np.float64]:
-    """|I(S)| of the non-empty concepts, strongest first."""
-    return np.sort(np.abs([effect for _, effect in concepts]))[::-1]
-
-
-def salient(concepts: hs.Concepts) -> int:
-    """How many concepts have more than 5% of the strongest one's |effect|."""
-    found = strengths(concepts)
-    return int((found > _SALIENT * found[0]).sum())
+        yield hs.image(
+            trained.model, x, segments=_digit_parts(x, parts), baseline=0.0, target=label
+        )

@@ -19,11 +19,11 @@ from ._catalogue import SCALES
 from ._data import Dataset
 from ._training import Trained
 
-__all__ = ["Lab", "Numbers", "Outcome", "stack"]
+__all__ = ["Lab", "Numbers", "Outcome", "stack", "unstack"]
 
 T = TypeVar("T")
 
-_ROWS = (None, None, 10_000, 256)
+_ROWS = (None, None, 10_000, 256)  # of each split, by scale
 
 Numbers = dict[str, pd.DataFrame]
 
@@ -38,6 +38,12 @@ class Outcome:
 
 def stack(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True)
+
+
+def unstack(frame: pd.DataFrame, column: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Two tables that were cached as one: the rows without a value in `column`, and the rest."""
+    lacking = frame[column].isna()
+    return frame[lacking].dropna(axis=1, how="all"), frame[~lacking].dropna(axis=1, how="all")
 
 
 @dataclass
@@ -91,11 +97,16 @@ class Lab:
     ) -> pd.DataFrame:
         """`measure(trained, ...)`, stored under its arguments and labelled with the first."""
         call = repr((__version__, measure.__module__, trained, others, sorted(options.items())))
-        name = f"{measure.__name__.strip('_')}-{hashlib.sha256(call.encode()).hexdigest()[:16]}"
-        path = self.cache / "measurements" / f"{name}.json"
-        if not path.exists():
-            _results.write(path, _results.pack(measure(trained, *others, **options)))
-        frame = _results.unpack(json.loads(path.read_text(encoding="utf-8")))
+        digest = hashlib.sha256(call.encode()).hexdigest()[:16]
+        path = self.cache / "measurements" / f"{measure.__name__.strip('_')}-{digest}.json"
+        try:
+            table = json.loads(path.read_text(encoding="utf-8"))
+        except (FileNotFoundError, ValueError):  # not measured yet, or cut off while it was written
+            table = None
+        if table is None:
+            table = _results.pack(measure(trained, *others, **options))
+            _results.write(path, table)
+        frame = _results.unpack(table)
         plan = trained.plan
         labels = {"data": plan.data.title, "model": plan.model, "seed": plan.seed}
         return pd.DataFrame(labels, frame.index).join(frame)

@@ -19,6 +19,7 @@ def build(name: str, shape: tuple[int, ...], outputs: int, seed: int) -> nn.Modu
         "MLP-2": lambda: _mlp(shape, outputs, layers=2, dropout=0.5),
         "MLP-5": lambda: _mlp(shape, outputs, layers=5),
         "MLP-8": lambda: _mlp(shape, outputs, layers=8),
+        "MLP-8 with dropout": lambda: _mlp(shape, outputs, layers=8, dropout=0.1),
         "ResMLP-5": lambda: _res_mlp(size, outputs),
         "LeNet": lambda: _lenet(shape, outputs),
         "ResNet-20": lambda: _resnet(shape[0], outputs),

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 from PIL import Image
 
-__all__ = ["COLOURS", "bars", "legend", "lines", "panels", "save"]
+__all__ = ["COLOURS", "bars", "legend", "lines", "log_y", "panels", "save"]
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 
@@ -28,18 +29,26 @@ def panels(
     return figure, grid
 
 
-def lines(axes: Axes, frame: pd.DataFrame, x: str, y: str, hue: str, **style: Any) -> None:
+def lines(axes: Axes, frame: pd.DataFrame, x: str, y: str, hue: str) -> None:
     """A line for each value of `hue`: the mean over seeds, in a band of their range."""
     for colour, (label, part) in zip(COLOURS, frame.groupby(hue, sort=False), strict=False):
-        values = part.groupby([x, "seed"])[y].mean().groupby(x).agg(["mean", "min", "max"])
-        axes.plot(values["mean"], **{"color": colour, "label": label} | style)
-        if "linestyle" not in style:
-            axes.fill_between(
-                values.index, values["min"], values["max"], color=colour, alpha=0.2, lw=0
-            )
+        by_seed = part.groupby([x, "seed"])[y].mean()
+        values = by_seed.groupby(x).agg(["mean", "min", "max"])
+        axes.plot(values["mean"], color=colour, label=label)
+        axes.fill_between(values.index, values["min"], values["max"], color=colour, alpha=0.2, lw=0)
     axes.set(xlabel=x, ylabel=y)
     if x == "order":
         axes.locator_params(axis="x", integer=True)
+
+
+def log_y(axes: Axes) -> None:
+    """A log scale for what is drawn. Over a short range, it labels 2 and 5 beside the tens."""
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    if high < 100 * low:
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(NullFormatter())
 
 
 def bars(axes: Axes, frame: pd.DataFrame, group: str, value: str, hue: str) -> None:
@@ -56,8 +65,9 @@ def bars(axes: Axes, frame: pd.DataFrame, group: str, value: str, hue: str) -> N
 def legend(figure: Figure) -> Figure:
     """One legend below the figure, with each label once."""
     handles: dict[str, Any] = {}
-    for one in figure.axes:
-        handles |= dict(zip(*one.get_legend_handles_labels()[::-1], strict=True))
+    for axes in figure.axes:
+        artists, labels = axes.get_legend_handles_labels()
+        handles |= dict(zip(labels, artists, strict=True))
     columns = min(len(handles), max(2, int(figure.get_figwidth() / 1.9)))
     figure.legend(
         handles.values(), list(handles), loc="outside lower center", ncols=columns, frameon=False
@@ -69,6 +79,5 @@ def save(figure: Figure, path: Path) -> None:
     """A PNG of 256 colours, a third of the usual size."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100, facecolor="white")
-    Image.open(buffer).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
-        path, optimize=True
-    )
+    picture = Image.open(buffer).convert("RGB")
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)

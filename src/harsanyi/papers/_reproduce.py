@@ -16,7 +16,7 @@ __all__ = ["reproduce", "tables"]
 
 PathLike = str | os.PathLike[str]
 
-_NEEDED = ("torch", "safetensors", "pooch", "lightgbm", "xgboost")
+_NEEDED = ("torch", "safetensors", "pooch", "lightgbm", "xgboost", "transformers")
 
 
 def reproduce(
@@ -72,12 +72,12 @@ def reproduce(
 
 def tables(path: PathLike) -> str:
     """The tables of a result file, with the published values, as Markdown."""
-    from . import _results, _tables
+    from . import _results
 
     result = _results.read(Path(path).expanduser())
     found = _module(_entry(result["experiment"])).tables(result["numbers"])
-    parts = [f"{caption}\n\n{_tables.markdown(frame)}" for caption, frame in found.items()]
-    return "\n\n".join([*parts, _tables.provenance(result)])
+    parts = [f"{caption}\n\n{_results.markdown(frame)}" for caption, frame in found.items()]
+    return "\n\n".join([*parts, _results.provenance(result)])
 
 
 def _entry(name: str) -> Entry:

@@ -1,4 +1,8 @@
-"""How each model is trained, at each scale."""
+"""How each model is trained, at each scale.
+
+The recipes "DNN" and "BNN" are the ICML paper's. "normal" and "adversarial" are the CVPR paper's,
+and "SGD" is that of its authors' later work.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,27 +14,31 @@ import torch
 
 from harsanyi import bayes
 
+from ._attack import attacked_batches
 from ._data import Dataset
 from ._networks import build
-from ._words import Vocabulary
+from ._text import Vocabulary, probe
 
 __all__ = ["Trained", "epochs", "plan", "test_score", "train"]
 
-TREES = ("LightGBM", "XGBoost")
+_TREES = ("LightGBM", "XGBoost")
+_PROBE = "DistilBERT"
 
-# Epochs by scale. "BNN" and "DNN" are the ICML paper's recipes; the others are the CVPR paper's.
+# Each tuple has a value for each scale.
 _EPOCHS = {
     "ICML table": (200, 200, 30, 2),
     "ICML mnist": (50, 50, 5, 1),
     "ICML cifar10": (300, 40, 4, 1),
     "normal table": (500, 500, 20, 2),
+    "SGD table": (500, 500, 20, 2),
     "adversarial table": (500, 25, 1, 1),
     "planted table": (500, 500, 300, 2),
     "normal mnist": (20, 1, 1, 1),
+    "SGD mnist": (20, 2, 1, 1),
     "normal sst2": (10, 2, 1, 1),
     "normal cola": (10, 4, 2, 1),
 }
-_RESNET_ROWS = (None, 20_000, 3_000, 64)
+_ROWS = {"ResNet-20": (None, 20_000, 3_000, 32), _PROBE: (None, None, 500, 32)}
 _BATCH = {"LeNet": 128, "ResNet-20": 64, "LSTM": 64, "CNN": 64}
 
 
@@ -65,7 +73,7 @@ class Trained:
 
     plan: Plan
     model: Any
-    vocabulary: Vocabulary | None = None
+    tokenizer: Any = None
     score: float = float("nan")
 
     @property
@@ -82,22 +90,30 @@ class Trained:
 
 def epochs(data: Dataset, recipe: str, scale: int) -> int:
     family = "ICML" if recipe in ("BNN", "DNN") else recipe
-    return _EPOCHS[f"{family} {'table' if data.features else data.name}"][scale]
+    kind = "table" if data.features else data.name
+    return _EPOCHS[f"{family} {kind}"][scale]
 
 
 def plan(
     data: Dataset, model: str, recipe: str, scale: int, seed: int, changes: Mapping[str, Any]
 ) -> Plan:
-    if model == "ResNet-20":
-        data = replace(data, train=data.train[: _RESNET_ROWS[scale]], test=data.test[:2000])
-    elif model not in ("LSTM", "CNN") and recipe != "planted":
+    if model in _ROWS:
+        rows = data.train.sample(None) if data.is_text else data.train  # CoLA is sorted by source
+        data = replace(data, train=rows[: _ROWS[model][scale]], test=data.test[:2000])
+    elif not data.is_text and recipe != "planted":
         data = data.standardised
-    if model in TREES:
+    if model in (*_TREES, _PROBE):
         return Plan(data, model, recipe, seed, {})
-    options: dict[str, Any] = {"epochs": epochs(data, recipe, scale)}
-    options |= {"batch_size": _BATCH.get(model, 512), "lr": 1e-3}
-    if data.features and recipe not in ("BNN", "DNN"):
-        options |= {"lr": 1e-2, "final_lr": 1e-3, "balanced": data.outputs > 1}
+    options: dict[str, Any] = {
+        "epochs": epochs(data, recipe, scale),
+        "batch_size": _BATCH.get(model, 512),
+        "lr": 1e-3,
+    }
+    if recipe == "SGD" or (data.features and recipe not in ("BNN", "DNN")):
+        options |= {"lr": 1e-2, "final_lr": 1e-3}
+        options["balanced"] = data.outputs == 2
+    if recipe == "SGD":
+        options |= {"momentum": 0.9, "weight_decay": 5e-4}
     if recipe == "adversarial":
         options |= {"adversarial": 0.1, "adversarial_steps": 20}
     return Plan(data, model, recipe, seed, options | dict(changes))
@@ -106,14 +122,19 @@ def plan(
 def train(plan: Plan, folder: Path) -> Trained:
     """Train, or resume from the checkpoint in `folder`. Trees take a second and are not stored."""
     rows = plan.data.train
-    if plan.model in TREES:
+    if plan.model in _TREES:
         return Trained(plan, _trees(plan).fit(rows.X, rows.y))
-    start, options = _start(plan), dict(plan.options)
-    given: tuple[Any, ...] = (rows.X, rows.y)
-    if start.vocabulary is not None:
-        given = (start.vocabulary.loader(rows, options.pop("batch_size")),)
     folder.mkdir(parents=True, exist_ok=True)
     checkpoint = folder / f"{plan.key}.safetensors"
+    if plan.model == _PROBE:
+        return Trained(plan, *probe(rows, checkpoint))
+    start, options = _start(plan), dict(plan.options)
+    given: tuple[Any, ...] = (rows.X, rows.y)
+    if plan.data.is_text:
+        given = (start.tokenizer.loader(rows, options.pop("batch_size")),)
+    elif (plan.model, plan.recipe) == ("MLP-2", "adversarial") and options.pop("balanced"):
+        attack = [options.pop(key) for key in ("batch_size", "adversarial", "adversarial_steps")]
+        given = (attacked_batches(start.model, rows, *attack),)
     bayes.fit(start.model, *given, checkpoint=checkpoint, seed=plan.seed, **options)
     start.model.eval()
     return start
@@ -121,24 +142,25 @@ def train(plan: Plan, folder: Path) -> Trained:
 
 def test_score(trained: Trained) -> pd.DataFrame:
     test = trained.data.test
-    if trained.plan.model in TREES:
+    if trained.plan.model in _TREES:
         score = trained.model.score(test.X, test.y)
-    elif trained.vocabulary is None:
-        score = bayes.accuracy(trained.model, test.X, test.y, draws=32)
-    else:
+    elif trained.data.is_text:
         with torch.no_grad():
-            batches = trained.vocabulary.batches(test, 512)
-            score = sum(int((trained.model(x).argmax(1) == y).sum()) for x, y in batches)
-        score /= len(test)
+            batches = trained.tokenizer.batches(test, 512)
+            hits = [trained.model(tokens).argmax(1) == labels for tokens, labels in batches]
+        score = float(torch.cat(hits).double().mean())
+    else:
+        score = bayes.accuracy(trained.model, test.X, test.y, draws=32)
     return pd.DataFrame({"score": [score]})
 
 
 def _start(plan: Plan) -> Trained:
-    inputs = plan.data.train.X
-    vocabulary = Vocabulary(inputs) if inputs.dtype == object else None
-    shape = inputs.shape[1:] if vocabulary is None else (len(vocabulary),)
-    network = build(plan.model, shape, plan.data.outputs, plan.seed)
-    return Trained(plan, bayes.MeanField(network) if plan.recipe == "BNN" else network, vocabulary)
+    inputs, outputs = plan.data.train.X, plan.data.outputs
+    if plan.data.is_text:
+        vocabulary = Vocabulary(inputs)
+        return Trained(plan, build(plan.model, (len(vocabulary),), outputs, plan.seed), vocabulary)
+    network = build(plan.model, inputs.shape[1:], outputs, plan.seed)
+    return Trained(plan, bayes.MeanField(network) if plan.recipe == "BNN" else network)
 
 
 def _trees(plan: Plan) -> Any:

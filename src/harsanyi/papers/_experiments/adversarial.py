@@ -6,9 +6,11 @@ import pandas as pd
 import harsanyi as hs
 
 from .. import _pictures
-from .._games import mean_games, salient, strengths
+from .._data import Dataset
+from .._games import mean_games
 from .._lab import Lab, Numbers, Outcome, stack
-from .._tables import number, summary
+from .._measures import salient, strengths
+from .._results import arrows, number
 from .._training import Trained
 
 _PUBLISHED = {
@@ -30,16 +32,24 @@ _FORMATS = {
 
 
 def run(lab: Lab) -> Outcome:
-    inputs, parts = lab.setting("inputs", (200, 50, 10, 1)), []
-    for data in lab.datasets:
-        epochs = lab.settings["epochs"] = lab.epochs(data, "adversarial")
-        for model in [model for title, model in _PUBLISHED if title == data.title]:
-            for recipe in ("normal", "adversarial"):
-                twins = [lab.train(data, model, recipe, seed, epochs=epochs) for seed in (0, 1)]
-                labels = {"training": recipe, "test score": np.mean([t.score for t in twins])}
-                parts.append(lab.cached(_compare, *twins, inputs=inputs).assign(**labels))
+    epochs = lab.settings["epochs"] = lab.epochs(lab.datasets[0], "adversarial")
+    networks = [
+        (data, model) for data in lab.datasets for title, model in _PUBLISHED if title == data.title
+    ]
+    return compare_trainings(lab, networks, epochs)
+
+
+def compare_trainings(lab: Lab, networks: list[tuple[Dataset, str]], epochs: int) -> Outcome:
+    """Train each network from two seeds, both normally and adversarially."""
+    inputs = lab.setting("inputs", (200, 50, 10, 1))
+    parts = []
+    for data, model in networks:
+        for recipe in ("normal", "adversarial"):
+            twins = [lab.train(data, model, recipe, seed, epochs=epochs) for seed in (0, 1)]
+            labels = {"training": recipe, "test score": np.mean([t.score for t in twins])}
+            parts.append(lab.cached(_compare, *twins, inputs=inputs).assign(**labels))
     found = stack(parts)
-    figure, grid = _pictures.panels(1, 3, width=3.6, height=3.0)
+    figure, grid = _pictures.panels(1, 3, width=3.6, height=0.9 + 0.27 * len(networks))
     named = found.assign(network=found["data"] + ", " + found["model"])
     for axes, measure in zip(grid[0], ("sum of strengths", "salient", "Jaccard"), strict=True):
         _pictures.bars(axes, named, "network", measure, "training")
@@ -53,16 +63,21 @@ def _compare(first: Trained, second: Trained, *, inputs: int) -> pd.DataFrame:
     rows = []
     for games in zip(mean_games(first, inputs), mean_games(second, inputs), strict=True):
         both = [hs.explain(game) for game in games]
-        rows += [(strengths(c).sum(), salient(c), hs.metrics.jaccard(*both)) for c in both]
-    return pd.DataFrame(rows, columns=list(_FORMATS)[1:]).mean().to_frame().T
+        jaccard = hs.metrics.jaccard(*both)
+        for concepts in both:
+            total = strengths(concepts).sum()
+            rows.append(
+                {"sum of strengths": total, "salient": salient(concepts), "Jaccard": jaccard}
+            )
+    return pd.DataFrame([pd.DataFrame(rows).mean()])
 
 
 def tables(numbers: Numbers) -> Numbers:
-    cells = summary(numbers["means"], ["data", "model", "training"], _FORMATS)
-    pairs = cells.groupby(["data", "model"], sort=False)[list(_FORMATS)].agg(" → ".join)
-    pairs["published"] = ["{:.2f} → {:.2f}".format(*_PUBLISHED[key]) for key in pairs.index]
+    pairs = arrows(numbers["means"], "training", _FORMATS)
+    networks = zip(pairs["data"], pairs["model"], strict=True)
+    pairs["published"] = ["{:.2f} → {:.2f}".format(*_PUBLISHED[key]) for key in networks]
     caption = (
         "Normal → adversarial training. Jaccard is the similarity of two networks with different "
         "seeds. The test score is accuracy, or R² on Bike."
     )
-    return {caption: pairs.reset_index()}
+    return {caption: pairs}

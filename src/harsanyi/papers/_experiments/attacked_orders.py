@@ -10,7 +10,7 @@ from harsanyi import bayes
 from .. import _pictures
 from .._games import ICML_MODELS, shifted_games
 from .._lab import Lab, Numbers, Outcome, stack
-from .._tables import summary
+from .._results import summary
 from .._training import Trained
 
 _RADIUS = 0.1
@@ -53,7 +53,7 @@ def _draw(changes: pd.DataFrame) -> Figure:
     for (top, bottom), (title, part) in zip(grid.T, groups, strict=True):
         _pictures.lines(top, part, "order", "change", "perturbation")
         _pictures.lines(bottom, part, "order", "change / strength", "perturbation")
-        top.set(title=title, yscale="log")
-        top.tick_params(which="minor", labelleft=False)
+        top.set_title(title)
+        _pictures.log_y(top)
         bottom.set_ylim(0, None)
     return _pictures.legend(figure)

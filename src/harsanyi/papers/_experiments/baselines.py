@@ -5,9 +5,10 @@ import pandas as pd
 import harsanyi as hs
 
 from .. import _pictures
-from .._games import mean_games, salient, strengths
+from .._games import mean_games
 from .._lab import Lab, Numbers, Outcome, stack
-from .._tables import number, summary
+from .._measures import salient, strengths
+from .._results import arrows, number
 from .._training import Trained
 
 _KEPT = 20
@@ -20,7 +21,8 @@ _FORMATS = {
 
 
 def run(lab: Lab) -> Outcome:
-    inputs, steps = lab.setting("inputs", (100, 10, 2, 1)), lab.setting("steps", (50, 50, 50, 1))
+    inputs = lab.setting("inputs", (100, 10, 2, 1))
+    steps = lab.setting("steps", (50, 50, 50, 1))
     found = stack(
         lab.cached(_compare, lab.train(data, model, "normal"), inputs, steps)
         for data in lab.datasets
@@ -41,14 +43,18 @@ def _compare(trained: Trained, inputs: int, steps: int) -> pd.DataFrame:
         learned = hs.learn_baseline(game, radius=0.1, steps=steps, scale=1.0)
         for name, concepts in (("mean", hs.explain(game)), ("learned", hs.explain(learned))):
             kept = hs.summarize(concepts, size=_KEPT, method="prune")
-            sparsity = strengths(concepts).sum(), salient(concepts)
-            rows.append((name, *sparsity, hs.metrics.explained_ratio(kept), kept.r2))
-    frame = pd.DataFrame(rows, columns=["baseline", *_FORMATS])
-    return frame.groupby("baseline", sort=False).mean().reset_index()
+            rows.append(
+                {
+                    "baseline": name,
+                    "sum of strengths": strengths(concepts).sum(),
+                    "salient": salient(concepts),
+                    "explained ratio": hs.metrics.explained_ratio(kept),
+                    "R²": kept.r2,
+                }
+            )
+    return pd.DataFrame(rows).groupby("baseline", sort=False).mean().reset_index()
 
 
 def tables(numbers: Numbers) -> Numbers:
-    cells = summary(numbers["means"], ["data", "model", "baseline"], _FORMATS)
-    pairs = cells.groupby(["data", "model"], sort=False)[list(_FORMATS)].agg(" → ".join)
     caption = f"Mean → learned baseline. The last two columns are for {_KEPT} pruned concepts."
-    return {caption: pairs.reset_index()}
+    return {caption: arrows(numbers["means"], "baseline", _FORMATS)}

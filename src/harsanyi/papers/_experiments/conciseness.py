@@ -8,7 +8,7 @@ import harsanyi as hs
 from .. import _pictures
 from .._games import mean_games
 from .._lab import Lab, Numbers, Outcome, stack
-from .._tables import summary
+from .._results import summary
 from .._training import Trained
 
 _MODELS = ("MLP-2", "MLP-5", "ResMLP-5", "LightGBM", "XGBoost")

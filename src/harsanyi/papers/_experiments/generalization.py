@@ -10,7 +10,7 @@ from .. import _pictures
 from .._data import Split
 from .._games import shifted_games
 from .._lab import Lab, Numbers, Outcome, stack
-from .._tables import summary
+from .._results import summary
 from .._training import Trained
 
 _ORDERS = (1, 3, 5, 7, 9)

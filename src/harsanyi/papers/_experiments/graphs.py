@@ -7,31 +7,32 @@ from matplotlib.figure import Figure
 
 import harsanyi as hs
 
-from .. import _games
+from .._games import papers_games
 from .._lab import Lab, Numbers, Outcome, stack
-from .._tables import summary
+from .._results import summary
 from .._training import Trained
 
-_MODELS = {"sst2": ("LSTM", "CNN"), "cola": ("LSTM", "CNN"), "mnist": ("ResNet-20",)}
+_MODELS = {
+    "sst2": {"LSTM": "normal", "CNN": "normal"},
+    "cola": {"DistilBERT": "frozen"},
+    "mnist": {"ResNet-20": "normal"},
+}
+_INPUTS = {"cola": ("inputs on CoLA", (100, 5, 2, 1))}
 _VARIABLES, _KEPT = 8, 12
 
 
 def run(lab: Lab) -> Outcome:
-    inputs = lab.setting("inputs", (100, 20, 5, 1))
     parts, pictures = [], {}
     for data in lab.datasets:
-        models = [lab.train(data, model, "normal") for model in _MODELS[data.name]]
+        inputs = lab.setting(*_INPUTS.get(data.name, ("inputs", (100, 20, 3, 1))))
+        models = [lab.train(data, model, recipe) for model, recipe in _MODELS[data.name].items()]
         parts += [lab.cached(_sizes, model, inputs).assign(score=model.score) for model in models]
         pictures[f"-{data.name}"] = _draw(models[0])
     return Outcome({"means": stack(parts)}, pictures)
 
 
 def _explained(trained: Trained, inputs: int) -> Iterator[hs.Concepts]:
-    if trained.vocabulary is None:
-        games = _games.digit_games(trained, trained.data.test.sample(inputs), _VARIABLES)
-    else:
-        games = _games.sentence_games(trained, _games.sentences(trained, inputs, _VARIABLES))
-    return map(hs.explain, games)
+    return map(hs.explain, papers_games(trained, inputs, _VARIABLES))
 
 
 def _sizes(trained: Trained, inputs: int) -> pd.DataFrame:
@@ -39,10 +40,16 @@ def _sizes(trained: Trained, inputs: int) -> pd.DataFrame:
     for concepts in _explained(trained, inputs):
         kept = hs.summarize(concepts, size=_KEPT, method="prune")
         graph = hs.and_or_graph(kept)
-        faith = hs.metrics.explained_ratio(kept), kept.r2, hs.summarize(concepts, size=_KEPT).r2
-        rows.append((*faith, len(graph.coalitions), graph.n_edges))
-    columns = ["explained ratio", "R²", "R² of a fit", "coalitions", "edges"]
-    return pd.DataFrame(rows, columns=columns).mean().to_frame().T
+        rows.append(
+            {
+                "explained ratio": hs.metrics.explained_ratio(kept),
+                "R²": kept.r2,
+                "R² of a fit": hs.summarize(concepts, size=_KEPT).r2,
+                "coalitions": len(graph.coalitions),
+                "edges": graph.n_edges,
+            }
+        )
+    return pd.DataFrame([pd.DataFrame(rows).mean()])
 
 
 def tables(numbers: Numbers) -> Numbers:

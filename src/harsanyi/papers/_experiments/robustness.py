@@ -6,7 +6,7 @@ from harsanyi import bayes
 
 from .. import _pictures
 from .._lab import Lab, Numbers, Outcome, stack
-from .._tables import summary
+from .._results import summary
 from .._training import Trained
 
 _PUBLISHED = {

@@ -9,7 +9,7 @@ import harsanyi as hs
 from .. import _pictures
 from .._games import ICML_MODELS, shifted_games
 from .._lab import Lab, Numbers, Outcome, stack
-from .._tables import summary
+from .._results import summary
 from .._training import Trained
 
 _SOURCES = {"DNN": "input noise", "BNN": "weight uncertainty"}
@@ -27,7 +27,8 @@ def run(lab: Lab) -> Outcome:
             for seed in lab.seeds(data):
                 trained = lab.train(data, ICML_MODELS[data.name], recipe, seed)
                 parts.append(lab.cached(_profile, trained, inputs, draws).assign(source=source))
-    return Outcome({"profiles": stack(parts)}, {"": _draw(stack(parts))})
+    profiles = stack(parts)
+    return Outcome({"profiles": profiles}, {"": _draw(profiles)})
 
 
 def _profile(trained: Trained, inputs: int, draws: int) -> pd.DataFrame:

@@ -1,7 +1,5 @@
 """ICML Figure 1b: most concepts have next to no effect."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -9,9 +7,9 @@ from matplotlib.figure import Figure
 import harsanyi as hs
 
 from .. import _games, _pictures
-from .._lab import Lab, Numbers, Outcome, stack
-from .._tables import number, summary
-from .._terms import squared_error, strongest
+from .._lab import Lab, Numbers, Outcome, stack, unstack
+from .._measures import salient, salient_r2, sorted_curve
+from .._results import number, summary
 from .._training import Trained
 
 _MODELS = {
@@ -35,32 +33,18 @@ def run(lab: Lab) -> Outcome:
             found = lab.cached(_measure, trained, inputs, size).assign(score=trained.score)
             before = lab.cached(_measure, trained.untrained(), inputs, size)
             parts.append(found.assign(untrained=before["salient"]))
-    found = stack(parts)
-    curves = found[found["rank"].notna()].dropna(axis=1, how="all").drop(columns="score")
-    counts = found[found["rank"].isna()].dropna(axis=1, how="all")
+    counts, curves = unstack(stack(parts), "rank")
+    curves = curves.drop(columns="score")
     return Outcome({"counts": counts, "curves": curves}, {"": _draw(curves)})
-
-
-def _played(trained: Trained, inputs: int, size: int) -> Iterator[hs.Game]:
-    rows = trained.data.test.sample(inputs)
-    if trained.vocabulary is not None:
-        return _games.sentence_games(trained, _games.sentences(trained, inputs, size))
-    if trained.plan.model == "ResNet-20":
-        return _games.digit_games(trained, rows, size)
-    if trained.plan.model == _games.ICML_MODELS[trained.data.name]:
-        return _games.shifted_games(trained, rows)
-    return _games.mean_games(trained, inputs)
 
 
 def _measure(trained: Trained, inputs: int, size: int) -> pd.DataFrame:
     """A row of medians over the inputs, then the mean sorted curve."""
     rows, curves = [], []
-    for concepts in map(hs.explain, _played(trained, inputs, size)):
-        count, found = _games.salient(concepts), _games.strengths(concepts)
-        error = squared_error(strongest(concepts, count), concepts)
-        variance = concepts(_games.all_masks(len(concepts.names))).var()
-        rows.append((len(concepts), 100 * count / len(concepts), 1 - error / variance))
-        curves.append(np.interp(_SHARES * len(found), np.arange(len(found)) + 1, found / found[0]))
+    for concepts in map(hs.explain, _games.papers_games(trained, inputs, size)):
+        count = len(concepts)
+        rows.append((count, 100 * salient(concepts) / count, salient_r2(concepts, concepts)))
+        curves.append(sorted_curve(concepts, _SHARES * count))
     medians = pd.DataFrame([np.median(rows, axis=0)], columns=["concepts", "salient", "R²"])
     return stack([medians, pd.DataFrame({"rank": _SHARES, "strength": np.mean(curves, axis=0)})])
 

@@ -8,8 +8,8 @@ from harsanyi import bayes
 from .. import _pictures
 from .._data import Dataset
 from .._games import ICML_MODELS
-from .._lab import Lab, Numbers, Outcome, stack
-from .._tables import number, summary
+from .._lab import Lab, Numbers, Outcome, stack, unstack
+from .._results import number, summary
 from .._training import Trained
 
 _PAIRS = {
@@ -29,16 +29,13 @@ _MOST_DRAWS = {
 
 def run(lab: Lab) -> Outcome:
     found = stack(_one(lab, data, seed) for data in lab.datasets for seed in lab.seeds(data))
-    pairs, profiles = (found[rows] for rows in (found["order"].isna(), found["order"].notna()))
-    numbers = {
-        "pairs": pairs.dropna(axis=1, how="all"),
-        "profiles": profiles.dropna(axis=1, how="all"),
-    }
-    return Outcome(numbers, {"": _draw(profiles)})
+    pairs, profiles = unstack(found, "order")
+    return Outcome({"pairs": pairs, "profiles": profiles}, {"": _draw(profiles)})
 
 
 def _one(lab: Lab, data: Dataset, seed: int) -> pd.DataFrame:
-    kind, model = "tables" if data.features else data.title, ICML_MODELS[data.name]
+    kind = "tables" if data.features else data.title
+    model = ICML_MODELS[data.name]
     inputs = lab.setting(f"inputs on {kind}", _INPUTS[kind])
     limit = lab.setting(f"most draws on {kind}", _MOST_DRAWS[kind])
     few = lab.setting("few draws", (10, 10, 10, 2))
@@ -131,7 +128,6 @@ def _draw(profiles: pd.DataFrame) -> Figure:
             _pictures.lines(axes, stack([plain, own]), "order", "strength", "setting")
             noise = own[own["setting"] == "Bayesian, enough draws"].groupby("order")["noise"].mean()
             axes.plot(noise, ":", color=_pictures.COLOURS[1], label="noise with enough draws")
-            axes.set(yscale="log", title=f"{title}, {name}")
-            axes.title.set_size(10)
-            axes.tick_params(which="minor", labelleft=False)
+            axes.set_title(f"{title}, {name}", size=10)
+            _pictures.log_y(axes)
     return _pictures.legend(figure)

@@ -1,5 +1,7 @@
 """ICML Figure 2 and Table 1: a DNN with feature noise as a surrogate for a BNN."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -8,8 +10,8 @@ from harsanyi import bayes
 
 from .. import _pictures
 from .._games import ICML_MODELS
-from .._lab import Lab, Numbers, Outcome, stack
-from .._tables import number, summary
+from .._lab import Lab, Numbers, Outcome, stack, unstack
+from .._results import number, summary
 from .._training import Trained
 
 _PUBLISHED = {
@@ -23,15 +25,15 @@ _BINS = 24
 
 def run(lab: Lab) -> Outcome:
     inputs = lab.setting("inputs", (3, 3, 1, 1))
-    effort = lab.setting("draws", (1000, 1000, 300, 10)), lab.setting("steps", (150, 150, 50, 2))
-    found = stack(
-        lab.cached(_fit, lab.train(data, ICML_MODELS[data.name], "BNN", seed), row, *effort)
-        for data in lab.datasets
-        for seed in lab.seeds(data)
-        for row in range(inputs)
-    )
-    errors = found[found["bin"].isna()].dropna(axis=1, how="all")
-    shown = found[found["bin"].notna() & (found["seed"] == 0) & (found["input"] == 0)]
+    draws = lab.setting("draws", (1000, 1000, 300, 10))
+    steps = lab.setting("steps", (150, 150, 50, 2))
+    parts = []
+    for data in lab.datasets:
+        for seed in lab.seeds(data):
+            bnn = lab.train(data, ICML_MODELS[data.name], "BNN", seed)
+            parts += [lab.cached(_fit, bnn, row, draws, steps) for row in range(inputs)]
+    errors, histograms = unstack(stack(parts), "bin")
+    shown = histograms.query("seed == 0 and input == 0")
     return Outcome({"errors": errors}, {"": _draw(shown)})
 
 
@@ -39,10 +41,8 @@ def _fit(bnn: Trained, row: int, draws: int, steps: int) -> pd.DataFrame:
     """A row of errors for each layer, then histograms of one random feature of three layers."""
     seed = bnn.plan.seed
     x = bnn.data.test.sample(row + 1, seed).X[row]
-    paper, after = (
-        bayes.fit_surrogate(bnn.model, x, draws=draws, steps=steps, after_activation=a, seed=seed)
-        for a in (False, True)
-    )
+    fit = partial(bayes.fit_surrogate, bnn.model, x, draws=draws, steps=steps, seed=seed)
+    paper, after = fit(), fit(after_activation=True)
     parts = [paper.errors.assign(**{"after ReLU": after.errors["surrogate"]}).reset_index()]
     rng = np.random.default_rng(seed)
     for layer in (paper.layers[0], paper.layers[len(paper.layers) // 2], paper.layers[-1]):

@@ -1,18 +1,20 @@
 """CVPR Table 2: how badly each explanation predicts the network's output on masked inputs."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from matplotlib.figure import Figure
 
 import harsanyi as hs
 
 from .. import _pictures
-from .._games import mean_games
+from .._games import CLIP, clipped, mean_games
 from .._lab import Lab, Numbers, Outcome
-from .._tables import number, summary
-from .._terms import Terms, squared_error, strongest
+from .._measures import Terms, squared_error, strongest
+from .._results import number, summary
 from .._training import Trained
 
 _PUBLISHED = {
@@ -25,56 +27,48 @@ _PUBLISHED = {
     "all dividends": "8.5e-12",
 }
 _RIVALS = ("largest dividends", "pruned", "fitted")
-_CLIP = 16  # about where log-odds saturate when they are taken from float32 probabilities
 
 
 def run(lab: Lab) -> Outcome:
     inputs = lab.setting("inputs", (200, 50, 10, 1))
     orders = lab.setting("highest Shapley-Taylor order", (3, 3, 3, 2))
     trained = lab.train(lab.datasets[0], "MLP-5", "normal")
-    errors, clipped = (lab.cached(m, trained, inputs, orders) for m in (_errors, _clipped))
-    shown = errors[errors["terms"] < errors["terms"].max()]
-    best = shown.assign(kind="best other explanation").sort_values(["terms", "mean"])
-    best = best[~best["method"].isin(_RIVALS)].drop_duplicates("terms")
-    own = shown[shown["method"].isin(_RIVALS)]
-    figure, grid = _pictures.panels(1, 1, width=6.5, height=2.8)
-    both = pd.concat([best, own.assign(kind=own["method"])])
-    _pictures.bars(grid[0, 0], both, "terms", "mean", "kind")
-    grid[0, 0].set(xscale="log", xlabel="unfaithfulness (mean squared error)", ylabel="terms")
-    return Outcome({"errors": errors, "clipped": clipped}, {"": _pictures.legend(figure)})
+    found = lab.cached(_unfaithfulness, trained, inputs, orders)
+    errors = found[~found["clipped"]].drop(columns="clipped")
+    controls = found[found["clipped"]].drop(columns="clipped")
+    return Outcome({"errors": errors, "clipped": controls}, {"": _draw(errors)})
 
 
-def _errors(trained: Trained, inputs: int, orders: int) -> pd.DataFrame:
+def _unfaithfulness(trained: Trained, inputs: int, orders: int) -> pd.DataFrame:
+    """Each explanation's error. A control repeats some of them with log-odds that saturate."""
     rows, found = trained.data.test.sample(inputs), []
     for game, x, label in zip(mean_games(trained, inputs), rows.X, rows.y, strict=True):
         concepts = hs.explain(game)
-        others = _others(concepts, _gradient(trained.model, x, label) * x, orders)
-        methods = [(name, len(terms), terms) for name, terms in others.items()]
-        for size in sorted({len(terms) for terms in others.values()}):
-            methods += [(name, size, terms) for name, terms in _rivals(concepts, size).items()]
-        everything = hs.interaction_index(concepts, "SII", order=len(x))
-        methods += [("Shapley interaction", len(concepts), everything)]
-        methods += [("all dividends", len(concepts), dict(iter(concepts)))]
-        found += [(name, size, squared_error(terms, concepts)) for name, size, terms in methods]
-    groups = pd.DataFrame(found, columns=["method", "terms", "error"]).groupby(
-        ["method", "terms"], sort=False
-    )
+        scaled_gradient = _gradient(trained.model, x, label) * x
+        for name, size, terms in _explanations(concepts, scaled_gradient, orders):
+            found.append((name, size, False, squared_error(terms, concepts)))
+        saturated = hs.explain(clipped(hs.Game(concepts, concepts.names)))
+        is_flat = abs(concepts.prediction) >= CLIP
+        for name, terms in _others(saturated, scaled_gradient * (not is_flat), orders).items():
+            found.append((name, len(terms), True, squared_error(terms, saturated)))
+    keys = ["method", "terms", "clipped"]
+    groups = pd.DataFrame(found, columns=[*keys, "error"]).groupby(keys, sort=False)
     return groups["error"].agg(["mean", "median"]).reset_index()
 
 
-def _clipped(trained: Trained, inputs: int, orders: int) -> pd.DataFrame:
-    """A control: the same network, with log-odds that saturate."""
-    rows, found = trained.data.test.sample(inputs), []
-    for game, x, label in zip(mean_games(trained, inputs), rows.X, rows.y, strict=True):
-        concepts = hs.explain(_saturating(game))
-        slope = _gradient(trained.model, x, label) * (abs(concepts.prediction) < _CLIP)
-        others = _others(concepts, slope * x, orders)
-        found.append({name: squared_error(terms, concepts) for name, terms in others.items()})
-    return pd.DataFrame(found).mean().rename_axis("method").reset_index(name="mean")
-
-
-def _saturating(game: hs.Game) -> hs.Game:
-    return hs.Game(lambda masks: game(masks).clip(-_CLIP, _CLIP), game.names)
+def _explanations(
+    concepts: hs.Concepts, scaled_gradient: Any, orders: int
+) -> Iterator[tuple[str, int, Terms]]:
+    """Each explanation's name, the number of terms that it may have, and its terms."""
+    others = _others(concepts, scaled_gradient, orders)
+    for name, terms in others.items():
+        yield name, len(terms), terms
+    for size in sorted({len(terms) for terms in others.values()}):
+        for name, terms in _rivals(concepts, size).items():
+            yield name, size, terms
+    interactions = hs.interaction_index(concepts, "SII", order=len(concepts.names))
+    yield "Shapley interaction", len(concepts), interactions
+    yield "all dividends", len(concepts), dict(iter(concepts))
 
 
 def _gradient(network: torch.nn.Module, x: Any, label: int) -> Any:
@@ -98,8 +92,11 @@ def _others(concepts: hs.Concepts, scaled_gradient: Any, orders: int) -> dict[st
 
 
 def _rivals(concepts: hs.Concepts, size: int) -> dict[str, Terms]:
-    kept = [dict(iter(hs.summarize(concepts, size=size, method=m))) for m in ("prune", "fit")]
-    return dict(zip(_RIVALS, [strongest(concepts, size), *kept], strict=True))
+    return {
+        "largest dividends": strongest(concepts, size),
+        "pruned": dict(iter(hs.summarize(concepts, size=size, method="prune"))),
+        "fitted": dict(iter(hs.summarize(concepts, size=size))),
+    }
 
 
 def tables(numbers: Numbers) -> Numbers:
@@ -108,8 +105,8 @@ def tables(numbers: Numbers) -> Numbers:
     table = summary(errors[~own], ["method", "terms"], {"mean": number})
     table = table.rename(columns={"mean": "measured"})
     table["published"] = table["method"].map(_PUBLISHED)
-    clipped = numbers["clipped"].set_index("method")["mean"].map(number)
-    table[f"clipped at ±{_CLIP}"] = table["method"].map(clipped)
+    controls = numbers["clipped"].set_index("method")["mean"].map(number)
+    table[f"clipped at ±{CLIP}"] = table["method"].map(controls)
     for name, part in errors[own].groupby("method", sort=False):
         table[name] = table["terms"].map(part.set_index("terms")["mean"].map(number))
     caption = (
@@ -117,3 +114,14 @@ def tables(numbers: Numbers) -> Numbers:
         "many concepts as that row has terms."
     )
     return {caption: table}
+
+
+def _draw(errors: pd.DataFrame) -> Figure:
+    shown = errors[errors["terms"] < errors["terms"].max()]
+    is_own = shown["method"].isin(_RIVALS)
+    best_other = shown[~is_own].sort_values(["terms", "mean"]).drop_duplicates("terms")
+    both = pd.concat([best_other.assign(method="best other explanation"), shown[is_own]])
+    figure, grid = _pictures.panels(1, 1, width=6.5, height=2.8)
+    _pictures.bars(grid[0, 0], both, "terms", "mean", "method")
+    grid[0, 0].set(xscale="log", xlabel="unfaithfulness (mean squared error)", ylabel="terms")
+    return _pictures.legend(figure)
