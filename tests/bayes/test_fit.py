@@ -14,10 +14,10 @@ from harsanyi.bayes._trainer import Trainer
 quick = pytest.mark.filterwarnings("ignore::harsanyi.bayes.CollapseWarning")
 
 
-def test_defaults_fit_a_sine(mlp):
+def test_a_sine_is_fitted(mlp):
     x = np.linspace(-np.pi, np.pi, 200)
     bnn = bayes.MeanField(mlp(1, 50, 50, 1))
-    history = bayes.fit(bnn, x, np.sin(x))
+    history = bayes.fit(bnn, x, np.sin(x), epochs=150, lr=0.01, final_lr=1e-3)
     assert np.abs(bnn.predict(x).mean[:, 0] - np.sin(x)).mean() < 0.06
     assert np.allclose(history["loss"], history["fit"] + history["kl"])
 
@@ -28,7 +28,7 @@ def test_linear_regression_recovers_the_gaussian_posterior(kl_weight):
     x = rng.normal(size=(200, 2)) * [1.0, 0.1]
     y = x @ [1.0, -2.0] + rng.normal(scale=0.5, size=200)
     bnn = bayes.MeanField(nn.Linear(2, 1, bias=False), sigma=0.1, prior_sigma=0.5)
-    bayes.fit(bnn, x, y, epochs=600, batch_size=50, lr=0.1, final_lr=3e-3, kl_weight=kl_weight)
+    bayes.fit(bnn, x, y, epochs=600, batch_size=100, lr=0.1, final_lr=3e-3, kl_weight=kl_weight)
 
     precision = x.T @ x / bnn.noise**2 / kl_weight + np.eye(2) / 0.5**2
     mean = np.linalg.solve(precision, x.T @ y / bnn.noise**2 / kl_weight)

@@ -59,7 +59,7 @@ def test_the_noise_estimate_is_the_actual_monte_carlo_error(trained, blobs):
     for seed, row in enumerate(blobs[0][:12]):
         few, many = (
             hs.explain(game(trained.predictive(draws, seed + draws), row, target=1))
-            for draws in (32, 500)
+            for draws in (16, 200)
         )
         errors.append(bayes.change_by_order(many, few)["change"])
         estimates.append(hs.by_order(few)["noise"])

@@ -125,7 +125,7 @@ def test_wrong_files_are_refused(mlp, tmp_path):
         bayes.load_network(path)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.cuda
 @pytest.mark.parametrize("name", ["lstm", "convolutional"])
 def test_everything_runs_on_a_gpu(name, tmp_path):
     module, x, y = example(name)

@@ -114,7 +114,19 @@ def test_a_network_of_format_1_still_loads():
 def test_the_command_prints_plots_and_saves(table, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table.to_csv("shop.csv", index=False)
-    options = ["--epochs", "40", "--inputs", "3", "--draws", "10", "--drop", "day", "--json"]
+    options = [
+        "--epochs",
+        "40",
+        "--only",
+        "mean",
+        "--inputs",
+        "3",
+        "--draws",
+        "10",
+        "--drop",
+        "day",
+        "--json",
+    ]
     run = CliRunner().invoke(main, ["compare", "shop.csv", "--label", "sold", *options])
     assert run.exit_code == 0, run.output
     printed, out = json.loads(run.stdout), tmp_path / "shop-comparison"

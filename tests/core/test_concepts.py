@@ -6,6 +6,7 @@ import pytest
 from planted import all_masks, planted_game, smooth_table, table_game
 
 import harsanyi as hs
+from harsanyi._core import lattice
 
 ODD = ["=SUM(A1)", "<script>alert(1)</script>", "$a$, b", "名" * 60]
 
@@ -54,6 +55,13 @@ def test_draws_give_intervals_and_certain_signs():
         np.array([[3, 1, 1.04, 4.96], [0, 1, -1.96, 1.96]]), abs=0.12
     )
     assert list(frame.certain) == [True, False]
+
+
+@pytest.mark.parametrize("draws", [2, 3, 5, 6, 8])
+def test_pure_noise_is_seldom_certain(draws):
+    effects = np.random.default_rng(0).normal(size=(draws, 1 << 12))
+    concepts = hs.explain(table_game(lattice.subset_sums(effects)))
+    assert concepts.to_frame(top=4095).certain.mean() <= 0.05
 
 
 def test_names_stay_whole_and_literal(tmp_path):

@@ -64,6 +64,11 @@ def test_each_draw_is_its_members_own_game(bert, wordpiece, resnet, medium, sour
     assert game(model.predictive())(MASKS) == pytest.approx(mean, abs=1e-4)
 
 
+def test_a_mean_over_draws_is_explained_with_all_that_the_tokenizer_made(bert, wordpiece):
+    game = hs.text(bayes.dropout(bert, draws=4).predictive(), PAIR, tokenizer=wordpiece)
+    assert hs.explain(game).prediction == pytest.approx(game(MASKS[15]), abs=1e-4)
+
+
 def test_an_ensemble_sets_one_class_against_another(resnet):
     options = {"preprocess": resnet[1], "grid": 2, "target": ("daisy", "tabby")}
     own = hs.image(resnet[0], PICTURE, **options)(MASKS)

@@ -1,5 +1,6 @@
 """Views of a run, against the closed form of a planted model."""
 
+import html
 import json
 import xml.etree.ElementTree as ET
 
@@ -148,6 +149,15 @@ def test_plots_show_the_frames(run, other):
     dots = hs.plot.dependence(run, ["a", "b"], ax=new_axes()).collections[0]
     np.testing.assert_allclose(dots.get_offsets(), np.column_stack([DATA["a"], PAIR]))
     np.testing.assert_allclose(dots.get_array(), DATA["b"])
+
+
+def test_a_page_for_two_runs_starts_with_the_interactions_of_both(run, other, tmp_path):
+    page = hs.report(run, tmp_path / "page.html", other=other).read_text(encoding="utf-8")
+    both = page[: page.index(" alone</h2>")]
+    assert "What moves" not in both
+    plot = both[both.index("The strongest interactions of each") :].split("</svg>")[0]
+    for concept in run.compare(other).query("order > 1")["concept"]:
+        assert " & ".join(concept) in html.unescape(plot)
 
 
 def test_the_page_keeps_names_and_causes_as_text(tmp_path):

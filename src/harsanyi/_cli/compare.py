@@ -8,11 +8,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harsanyi._cli.table_options import TableReader, column_named, table_options
+from harsanyi._core.writing import atomic, write_text
 
 if TYPE_CHECKING:
     from harsanyi.bayes import Comparison
 
 _SAVED = {"BNN": "bnn", "DNN": "dnn", "matched DNN": "matched-dnn"}
+DEMO: dict[str, Any] = {
+    "comparisons": ("mean", "matched"),
+    "max_draws": 500,
+    # A quarter of the usual steps at four times the rate, since sigma grows with their product.
+    "training": {"epochs": 125, "lr": 4e-3},
+}
 _COUNT = click.IntRange(min=1)
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 
@@ -41,7 +48,7 @@ _POSITIVE = click.FloatRange(min=0, min_open=True)
 @click.option("--width", type=_COUNT, help="Units in a hidden layer; by default, by rows.")
 @click.option("--epochs", type=_COUNT, help="By default, as many as make 4,000 steps.")
 @click.option("--kl-weight", type=click.FloatRange(min=0), default=1.0, help="1 is the true ELBO.")
-@click.option("--draws", type=_COUNT, help="Weight draws: 10 in the paper; by default, enough.")
+@click.option("--draws", type=_COUNT, help="Weight draws: 10 in the paper; by default, as needed.")
 @click.option(
     "--max-draws",
     type=click.IntRange(min=4),
@@ -108,7 +115,7 @@ def demo_comparison(out: Path | None) -> None:
     data = load_breast_cancer(as_frame=True)
     frame = data.data.assign(diagnosis=data.target_names[data.target])
     click.echo("Bayesian and ordinary networks on the Wisconsin breast cancer data\n")
-    result = bayes.compare_table(frame, "diagnosis", comparisons=("mean", "matched"), max_draws=500)
+    result = bayes.compare_table(frame, "diagnosis", **DEMO)
     click.echo(str(result))
     if out is not None:
         _write(result, out)
@@ -128,11 +135,10 @@ def _as_json(result: "Comparison") -> str:
 def _write(result: "Comparison", out: Path) -> None:
     import harsanyi as hs
 
-    out.mkdir(parents=True, exist_ok=True)
     networks = {f"{stem}.safetensors": k for k, stem in _SAVED.items() if k in result.networks}
     for name, label in networks.items():
         result.networks[label].save(out / name)
-    (out / "comparison.json").write_text(_as_json(result) + "\n", encoding="utf-8")
+    write_text(out / "comparison.json", _as_json(result) + "\n")
     _plot(result, out / "comparison.png")
     hs.report(result, out / "comparison.html")
     click.echo(f"Wrote comparison.html, .png and .json, {', '.join(networks)} to {out}", err=True)
@@ -149,10 +155,10 @@ def _plot(result: "Comparison", path: Path) -> None:
     figure = Figure(figsize=(6.4 * columns, 4.4 * rows), layout="constrained")
     for number, pair in enumerate(result.pairs, start=1):
         ax = figure.add_subplot(rows, columns, number)
-        labels = {
-            label: f"{label} (test {result.measure} {result.scores['test'][label]:.3f})"
-            for label in (pair.ordinary, pair.bayesian)
-        }
-        hs.plot.orders({text: result.profiles[label] for label, text in labels.items()}, ax=ax)
+        tested = result.scores["test"].items()
+        labels = {label: f"{label} (test {result.measure} {score:.3f})" for label, score in tested}
+        curves = {labels.get(label, label): curve for label, curve in result.curves(pair).items()}
+        hs.plot.orders(curves, ax=ax)
         ax.set_title(f"{pair.title}\nHigh orders: {pair.verdict or 'no verdict, collapsed'}")
-    figure.savefig(path, dpi=130)
+    with atomic(path) as stream:
+        figure.savefig(stream, format="png", dpi=130)

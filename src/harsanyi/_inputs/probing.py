@@ -17,6 +17,7 @@ from harsanyi._inputs.maskers import Masker
 from harsanyi._inputs.models import Model, Witness
 from harsanyi._inputs.scores import Score
 
+_FLOAT32 = 2.0**-23
 _AGREEMENT = 1e-4  # the relative gap that rounding may leave between two ways to one number
 _NAMED = 3  # unknown categories
 
@@ -194,6 +195,7 @@ def _magnitude(score: Score, outputs: Array) -> float:
 
 
 def _noise(outputs: Array, again: Array, precision: float) -> list[str]:
+    precision = max(precision, _FLOAT32)  # a function may compute in float32 and return float64
     with np.errstate(invalid="ignore"):
         gap = np.abs(outputs.astype(np.float64) - again)
     if not (gap > 16 * precision * np.abs(outputs).max() + 1e-12).any():

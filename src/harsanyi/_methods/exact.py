@@ -59,7 +59,7 @@ def _of_live(game: Rules) -> Result:
     subject = found.describe(game.subject)
     if replicated is not None:
         result = from_values(found.values[0].copy(), names, subject)
-        result = result.with_evidence(noise=_monte_carlo_noise(found.values))
+        result = result.with_evidence(noise=monte_carlo_noise(found.values))
     else:
         if not game.probed:
             subject = subject.noted(*_batch_notes(game, found))
@@ -87,7 +87,7 @@ def _variance(values: Floats) -> float:
     return float(moments[:, 0].var() + moments[:, 1].mean())
 
 
-def _monte_carlo_noise(values: Floats) -> Floats:
+def monte_carlo_noise(values: Floats) -> Floats:
     """Strength by order of the error in a mean over D draws (row 0).
 
     The mean over half of the draws differs from it with variance s²/(D/2) - s²/D, which is the

@@ -9,8 +9,9 @@ from harsanyi._core import wording
 from harsanyi._core.concepts import Concepts
 from harsanyi._core.keys import AnyOf
 from harsanyi._core.subject import Scalar
+from harsanyi._report.comparison_page import two_runs
 from harsanyi._report.page import figure, render
-from harsanyi._workflows.runs import Run, display, pairs, store_of, views
+from harsanyi._workflows.runs import Run, display, store_of, views
 from harsanyi.plot import _runs
 
 _TARGETS = 4
@@ -49,7 +50,7 @@ def run_page(run: Run, other: Run | None = None) -> str:
         if tally.orders is None
         else figure(lambda ax: plot.orders(tally.orders, ax=ax)),
         worst=[_row(run, row) for row in store_of(run).worst(10).index],
-        versus=None if other is None else _versus(run, other),
+        versus=None if other is None else two_runs(run, other),
     )
 
 
@@ -95,19 +96,3 @@ def _row(run: Run, row: int) -> dict[str, Any]:
         "output": output,
         "strongest": "".join(strongest),
     }
-
-
-def _versus(run: Run, other: Run) -> dict[str, Any]:
-    concepts, rows = pairs.compare(store_of(run), store_of(other))
-    plots = [
-        figure(lambda ax, t=target: _runs.paired(run, other, concepts, t, 12, ax), (5.2, 4.2))  # type: ignore[misc]
-        for target in list(dict.fromkeys(concepts["target"]))[:_TARGETS]
-    ]
-    names = _runs.names(run, other)
-    profiles = {
-        name: store_of(each).tally.orders for name, each in zip(names, (run, other), strict=True)
-    }
-    if all(profile is not None for profile in profiles.values()):
-        plots.append(figure(lambda ax: plot.orders(profiles, ax=ax)))
-    similar = rows["jaccard"].dropna()
-    return {"names": names, "plots": plots, "similar": similar, "apart": len(rows) - len(similar)}

@@ -7,6 +7,7 @@ require("safetensors", "torch")
 
 # ruff: noqa: E402
 from ._compare import compare
+from ._compare_models import compare_models
 from ._compare_table import compare_table
 from ._comparison import Comparison, Pair
 from ._evaluate import accuracy
@@ -30,6 +31,7 @@ __all__ = [
     "accuracy",
     "change_by_order",
     "compare",
+    "compare_models",
     "compare_table",
     "dropout",
     "fit",

@@ -7,27 +7,31 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 from torch import Tensor, nn
 
 from harsanyi._core import feedback
-from harsanyi._core.checks import instance, one_of, positive_number, whole_number
+from harsanyi._core.checks import one_of, positive_number, whole_number
+from harsanyi._inputs.networks.dropout import Dropout
+from harsanyi._inputs.networks.ensemble import Ensemble
 
-from ._comparison import Comparison, judge
+from ._comparison import Comparison, fallen, judge
 from ._data import Task, as_inputs, as_labels, hold_out, labelled
 from ._evaluate import Score, evaluate
 from ._fit import CollapseWarning, fit
-from ._games import Case, sample_cases
+from ._games import Case, measure, measure_limit, sample_cases
 from ._mean_field import MeanField
-from ._profiles import Profiles, measure, measure_enough
+from ._profiles import Profiles
+from ._seeds import derive
+from ._sources import Several, as_network
 
 __all__ = ["compare"]
 
 COMPARISONS = ("mean", "noise", "matched")
-_FEW_DRAWS = 32
+_FURTHER = 8  # times the inputs, on which ordinary networks are also explained
 
 Rows = tuple[Tensor, Tensor]
 
@@ -38,7 +42,7 @@ def compare(
     y: Any,
     *,
     test: tuple[Any, Any] | None = None,
-    bnn: MeanField | None = None,
+    bnn: Any = None,
     dnn: nn.Module | None = None,
     matched: nn.Module | None = None,
     comparisons: Sequence[str] = COMPARISONS,
@@ -65,15 +69,17 @@ def compare(
         X: The training inputs, as for `fit`. Images are (rows, channels, height, width).
         y: Their labels.
         test: Held-out (X, y). If neither it nor a trained network is given, a fifth of X.
-        bnn: A trained BNN.
+        bnn: A trained `MeanField`; or the result of `dropout` or `from_samples`, or an ensemble of
+            modules, for which the default `comparisons` are those that apply.
         dnn: A trained ordinary network, for `"noise"`.
         matched: An ordinary network trained to the BNN's training accuracy, for `"matched"`.
         comparisons: Any of `"mean"` (the BNN against its mean network), `"noise"` (the DNN with
             the BNN's variances by layer, against itself) and `"matched"`.
         noise_scales: The factors on the BNN's standard deviations that `"noise"` tries.
         inputs: How many training rows to explain.
-        draws: Weight draws in a BNN's predictive; the paper has 10. By default, enough to bring
-            high-order Monte Carlo noise to a fifth of the stronger network's strength.
+        draws: Weight draws in a BNN's predictive; the paper has 10. By default their Monte Carlo
+            noise is estimated and taken out, and draws are added while it leaves a verdict open.
+            Other sources use all of their draws.
         max_draws: The most draws that the default may choose.
         grid: Patches along each side of an image; by default they are 4 pixels wide. Patches on
             the edge are not sampled.
@@ -86,8 +92,8 @@ def compare(
         progress: Show bars on standard error for the steps that look long.
         seed: Seeds the split, training, sampling and draws.
     """
-    names = [comparisons] if isinstance(comparisons, str) else comparisons
-    plan = _plan([one_of("A comparison", name, COMPARISONS) for name in names], noise_scales)
+    bnn = as_network(bnn)
+    plan = _plan(_chosen(comparisons, bnn, module is not None or matched is not None), noise_scales)
     draws = None if draws is None else whole_number("draws", draws)
     max_draws, options = whole_number("max_draws", max_draws, 4), dict(training or {})
     given = _given(plan, module, bnn, dnn, matched, options)
@@ -106,27 +112,40 @@ def compare(
     layout = {"grid": grid, "segments": segments, "baseline": baseline, "tau": tau}
     cases, method = sample_cases(x, targets, task, count=inputs, seed=seed, **layout)
 
+    further: list[Case] = []
+    if draws is None and len(x) > len(cases):
+        count = _FURTHER * len(cases)
+        further = sample_cases(x, targets, task, count=count, seed=derive(seed, 0, 2), **layout)[0]
+        method.append(
+            f"Ordinary networks were explained on {len(further):,} more rows, which narrow the "
+            "interval of a verdict and are in no table or plot."
+        )
+
     study = _Study(task, (x, targets), held, seed)
     with nullcontext() if progress else feedback.quiet():
         study.assemble(plan, module, given, options)
-        profiles, used = _profiles(study, plan, cases, draws, max_draws)
-    scores = pd.DataFrame([study.row(label) | {"draws": used[label]} for label in study.networks])
-    scores.index = pd.Index(list(study.networks), name="network")
-    if draws is None and max_draws in used.values():
-        notes.append(
-            f"Draws reached the limit of {max_draws:,}; the noise column shows the effect."
+        scores = pd.DataFrame([study.row(label) for label in study.networks])
+        scores.index = pd.Index(list(study.networks), name="network")
+        measuring = _Measuring(cases, further, draws, max_draws, seed)
+        profiles, used = _profiles(study, plan, scores, measuring)
+    scores["draws"] = list(used.values())
+    if any(found.model == "limit" for found in profiles.values()):
+        method.append(
+            "A mean over few draws adds noise, and so strength. Noise and strength add in squares; "
+            "the corrected strength and the verdicts are without the noise."
         )
+    meanings = _meanings(plan, study.networks["BNN"])
     unit = "R²" if task.regression else "accuracy"
-    constant = study.trained["BNN"].constant
     return Comparison(
         profiles={label: profiles[label].frame() for label in study.networks},
         scores=scores,
         measure=unit,
         pairs=tuple(
-            judge(step.name, step.labels, profiles, scores, unit, constant) for step in plan
+            judge(step.name, step.labels, profiles, scores, unit, study.constant) for step in plan
         ),
         notes=(*method, *notes),
         networks=study.networks,
+        meanings={label: meanings[label] for label in study.networks},
     )
 
 
@@ -135,6 +154,42 @@ class _Step:
     name: str
     labels: tuple[str, str]  # Bayesian, then ordinary
     scale: float = 1.0
+
+
+def _chosen(comparisons: Sequence[str], bnn: Any, can_match: bool) -> list[str]:
+    names = [comparisons] if isinstance(comparisons, str) else comparisons
+    names = [one_of("A comparison", name, COMPARISONS) for name in names]
+    if not isinstance(bnn, Ensemble):
+        return names
+    if comparisons is COMPARISONS:
+        if isinstance(bnn, Several):
+            return ["matched"]
+        return ["mean", "matched"] if can_match else ["mean"]
+    if "noise" in names:
+        raise ValueError(
+            'The comparison "noise" takes its variances from a MeanField. For other draws, choose '
+            '"mean" or "matched".'
+        )
+    return names
+
+
+def _meanings(plan: Sequence[_Step], bnn: nn.Module) -> dict[str, str]:
+    meanings = {
+        "BNN": "a network with uncertain weights, whose predictions are averaged over draws",
+        "mean network": "the BNN with every weight fixed at its mean, so without uncertainty",
+        "DNN": "an ordinary network, trained in full",
+        "matched DNN": "an ordinary network whose training stopped at the BNN's score",
+    }
+    if isinstance(bnn, Dropout):
+        meanings["BNN"] = "the network with dropout, whose predictions are averaged over draws"
+        meanings["mean network"] = "the same network with its dropout switched off"
+    for step in plan:
+        if step.name == "noise":
+            meanings[step.labels[0]] = (
+                f"the DNN with noise on its weights, of {step.scale:g} times the BNN's standard "
+                "deviation in each layer"
+            )
+    return meanings
 
 
 def _plan(names: Sequence[str], noise_scales: Sequence[float]) -> list[_Step]:
@@ -152,7 +207,7 @@ def _plan(names: Sequence[str], noise_scales: Sequence[float]) -> list[_Step]:
 def _given(
     plan: Sequence[_Step],
     module: nn.Module | None,
-    bnn: MeanField | None,
+    bnn: Any,
     dnn: nn.Module | None,
     matched: nn.Module | None,
     options: Mapping[str, Any],
@@ -163,10 +218,13 @@ def _given(
             f"training cannot hold {reserved}, since it serves several networks. Train them with "
             "fit, and pass them as bnn=, dnn= and matched=."
         )
-    if bnn is not None:
-        instance(bnn, MeanField, "bnn= takes a trained MeanField.")
+    if not isinstance(bnn, MeanField | Ensemble | None):
+        raise TypeError(
+            f"bnn must be a trained MeanField or another network with draws, got "
+            f"{type(bnn).__name__}. To compare any two models, use compare_models."
+        )
     for name, network in (("module", module), ("dnn", dnn), ("matched", matched)):
-        if isinstance(network, MeanField) or not isinstance(network, nn.Module | None):
+        if isinstance(network, MeanField | Ensemble) or not isinstance(network, nn.Module | None):
             raise TypeError(
                 f"{name} must be an ordinary torch module, got {type(network).__name__}. "
                 "A trained MeanField goes in bnn=."
@@ -190,6 +248,11 @@ class _Study:
     networks: dict[str, nn.Module] = field(default_factory=dict)
     trained: dict[str, Score] = field(default_factory=dict)
 
+    @property
+    def constant(self) -> float:
+        """The training score of the best constant."""
+        return self.trained["BNN"].constant
+
     def assemble(
         self,
         plan: Sequence[_Step],
@@ -209,8 +272,9 @@ class _Study:
             return fresh
 
         bnn = copy.copy(network("BNN"))
-        assert isinstance(bnn, MeanField)
-        bnn.task = self.task.name
+        assert isinstance(bnn, MeanField | Ensemble)
+        if isinstance(bnn, MeanField):
+            bnn.task = self.task.name
         self._add("BNN", bnn)
         for step in plan:
             if step.name == "mean":
@@ -219,6 +283,7 @@ class _Study:
                 goal = max(self.trained["BNN"].value, 1e-9)
                 self._add("matched DNN", network("matched DNN", until=goal))
             else:
+                assert isinstance(bnn, MeanField)
                 if "DNN" not in self.networks:
                     self._add("DNN", network("DNN"))
                 sigma = {layer: step.scale * s for layer, s in bnn.layer_sigmas().items()}
@@ -240,23 +305,50 @@ class _Study:
         }
 
 
+@dataclass(frozen=True)
+class _Measuring:
+    """How the networks of a study are explained."""
+
+    cases: Sequence[Case]
+    further: Sequence[Case]  # for ordinary networks only, which cost one pass a mask
+    draws: int | None
+    limit: int
+    seed: int
+
+    def ordinary(self, network: nn.Module, label: str) -> Profiles:
+        found = self._measured(network, self.cases, label)
+        if not self.further:
+            return found
+        return replace(found, further=self._measured(network, self.further, label).high)
+
+    def drawn(
+        self, network: MeanField | Ensemble, label: str, rivals: Sequence[Profiles]
+    ) -> tuple[Profiles, int]:
+        """The profiles of a network with draws, and how many they took."""
+        if isinstance(network, Ensemble):
+            model = network.predictive(self.draws)
+        elif self.draws is None:
+            return measure_limit(network, self.cases, label, rivals, self.limit, self.seed)
+        else:
+            model = network.predictive(self.draws, self.seed)
+        found = self._measured(model, self.cases, label)
+        kind: Any = "exact" if isinstance(network, Several) else "sample"
+        return replace(found, model=kind), len(model.members)
+
+    def _measured(self, model: nn.Module, cases: Sequence[Case], label: str) -> Profiles:
+        return measure((case.rules(model) for case in cases), len(cases), label)
+
+
 def _profiles(
-    study: _Study,
-    plan: Sequence[_Step],
-    cases: Sequence[Case],
-    draws: int | None,
-    limit: int,
+    study: _Study, plan: Sequence[_Step], scores: pd.DataFrame, measuring: _Measuring
 ) -> tuple[dict[str, Profiles], dict[str, int]]:
     """Each network's profiles, and its number of draws."""
-    networks, seed = study.networks, study.seed
-    bayesian = {label: net for label, net in networks.items() if isinstance(net, MeanField)}
-    profiles = {k: measure(net, cases, k) for k, net in networks.items() if k not in bayesian}
-    used = dict.fromkeys(networks, 0)
-    for label, bnn in bayesian.items():
-        rivals = [profiles[step.labels[1]] for step in plan if step.labels[0] == label]
-        if draws is None and rivals and not study.trained[label].collapsed:
-            profiles[label], used[label] = measure_enough(bnn, cases, label, rivals, limit, seed)
-        else:  # no verdict depends on the draws, unless the user chose them
-            used[label] = draws or min(_FEW_DRAWS, limit)
-            profiles[label] = measure(bnn.predictive(used[label], seed), cases, label)
+    profiles, used = {}, dict.fromkeys(study.networks, 0)
+    for label in dict.fromkeys(step.labels[1] for step in plan):
+        profiles[label] = measuring.ordinary(study.networks[label], label)
+    judged = [step for step in plan if not fallen(step.labels, scores, study.constant)]
+    for label, network in study.networks.items():
+        if isinstance(network, MeanField | Ensemble):
+            rivals = [profiles[step.labels[1]] for step in judged if step.labels[0] == label]
+            profiles[label], used[label] = measuring.drawn(network, label, rivals)
     return profiles, used

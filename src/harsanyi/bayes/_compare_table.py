@@ -13,12 +13,11 @@ from torch import Tensor
 
 from harsanyi._core.checks import instance, listing, one_of, unique_names, whole_number
 
-from ._columns import encode, learn_columns
 from ._compare import compare
 from ._comparison import Comparison
 from ._data import Task, hold_out
 from ._seeds import derive
-from ._table_network import Target, perceptron, table_network
+from ._table_network import Target, encode, learn_columns, perceptron, table_network
 
 __all__ = ["compare_table"]
 

@@ -6,21 +6,25 @@ import json
 import math
 import textwrap
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ._profiles import NOISE_SHARE, Profiles, ratio_interval
+from ._profiles import Profiles, Ratio, ratio_interval
 
-__all__ = ["Comparison", "Pair", "judge"]
+__all__ = ["Comparison", "Pair", "fallen", "judge"]
 
 _TITLES = {
     "mean": "A BNN against its mean network",
     "noise": "A DNN with weight noise against itself ({bayesian})",
     "matched": "A BNN against a DNN at matched training {measure}",
+    "models": "The {bayesian} against the {ordinary}",
 }
 _CLOSE_MATCH = 0.02
+_MOSTLY_SIGNAL = math.sqrt(0.75)  # where the noise is half of the strength
+_HARDLY_NOISY = 0.95
 _WIDTH = 100
 
 
@@ -29,11 +33,12 @@ class Pair:
     """One comparison of a network that has weight uncertainty with one that has none.
 
     Attributes:
-        name: "mean", "noise" or "matched".
+        name: "mean", "noise" or "matched"; from `compare_models`, "models".
         title: The same in words.
-        bayesian: The label of the network with weight uncertainty.
+        bayesian: The label of the network with weight uncertainty, or of the first model.
         ordinary: The label of the other.
-        ratio: Their ratio of mean |effect| over the concepts above order n / 2.
+        ratio: Their ratio of mean |effect| over the concepts above order n / 2. Where
+            `compare` chose the draws, their Monte Carlo noise is taken out.
         low: The lower end of its 95% interval across inputs.
         high: The upper end.
         verdict: Whether the Bayesian network's high orders are "weaker" or "stronger", or
@@ -58,11 +63,13 @@ class Comparison:
 
     Attributes:
         profiles: By network: `strength`, `strength_se` and, for a BNN, Monte Carlo `noise`.
+            Where `compare` chose the draws, `corrected` is the strength without that noise.
         scores: By network: `train`, `test`, `test_se`, `collapsed`, and `draws` (0 if ordinary).
         measure: What the scores are: "accuracy" or "R²".
         pairs: The comparisons.
         notes: How it was measured, and what was decided for the user.
         networks: The networks themselves.
+        meanings: What each network of `compare` is, in words.
     """
 
     profiles: Mapping[str, pd.DataFrame]
@@ -71,6 +78,15 @@ class Comparison:
     pairs: tuple[Pair, ...]
     notes: tuple[str, ...]
     networks: Mapping[str, Any]
+    meanings: Mapping[str, str] = field(default_factory=dict)
+
+    def curves(self, pair: Pair) -> dict[str, pd.DataFrame]:
+        """A pair's profiles for `plot.orders`, with the corrected strength as a third."""
+        curves = {label: self.profiles[label] for label in (pair.ordinary, pair.bayesian)}
+        if (corrected := curves[pair.bayesian].get("corrected")) is not None:
+            left = corrected.where(corrected > 0).to_frame("strength")
+            curves[f"{pair.bayesian}, corrected"] = left
+        return curves
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the networks, ready for JSON. Missing numbers are None."""
@@ -80,14 +96,17 @@ class Comparison:
             "profiles": {k: v.reset_index().to_dict("list") for k, v in self.profiles.items()},
             "pairs": [asdict(pair) for pair in self.pairs],
             "notes": self.notes,
+            "meanings": self.meanings,
         }
         return dict(json.loads(json.dumps(content), parse_constant=lambda _: None))
 
     def __repr__(self) -> str:
-        parts = [self._score_table()]
+        meanings = (_wrapped(f"{label}: {meaning}.") for label, meaning in self.meanings.items())
+        parts = [self._score_table(), "\n".join(meanings)]
         for pair in self.pairs:
             parts.append(f"{pair.title}\n{self._order_table(pair)}\n{_wrapped(pair.text)}")
-        return "\n\n".join([*parts, "\n".join(map(_wrapped, self.notes))])
+        parts.append("\n".join(map(_wrapped, self.notes)))
+        return "\n\n".join(filter(None, parts))
 
     def _score_table(self) -> str:
         scores = self.scores
@@ -101,15 +120,21 @@ class Comparison:
 
     def _order_table(self, pair: Pair) -> str:
         top, bottom = self.profiles[pair.bayesian], self.profiles[pair.ordinary]
-        table = pd.DataFrame({"order": top.index}, top.index)
+        columns = [("order", 5, top.index.to_series())]
         for label, profile in ((pair.ordinary, bottom), (pair.bayesian, top)):
-            values = zip(profile["strength"], profile["strength_se"], strict=True)
-            table[label] = [f"{value:.2e} ± {se:.1e}" for value, se in values]
-        if "noise" in top:
-            table["its noise"] = top["noise"].map("{:.1e}".format)
-        table["ratio"] = (top["strength"] / bottom["strength"]).map("{:.2f}".format)
-        widths = {pair.ordinary: 21, pair.bayesian: 21, "its noise": 11, "ratio": 7}
-        return _plain(table.to_string(index=False, col_space=[widths.get(c, 5) for c in table]))
+            strength = profile["strength"].map("{:.2e}".format)
+            columns.append((label, 21, strength + profile["strength_se"].map(" ± {:.1e}".format)))
+            if "noise" in profile:
+                columns.append(("its noise", 10, profile["noise"].map("{:.1e}".format)))
+        if "corrected" in top:
+            columns.append(("corrected", 10, top["corrected"].map("{:.1e}".format)))
+        ratio = top.get("corrected", top["strength"]) / bottom["strength"]
+        columns.append(("ratio", 6, ratio.map("{:.2f}".format)))
+        padded = [
+            [str(cell).rjust(max(width, len(title))) for cell in (title, *cells)]
+            for title, width, cells in columns
+        ]
+        return "\n".join(" ".join(line) for line in zip(*padded, strict=True))
 
 
 def _wrapped(text: str) -> str:
@@ -120,6 +145,19 @@ def _plain(table: str) -> str:
     return "\n".join(line.rstrip() for line in table.splitlines())
 
 
+def fallen(labels: tuple[str, str], scores: pd.DataFrame, constant: float) -> str | None:
+    """The first of two networks that has collapsed, if either has.
+
+    `constant` is the best constant's training score. A network that keeps under a tenth of the
+    other's gain over it counts as collapsed, even if its probabilities still hold a little signal.
+    """
+    train = scores["train"][list(labels)]
+    least = -math.inf
+    if train.max() - train.min() > _CLOSE_MATCH:
+        least = constant + (train.max() - constant) / 10
+    return next((k for k in labels if scores["collapsed"][k] or train[k] < least), None)
+
+
 def judge(
     name: str,
     labels: tuple[str, str],
@@ -128,63 +166,65 @@ def judge(
     measure: str,
     constant: float,
 ) -> Pair:
-    """Compare the high orders of the Bayesian and the ordinary network in `labels`.
-
-    `constant` is the best constant's training score. A network that keeps under a tenth of the
-    other's gain over it counts as collapsed, even if its probabilities still hold a little signal.
-    """
-    top, bottom = (profiles[label] for label in labels)
-    interval = ratio_interval(top.high, bottom.high)
-    train = scores["train"].to_dict()
-    own, other = (train[label] for label in labels)
-    apart = abs(own - other) > _CLOSE_MATCH
-    least = constant + (max(own, other) - constant) / 10 if apart else -math.inf
-    if fallen := [k for k in labels if scores["collapsed"][k] or train[k] < least]:
-        verdict = None
+    """Compare the high orders of the two networks in `labels`, the Bayesian one first."""
+    ratio, train = Ratio(profiles[labels[0]], profiles[labels[1]]), scores["train"]
+    verdict = None
+    if (collapsed := fallen(labels, scores, constant)) is not None:
         text = (
-            f"No verdict: the {fallen[0]} is hardly better than a constant, or worse (training "
-            f"{measure} {train[fallen[0]]:.3f} against {constant:.3f}), so its concepts say "
+            f"No verdict: the {collapsed} is hardly better than a constant, or worse (training "
+            f"{measure} {train[collapsed]:.3f} against {constant:.3f}), so its concepts say "
             "nothing about weight uncertainty."
         )
     else:
-        verdict, text = _finding(labels, top, bottom, *interval)
-        if apart or name == "matched":
+        verdict, text = ratio.verdict, _finding(labels, ratio)
+        own, other = train[labels[0]], train[labels[1]]
+        apart = abs(own - other) > _CLOSE_MATCH
+        if apart or name in ("matched", "models"):
             poor = ", a poor match" if apart else ""
             text += f" Training {measure}: {own:.3f} against {other:.3f}{poor}."
-    return Pair(
-        name,
-        _TITLES[name].format(measure=measure, bayesian=labels[0]),
-        *labels,
-        *interval,
-        verdict,
-        text,
-    )
+    title = _TITLES[name].format(measure=measure, bayesian=labels[0], ordinary=labels[1])
+    return Pair(name, title, *labels, *ratio.interval, verdict, text)
 
 
-def _finding(
-    labels: tuple[str, str], top: Profiles, bottom: Profiles, ratio: float, low: float, high: float
-) -> tuple[str, str]:
+def _finding(labels: tuple[str, str], ratio: Ratio) -> str:
+    top, bottom, (value, low, high) = ratio.top, ratio.bottom, ratio.interval
     n = top.strength.shape[1]
     if n == 1:
-        return "unclear", "Unclear: with one variable there are no high orders to compare."
+        return "Unclear: with one variable there are no high orders to compare."
     orders = f"order {n}" if n < 3 else f"orders {n // 2 + 1} to {n}"
-    if math.isnan(ratio):
-        return "unclear", f"Unclear: one of the networks has no concepts at {orders}."
-    own, other = float(top.high.mean()), float(bottom.high.mean())
-    if own < top.negligible and other < bottom.negligible:
-        return "unclear", f"Unclear: neither network has concepts worth comparing at {orders}."
-    # Noise only adds strength: it can fake "stronger", but not "weaker".
-    stronger = top.noise is not None and low * top.high_signal / own > 1
-    verdict = "weaker" if high < 1 else "stronger" if stronger else "unclear"
-    first = ratio_interval(top.strength[:, 0], bottom.strength[:, 0])[0]
-    text = (
-        f"{verdict.capitalize()}: at {orders} the {labels[0]} has {ratio:.2f} times the strength "
-        f"of the {labels[1]} (95% interval {low:.2f} to {high:.2f}); at order 1, {first:.2f} times."
-    )
-    if top.noise is None:
-        text += " So few draws give no estimate of Monte Carlo noise."
-    elif top.high_noise > own / 2:
-        text += " Its strength there is largely Monte Carlo noise, so the true ratio is lower."
-        if verdict != "weaker" and top.high_noise > NOISE_SHARE * other:
-            text += " More draws would tell."
-    return verdict, text
+    if np.isnan(top.strength).any():
+        orders = "the upper half of each input's orders"
+    if math.isnan(value):
+        return f"Unclear: one of the networks has no concepts at {orders}."
+    if top.negligible and bottom.negligible:
+        return f"Unclear: neither network has concepts worth comparing at {orders}."
+    times = f"times the strength of the {labels[1]}"
+    size = f"{value:.2f} {times} (95% interval {low:.2f} to {high:.2f})"
+    if low == 0:
+        size = f"at most {high:.2f} {times} (a 95% limit)"
+    first = ratio_interval(top.strength[:, 0], bottom.strength[:, 0]).value
+    sentences = [
+        f"{ratio.verdict.capitalize()}: at {orders} the {labels[0]} has {size}; at order 1, "
+        f"{first:.2f} times.",
+        *_cautions(labels[0], top, ratio.verdict),
+        *_cautions(labels[1], bottom, ratio.verdict),
+    ]
+    if top.model == "limit" and top.signal_share.value < _HARDLY_NOISY:
+        sentences.append(
+            f"With its Monte Carlo noise left in, the ratio is {ratio.measured.value:.2f}."
+        )
+    if top.model == "limit" and (ratio.is_open or ratio.is_wide):
+        sentences.append("More draws would narrow the interval.")
+    return " ".join(sentences)
+
+
+def _cautions(label: str, profiles: Profiles, verdict: str) -> list[str]:
+    """What a reader must know of the noise that is left in a sample of draws."""
+    if profiles.model != "sample":
+        return []
+    if profiles.noise is None:
+        return [f"The {label} has too few draws for an estimate of Monte Carlo noise."]
+    if profiles.signal_share.value > _MOSTLY_SIGNAL:
+        return []
+    noisy = f"The strength of the {label} there is largely Monte Carlo noise, so it is overstated."
+    return [noisy, "More draws may tell."] if verdict == "unclear" else [noisy]

@@ -20,7 +20,7 @@ from ._data import Task, labelled, log_probabilities, outputs_of
 from ._mean_field import MeanField
 from ._sources import as_network
 
-__all__ = ["Score", "accuracy", "evaluate", "members", "predictions"]
+__all__ = ["Score", "accuracy", "evaluate", "members", "predictions", "score_of"]
 
 _SCORING_DRAWS = 32
 _LEAST_GAIN = 0.05
@@ -85,11 +85,16 @@ def evaluate(
         means.append(total / len(team))
         labels.append(truth)
     predicted, truth = torch.cat(means), torch.cat(labels)
-    score = _r2(predicted, truth) if task.regression else _accuracy(predicted, truth.argmax(1))
+    score = score_of(predicted, truth, regression=task.regression)
     covariances = torch.stack(products) - torch.stack(sums) @ truth.mean(0)
     by_draw = covariances.view(-1, len(team)).sum(0)
     lucky = len(team) > 1 and not by_draw.mean() > 3 * by_draw.std() / math.sqrt(len(team))
     return Score(score.value, score.se, score.constant, score.collapsed or lucky)
+
+
+def score_of(predicted: Tensor, truth: Tensor, *, regression: bool) -> Score:
+    """From values, or from probabilities and one-hot classes, as (rows, outputs)."""
+    return _r2(predicted, truth) if regression else _accuracy(predicted, truth.argmax(1))
 
 
 def _r2(predicted: Tensor, truth: Tensor) -> Score:

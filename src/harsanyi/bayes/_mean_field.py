@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from harsanyi._core.checks import positive_number, whole_number
+from harsanyi._inputs.networks.devices import in_float64
 from harsanyi._inputs.networks.ensemble import Ensemble, WeightDraws
 
 from . import _store
@@ -93,7 +94,8 @@ class MeanField(GaussianWeights):
         for name, sigma in self.sigmas().items():
             if sigma.any():
                 layers.setdefault(layer_of(name), []).append(sigma[sigma > 0])
-        return {k: float(torch.cat(v).double().square().mean().sqrt()) for k, v in layers.items()}
+        joined = {layer: in_float64(torch.cat(parts)) for layer, parts in layers.items()}
+        return {layer: float(sigma.square().mean().sqrt()) for layer, sigma in joined.items()}
 
     def mean_network(self) -> nn.Module:
         """A new ordinary module, in eval mode, whose weights are the means."""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from harsanyi._core.checks import whole_number
+from harsanyi._inputs.networks.devices import in_float64
 
 from ._data import as_inputs, count_outputs
 from ._mean_field import MeanField
@@ -142,10 +143,10 @@ def _bnn_features(bnn: MeanField, x: Tensor, draws: int, seed: int) -> dict[str,
 
 
 def _errors(real: Tensor, mimicked: Tensor) -> dict[str, float]:
-    real = real.double()
+    real = in_float64(real)
     wanted = moments(real)
     return {
-        "surrogate": float(gaussian_kl(*wanted, *moments(mimicked.double()))),
+        "surrogate": float(gaussian_kl(*wanted, *moments(in_float64(mimicked)))),
         "baseline": float(gaussian_kl(*wanted, *moments(real.flatten()))),
         "features": real.shape[1],
     }

@@ -30,6 +30,7 @@ class TorchModel(Model):
     device: torch.device
     dtype: torch.dtype
     codes: bool = False  # it takes token ids, whether or not it has an embedding
+    wrapping: tuple[Callable[..., Any], "TorchModel"] | None = None  # see `wrapped`
 
     @property
     def on_cpu(self) -> bool:
@@ -115,9 +116,18 @@ class TorchModel(Model):
         twin = self.module.replicated() if isinstance(self.module, Ensemble) else None
         return None if twin is None else self.with_ensemble(twin)
 
+    def wrapped(self, wrap: Callable[["TorchModel"], Callable[..., Any]]) -> "TorchModel":
+        """The adapter whose `predict` is `wrap(self)`, also after a change of draws."""
+        return replace(self, predict=wrap(self), wrapping=(wrap, self))
+
     def with_ensemble(self, ensemble: Ensemble) -> "TorchModel":
-        """The same adapter around other draws. One whose `predict` is no module overrides it."""
-        return replace(self, predict=ensemble, module=ensemble, draws=ensemble.rows)
+        """The same adapter around other draws."""
+        changed = replace(self, predict=ensemble, module=ensemble, draws=ensemble.rows)
+        if self.wrapping is None:
+            return changed
+        wrap, inner = self.wrapping
+        inner = inner.with_ensemble(ensemble)
+        return replace(changed, predict=wrap(inner), wrapping=(wrap, inner))
 
 
 def adapt_module(module: nn.Module, declared: str | None = None, part: Part = None) -> TorchModel:

@@ -110,6 +110,10 @@ class _Patterns(TorchDispatchMode):
         self.shapes: list[Shape] = []
         self._key, self._sites, self._rows = key, sites, rows
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first call would import torch's compiler, which takes seconds
+
     def __torch_dispatch__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,11 +72,11 @@ def hiding(model: TorchModel, ids: list[int], token: int) -> TorchModel | None:
         vectors: Tensor = module.forward(given.where(given != spare, token))
         return vectors
 
-    def predict(masked: Tensor) -> Any:
+    def predict(inner: TorchModel, masked: Tensor) -> Any:
         with _watching(layers, swap):
-            return model.predict(masked.where(masked == original, spare))
+            return inner.predict(masked.where(masked == original, spare))
 
-    return replace(model, predict=predict)
+    return model.wrapped(lambda inner: partial(predict, inner))
 
 
 def _word_tables(module: nn.Module) -> list[nn.Embedding]:

@@ -182,7 +182,7 @@ def _classifier_game(model: TorchModel, masking: _Masking) -> ModelGame:
     accepted = inspect.signature(architecture(model.module).forward).parameters
     takes_extras = any(name in accepted for name in ("attention_mask", *masking.tokens.extras))
     if takes_extras and not masking.request.deletes:  # with deletion, each text has its own
-        model = replace(model, predict=partial(_classify, model, masking.tokens.extras))
+        model = model.wrapped(lambda inner: partial(_classify, inner, masking.tokens.extras))
     return masking.game(model, masking.request.target)
 
 
