@@ -167,7 +167,9 @@ def test_xgboost_stops_at_its_best_round(tmp_path, name):
     model.fit(X[:60], SCORE[:60], eval_set=[(X[60:], SCORE[60:])], verbose=False)
     assert model.best_iteration + 1 < model.get_booster().num_boosted_rounds()
     model.save_model(tmp_path / name)
-    assert_same(load_model(tmp_path / name), model)
+    booster = load_model(tmp_path / name)
+    assert_same(booster, model)
+    assert booster.predict(xgboost.DMatrix(X)) == pytest.approx(model.predict(X))
 
 
 def test_unknown_and_absent_files(tmp_path):

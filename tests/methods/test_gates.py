@@ -50,8 +50,8 @@ def test_a_planted_or_is_one_concept_of_an_estimate():
     game = game_of(PLANTED, 30)
     estimate = hs.explain(game, budget=300)
     found = both(estimate)
-    assert dict(iter(found)) == approx(PLANTED, abs=0.1)
-    assert found.r2 == approx(1, abs=0.03)
+    assert dict(iter(found)) == approx(PLANTED)
+    assert found.r2 == approx(1)
     pairs, masks = both(estimate, size=3, max_order=2), np.random.default_rng(0).random((9999, 30))
     truth = game(masks < 0.5)
     low, high = pairs.r2_interval

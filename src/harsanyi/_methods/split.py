@@ -54,7 +54,7 @@ def split_of(source: Result, tolerance: float) -> Result:
     n, table = len(source.names), source.terms.table
     split = solve(table, tolerance)
     effects = np.concatenate([split.ands, split.ors])
-    rows = lattice.largest(np.abs(effects), np.count_nonzero(effects)).tolist()
+    rows = lattice.largest(np.abs(effects), int(np.count_nonzero(effects))).tolist()
     chosen = [Term(lattice.to_positions(row % len(table)), row >= len(table)) for row in rows]
     terms = Sparse.of(n, chosen, np.append(table[0], effects[rows]))
     error = float(np.mean((table - table[0] - split.values()) ** 2))
@@ -181,7 +181,9 @@ def _blocks(n: int) -> tuple[Floats, Any, Any]:
     basis = np.linalg.eigh(swaps.reshape(1 << n, -1)).eigenvectors
 
     def turned(one_variable: list[list[int]]) -> Any:
-        counts = reduce(np.kron, [np.array(one_variable)] * n, np.ones((1, 1)))
+        counts: Any = np.ones((1, 1))
+        for _ in range(n):
+            counts = np.kron(counts, one_variable)
         matrix = basis.T @ counts @ basis
         return sparse.csr_array(np.where(np.abs(matrix) > 1e-8, matrix, 0))
 

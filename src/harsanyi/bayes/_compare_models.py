@@ -128,7 +128,8 @@ class _Side:
     def probed(self) -> ModelGame:
         """A game that tells what the model returns."""
         game = self.game(self.example)
-        single: ModelGame = getattr(game, "single", game)  # under marginal masking
+        single = getattr(game, "single", game)  # under marginal masking
+        assert isinstance(single, ModelGame)
         return single
 
     @property

@@ -47,7 +47,7 @@ class Profiles:
         """From one `by_order` frame for each input."""
 
         def stacked(column: str) -> Floats:
-            return pd.DataFrame([frame[column] for frame in frames]).to_numpy(np.float64)
+            return np.asarray(pd.DataFrame([frame[column] for frame in frames]), np.float64)
 
         return cls(stacked("strength"), stacked("noise") if "noise" in frames[0] else None)
 

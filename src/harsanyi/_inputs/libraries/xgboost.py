@@ -44,18 +44,29 @@ def holds(path: Path, start: bytes) -> bool:
 
 
 def load(path: Path) -> Any:
-    """The estimator that saved the file, which knows its best round, or else a booster."""
+    """A booster that predicts as the estimator or the booster that saved the file."""
     xgboost, content = require("xgboost", "xgboost"), bytearray(path.read_bytes())
     if not content:
         raise ValueError("the file is empty.")
     booster = xgboost.Booster(model_file=content)
-    saved = booster.attr("scikit_learn")
-    if saved is None:
+    best = booster.attr("best_iteration")
+    if best is None or booster.attr("scikit_learn") is None:
         return booster
-    kinds = {"classifier": xgboost.XGBClassifier, "ranker": xgboost.XGBRanker}
-    estimator = kinds.get(json.loads(saved).get("_estimator_type"), xgboost.XGBRegressor)()
-    estimator.load_model(content)
-    return estimator
+    return _first_rounds(booster, int(best) + 1)
+
+
+def _first_rounds(booster: Any, rounds: int) -> Any:
+    """XGBoost's own slice forgets the attributes and the names of the categories."""
+    whole = json.loads(booster.save_raw("json"))
+    trees = whole["learner"]["gradient_booster"]
+    if trees["name"] == "gblinear":
+        return booster
+    first = json.loads(booster[:rounds].save_raw("json"))["learner"]["gradient_booster"]
+    source, target = (each.get("gbtree", each)["model"] for each in (trees, first))
+    if "cats" in source:
+        target["cats"] = source["cats"]
+    whole["learner"]["gradient_booster"] = first
+    return type(booster)(model_file=bytearray(json.dumps(whole).encode()))
 
 
 def describe(model: Any, examples: Sequence[Any]) -> Estimator:
@@ -67,7 +78,7 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     if link == "logit" and int(learner["learner_model_param"].get("num_target", 1)) > 1:
         link = "separate logits"
     labels = class_labels(model)
-    classifies = labels is not None if wrapped else objective.startswith(("binary:", "multi:"))
+    classifies = labels is not None if wrapped else _classifies(booster, objective)
     if objective == "binary:logitraw" and not classifies:
         link = "identity"
 
@@ -103,6 +114,13 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
         return described
     forest = partial(_forest, booster, rounds, summed, inputs)
     return replace(described, own=replace(described.own, forest=forest))
+
+
+def _classifies(booster: Any, objective: str) -> bool:
+    """The file of an estimator says so itself."""
+    if kind := json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type"):
+        return bool(kind == "classifier")
+    return objective.startswith(("binary:", "multi:"))
 
 
 def _is_plain(model: Any) -> bool:

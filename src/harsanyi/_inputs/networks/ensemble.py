@@ -124,7 +124,8 @@ class WeightDraws(Ensemble):
         draws = [self.weights(index) for index in self.members]
         for name, first in draws[0].items():
             if first.is_floating_point():
-                tensors[name].copy_(sum(draw[name] for draw in draws) / len(draws))
+                total = sum((draw[name] for draw in draws[1:]), first)
+                tensors[name].copy_(total / len(draws))
         return network.requires_grad_(True)
 
 

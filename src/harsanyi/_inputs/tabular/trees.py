@@ -163,7 +163,7 @@ def trees_of(game: ModelGame, owner: Array, worth_saying: bool) -> ModelTrees | 
     grove = grove_of(forest.trees, weights, constant, features, len(game.names))
     if grove is None and worth_saying:
         _take_general_path(f"The trees of {model.name} read features made of several variables")
-    return grove and ModelTrees(forest, grove, features)
+    return None if grove is None else ModelTrees(forest, grove, features)
 
 
 def _variable(owners: Array) -> int:

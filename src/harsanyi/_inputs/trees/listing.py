@@ -126,8 +126,8 @@ def _sparse(dividends: Cubes, whole: Cubes | None = None) -> Sparse:
     return Sparse(dividends.n, dividends.weights[kept], dividends.present[kept], is_or, whole)
 
 
-def _is_real(effects: Floats) -> lattice.Masks:
-    real = np.abs(effects) > ROUNDING * np.abs(effects[1:]).max(initial=0)
+def _is_real(effects: lattice.Array) -> lattice.Masks:
+    real: lattice.Masks = np.abs(effects) > ROUNDING * np.abs(effects[1:]).max(initial=0)
     real[0] = True
     return real
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from harsanyi._core.feedback import as_part
 from harsanyi._core.game import Evaluation, Rules
-from harsanyi._core.lattice import Floats, Masks
+from harsanyi._core.lattice import Floats, Masks, Positions
 from harsanyi._core.measured import Measured
 from harsanyi._methods.estimate import design
 
@@ -57,6 +57,10 @@ class Calls:
     def gains(self) -> Floats:
         """(v(T) - v(∅)) / unit as (draws, calls): of size 1, whatever the output's scale."""
         return np.atleast_2d(self.values - self.values[..., :1]) / self.unit
+
+    def holding(self, members: Positions) -> Masks:
+        """For each call, whether all of `members` are present."""
+        return np.asarray(self.masks[:, list(members)].all(axis=1))
 
     def draw(self, seed: int, leave: int = 0) -> None:
         """Go on with the seed's sequence of masks until only `leave` calls are left."""

@@ -1,6 +1,6 @@
 """Measure a game within a budget, and fit concepts to what was measured."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from harsanyi._core.evidence import Evidence, r_squared
 from harsanyi._core.feedback import progress
 from harsanyi._core.game import Rules
 from harsanyi._core.keys import Term
-from harsanyi._core.lattice import Array, Floats, Masks
+from harsanyi._core.lattice import Array, Floats, Masks, Positions
 from harsanyi._core.measured import Measured
 from harsanyi._core.result import Result
 from harsanyi._core.terms import Sparse
@@ -20,6 +20,7 @@ from harsanyi._methods.estimate.trust import Fit
 
 _MAX_CONCEPTS = 4000  # besides one for each variable
 _OF_PRIOR = 380  # concepts under a sparse prior, whose fit is finer than its few calls suggest
+_ROUNDING = 1e-6  # of the largest gain: a smaller miss is none
 _PROBES = 1024  # masks on which concepts are compared with their teacher
 
 
@@ -31,10 +32,12 @@ def estimate(game: Rules, budget: int, seed: int, earlier: Measured | None = Non
         suspects = hunt.measure(calls, seed, earlier.suspects if earlier else ())
     found = rare.survey(calls, suspects)
     cliff = rare.cliff(calls, found)
-    if suspects or cliff:
-        fit, cliff = _fit_beside(found, calls, seed, cliff)
-    else:
+    if not suspects and not cliff:
         fit = _fit(calls, calls.gains, seed)
+    elif not cliff and (exact := _exact_fit(found, calls, seed, suspects)):
+        fit = exact
+    else:
+        fit, cliff = _fit_beside(found, calls, seed, cliff)
     measured = replace(trust.figures(fit, calls), suspects=suspects, cliff=cliff)
     return _result(game, calls, fit, measured)
 
@@ -56,11 +59,11 @@ def _result(game: Rules, calls: Calls, fit: Fit, measured: Measured) -> Result:
     )
 
 
-def _fit(calls: Calls, gains: Floats, seed: int) -> Fit:
+def _fit(calls: Calls, gains: Floats, seed: int, hints: Sequence[Positions] = ()) -> Fit:
     """The concepts of the teacher that cross-validation prefers."""
     uniform, folds = calls.uniform, teachers.fold_count(calls.budget)
     with progress(folds + 1, "Fitting concepts", "steps") as advance:
-        teacher, errors = teachers.cross_validate(calls, gains, seed, advance)
+        teacher, errors = teachers.cross_validate(calls, gains, seed, advance, hints)
         if not isinstance(teacher, teachers.Few):
             return _read_out(teacher, calls, gains, errors, seed)
     values = gains.mean(axis=0)[uniform]
@@ -106,6 +109,22 @@ def _read_out(
         float(values.var(ddof=1)),
         loss(design.nearly_full(rng, _PROBES, calls.n), mean),
     )
+
+
+def _exact_fit(
+    found: rare.Survey, calls: Calls, seed: int, suspects: Sequence[Positions]
+) -> Fit | None:
+    """A few concepts that predict every held-out call, if the game has such.
+
+    Their rules are not fitted apart: without its largest term, an OR is much harder to find.
+    """
+    if np.abs(found.misses(calls)).max() > _ROUNDING * calls.unit:
+        return None
+    fit = _fit(calls, calls.gains, seed, suspects)
+    if np.abs(fit.errors).max() > _ROUNDING:
+        return None
+    terms = fit.sets, fit.effects.mean(axis=0)
+    return replace(fit, variance=trust.covariance(*terms, *terms))
 
 
 def _fit_beside(found: rare.Survey, calls: Calls, seed: int, cliff: float) -> tuple[Fit, float]:

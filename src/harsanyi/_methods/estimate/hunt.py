@@ -62,7 +62,7 @@ class _Descent:
 
     def __init__(self, calls: Calls, found: rare.Survey, rng: np.random.Generator) -> None:
         self._calls, self._found, self._rng = calls, found, rng
-        hits = calls.masks[:, list(found.doubtful[0])].all(axis=1)
+        hits = calls.holding(found.doubtful[0])
         masks = calls.masks[hits]
         misses = found.misses(calls, hits)
         clear = np.abs(misses) >= 0.7 * np.abs(misses).max()

@@ -130,9 +130,9 @@ def _share_in_doubt(
     That argument fails for a term that only patches another's miss on one call, and for
     calls on which one of its `twins` stands in for it.
     """
-    hits = calls.masks[:, list(members)].all(axis=1)
+    hits = calls.holding(members)
     plausible = _plausible(calls, int(hits[calls.uniform].sum()))
-    shared = calls.masks[hits].all(axis=0)
+    shared = np.asarray(calls.masks[hits].all(axis=0))
     if not supported and positions(shared) not in suspects:
         return plausible
     alone = ~Sample(calls.masks).ands(twins).any(axis=0) if twins else np.s_[:]

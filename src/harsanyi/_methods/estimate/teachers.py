@@ -65,7 +65,11 @@ def fit_few(masks: Masks, gains: Floats, hints: Sequence[Positions] = ()) -> Few
 
 
 def cross_validate(
-    calls: Calls, gains: Floats, seed: int, advance: Callable[[int], None]
+    calls: Calls,
+    gains: Floats,
+    seed: int,
+    advance: Callable[[int], None],
+    hints: Sequence[Positions],
 ) -> tuple[Few | Blend | prior.Posterior, Floats]:
     """The better predictor, and its error on each mask when that mask is held out."""
     masks, uniform = calls.masks, calls.uniform
@@ -73,7 +77,8 @@ def cross_validate(
     fold = np.append([-1, -1], np.arange(len(masks) - 2) % folds)
     tests = [fold == index for index in range(folds)]
 
-    few, by_few = [fit_few(masks[~test], gains[:, ~test]) for test in tests], mean.copy()
+    few = [fit_few(masks[~test], gains[:, ~test], hints) for test in tests]
+    by_few = mean.copy()
     for test, part in zip(tests, few, strict=True):
         by_few[test] = part.mean_on(masks[test])
     error = np.mean((mean - by_few)[uniform] ** 2)
@@ -91,7 +96,7 @@ def cross_validate(
         blend, by_blend = _blend(masks, gains, uniform, tests, few, by_few, advance)
         if error > _SIMPLICITY * np.mean((mean - by_blend)[uniform] ** 2):
             return blend, mean - by_blend
-    return fit_few(masks, gains), mean - by_few
+    return fit_few(masks, gains, hints), mean - by_few
 
 
 def _blend(

@@ -48,7 +48,7 @@ def texts(cells: Iterable[Any]) -> list[str]:
     return [text(cell) for cell in cells]
 
 
-def largest(effects: Floats, count: int) -> Array:
+def largest(effects: Array, count: int) -> Array:
     """The places of the largest effects of either sign, without any that are 0."""
     sizes = np.abs(effects)
     places = np.argsort(-sizes, kind="stable")[:count]

@@ -42,7 +42,7 @@ def execute(
     """`trees` are kept in the folder, for a job that stores no summaries."""
     index = None if data.index is None else form_of(data.index)
     manifest = Manifest(data.count, data.digest(), settings, index=index)
-    manifest = replace(manifest, trees=trees and trees_name(trees))
+    manifest = replace(manifest, trees=trees_name(trees) if trees else None)
     with folders.writing(folder):
         manifest, rows = _prepare(folder, manifest, job, data)
         if trees and manifest.trees:

@@ -55,7 +55,8 @@ class Ledger:
 
     @cached_property
     def outline(self) -> Outline:
-        subjects, names, rows, orders, errors = [], {}, [], set(), []
+        subjects, rows, orders, errors = [], [], set(), []
+        names: dict[tuple[str, ...], None] = {}
         has_values, estimated = True, False
         for sheet in self.sheets():
             subjects.append(sheet.subject)

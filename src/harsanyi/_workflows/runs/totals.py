@@ -38,7 +38,7 @@ class Totals:
         effect = np.maximum(self.effect_squared - self.effect**2 / rows, 0)
         gain = self.gain_squared - self.gain**2 / rows
         varies = gain > 1e-12 * self.gain_squared
-        return np.divide(effect, gain, out=np.full(len(gain), np.nan), where=varies)
+        return np.asarray(effect / np.where(varies, gain, np.nan))
 
 
 @dataclass(frozen=True, eq=False)
