@@ -2,17 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := .venv-peers
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 # Packages are installed uncompiled, so without this every process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-timm lint docs wheel bench
+.PHONY: demo test test-fast test-timm lint docs wheel bench
 
 demo: $(VENV)/.torch
 	$(BIN)/harsanyi demo --bayes --out out
 
 test: $(VENV)/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
+
+test-fast: $(VENV)/.dev
+	$(PYTEST) tests/core tests/methods tests/estimate tests/tabular tests/libraries tests/files \
+		tests/test_kinds.py tests/test_public_interface.py
 
 test-timm: $(VENV)/timm/.installed
 	OMP_NUM_THREADS=1 PYTHONPATH=$(VENV)/timm $(BIN)/pytest -q tests/media/with_timm.py

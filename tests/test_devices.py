@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -27,15 +28,24 @@ def seeded():
         yield
 
 
-def allow_tf32(monkeypatch, *, convolutions, products):
+@pytest.fixture
+def allow_tf32(request):
     """Through the flags of the installed torch, which refuses a mix of old and new ones."""
-    if torch.__version__ < "2.9":
-        monkeypatch.setattr(CUDNN, "allow_tf32", convolutions)
-        monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", products)
-        return
-    wanted = {CUDNN.conv: convolutions, CUDNN.rnn: convolutions}
-    for backend, allowed in (wanted | {torch.backends.cuda.matmul: products}).items():
-        monkeypatch.setattr(backend, "fp32_precision", "tf32" if allowed else "ieee")
+
+    def change(backend, flag, value):
+        request.addfinalizer(partial(setattr, backend, flag, getattr(backend, flag)))
+        setattr(backend, flag, value)
+
+    def allow(*, convolutions, products):
+        if torch.__version__ < "2.9":
+            change(CUDNN, "allow_tf32", convolutions)
+            change(torch.backends.cuda.matmul, "allow_tf32", products)
+            return
+        wanted = {CUDNN.conv: convolutions, CUDNN.rnn: convolutions}
+        for backend, allowed in (wanted | {torch.backends.cuda.matmul: products}).items():
+            change(backend, "fp32_precision", "tf32" if allowed else "ieee")
+
+    return allow
 
 
 class Recurrent(nn.Module):
@@ -73,8 +83,8 @@ def test_an_attack_switches_off_cudnn_for_gradients_only_and_keeps_its_other_fla
 
 @pytest.mark.parametrize("products", [False, True])
 @pytest.mark.parametrize("convolutions", [False, True])
-def test_tf32_follows_the_flag_of_each_kind_of_layer(monkeypatch, convolutions, products):
-    allow_tf32(monkeypatch, convolutions=convolutions, products=products)
+def test_tf32_follows_the_flag_of_each_kind_of_layer(allow_tf32, convolutions, products):
+    allow_tf32(convolutions=convolutions, products=products)
     assert devices.allows_tf32(nn.Linear(1, 1)) == products
     for layer in (nn.Conv2d(1, 1, 1), nn.LSTM(1, 1)):
         assert devices.allows_tf32(layer) == (convolutions or products)
@@ -137,8 +147,8 @@ SOURCES = {
 @pytest.mark.cuda
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("kind", [perceptron, Recurrent, Attending])
-def test_a_gpu_gives_the_values_of_the_cpu(kind, source, monkeypatch):
-    allow_tf32(monkeypatch, convolutions=False, products=False)
+def test_a_gpu_gives_the_values_of_the_cpu(kind, source, allow_tf32):
+    allow_tf32(convolutions=False, products=False)
     network = kind()
     cpu, gpu = (
         hs.tabular(SOURCES[source](each), ROW, baseline=0.0, target=1)(MASKS)
@@ -157,11 +167,11 @@ def test_a_gpu_differentiates_a_recurrent_network_in_eval_mode():
 
 
 @pytest.mark.cuda
-def test_the_rounding_floor_holds_under_tf32(monkeypatch):
+def test_the_rounding_floor_holds_under_tf32(allow_tf32):
     """A linear network has no interactions, so all that it shows above order 1 is rounding."""
     if torch.cuda.get_device_capability()[0] < 8:
         pytest.skip("this GPU has no TF32")
-    allow_tf32(monkeypatch, convolutions=True, products=True)
+    allow_tf32(convolutions=True, products=True)
     layers = [nn.Conv2d(3, 64, 3), nn.Conv2d(64, 64, 3), nn.Flatten(), nn.LazyLinear(1)]
     network, picture = nn.Sequential(*layers).cuda(), torch.randn(3, 18, 18)
     network(picture[None].cuda())

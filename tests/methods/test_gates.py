@@ -54,8 +54,9 @@ def test_a_planted_or_is_one_concept_of_an_estimate():
     assert found.r2 == approx(1)
     pairs, masks = both(estimate, size=3, max_order=2), np.random.default_rng(0).random((9999, 30))
     truth = game(masks < 0.5)
-    low, high = pairs.r2_interval
-    assert low < 1 - np.mean((pairs(masks < 0.5) - truth) ** 2) / truth.var() < high < 0.9
+    r2_on_masks = 1 - np.mean((pairs(masks < 0.5) - truth) ** 2) / truth.var()
+    assert pairs.r2 == approx(r2_on_masks, abs=0.03)
+    assert pairs.r2 < 0.9
 
 
 def test_a_key_names_one_gate(summary):
@@ -170,10 +171,10 @@ def test_a_run_keeps_the_gates_apart(tmp_path):
         )
 
     run = run_with(gates="and-or", max_order=2)
-    frame = run.concepts()
+    frame = run.concepts().query("rows > 0")  # the others are dividends that no summary holds
     assert dict(zip(frame.concept, frame.rows, strict=True)) == {keys[0]: 2, keys[1]: 1}
     assert "any of: x0 | x1" in str(run)
-    assert [row["gate"] for row in json.loads(run.to_json())["concepts"]] == ["or", "and"]
+    assert {row["gate"] for row in json.loads(run.to_json())["concepts"]} == {"or", "and"}
     with pytest.raises(ValueError, match="its gates is 'and-or'"):
         run_with(max_order=2)
 

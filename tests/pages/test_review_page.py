@@ -314,5 +314,5 @@ def test_two_reviews_are_compared(tmp_path):
     data = pd.DataFrame({"a": [1.0, 2.0, 4.0], "b": [3.0, 1.0, 0.0]})
     first, second = (hs.review(model, data) for model in (lambda x: x.a * x.b, lambda x: x.a))
     page = hs.report(first, tmp_path / "page.html", other=second).read_text(encoding="utf-8")
-    assert f"median of {first.similarity(second)['jaccard'].median():.2f}" in page
+    assert f"<strong>{first.similarity(second)['jaccard'].median():.2f}</strong>" in page
     assert "share of rows in which it has an effect" in page

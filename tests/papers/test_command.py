@@ -21,7 +21,6 @@ DATA = {
     "cvpr-table2": [],
     "cvpr-conciseness": ["bike"],
     "cvpr-graphs": ["sst2", "mnist"],
-    "cvpr-adversarial-long": [],
 }
 
 

@@ -140,11 +140,10 @@ class Cubes:
 
     def merged(self) -> "Cubes":
         """The same game with each cube once."""
-        both: Array
         if self.n <= 32:  # one word sorts several times faster than two
-            both = self.absent << 32 | self.present
-            both, places = distinct(both)
-            present, absent = both & 0xFFFFFFFF, both >> 32
+            word: Array = self.absent << 32 | self.present
+            both, places = distinct(word)
+            present, absent = both & np.uint64(0xFFFFFFFF), both >> np.uint64(32)
         else:
             both, places = distinct(np.hstack([self.present, self.absent]))
             present, absent = np.hsplit(both, 2)

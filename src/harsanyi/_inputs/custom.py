@@ -66,8 +66,9 @@ class BuildMasker(Masker):
         return batch
 
     @cached_property
-    def elements(self) -> int:
-        return max(_size(self(np.ones((2, self.n), dtype=bool))) // 2, 1)
+    def input_shape(self) -> tuple[int, ...]:
+        """All the numbers of one input, as if they were one row."""
+        return (max(_size(self(np.ones((2, self.n), dtype=bool))) // 2, 1),)
 
     def masked_input(self) -> Any:
         """A batch of one."""

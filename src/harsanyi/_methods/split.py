@@ -9,7 +9,7 @@ projects them onto the equations in turn, until the dual programme proves the su
 """
 
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 

@@ -37,6 +37,5 @@ CATALOGUE = {
     "cvpr-baselines": Entry("baselines", "Mean against learned baselines", _TABLES),
     "cvpr-graphs": Entry("graphs", "And-Or graphs of text and digits", ("sst2", "cola", "mnist")),
     "cvpr-adversarial": Entry("adversarial", "Concepts after adversarial training", _TABLES),
-    "cvpr-adversarial-long": Entry("long_training", "The same for MLP-2, in full", ("census",)),
 }
 EXPERIMENTS: Mapping[str, str] = MappingProxyType({k: e.title for k, e in CATALOGUE.items()})

@@ -14,7 +14,6 @@ import torch
 
 from harsanyi import bayes
 
-from ._attack import attacked_batches
 from ._data import Dataset
 from ._networks import build
 from ._text import Vocabulary, probe
@@ -31,6 +30,7 @@ _EPOCHS = {
     "ICML cifar10": (300, 40, 4, 1),
     "normal table": (500, 500, 20, 2),
     "SGD table": (500, 500, 20, 2),
+    "adversarial census": (500, 500, 1, 1),
     "adversarial table": (500, 25, 1, 1),
     "planted table": (500, 500, 300, 2),
     "normal mnist": (20, 1, 1, 1),
@@ -90,8 +90,8 @@ class Trained:
 
 def epochs(data: Dataset, recipe: str, scale: int) -> int:
     family = "ICML" if recipe in ("BNN", "DNN") else recipe
-    kind = "table" if data.features else data.name
-    return _EPOCHS[f"{family} {kind}"][scale]
+    by_scale = _EPOCHS.get(f"{family} {data.name}") or _EPOCHS[f"{family} table"]
+    return by_scale[scale]
 
 
 def plan(
@@ -132,9 +132,6 @@ def train(plan: Plan, folder: Path) -> Trained:
     given: tuple[Any, ...] = (rows.X, rows.y)
     if plan.data.is_text:
         given = (start.tokenizer.loader(rows, options.pop("batch_size")),)
-    elif (plan.model, plan.recipe) == ("MLP-2", "adversarial") and options.pop("balanced"):
-        attack = [options.pop(key) for key in ("batch_size", "adversarial", "adversarial_steps")]
-        given = (attacked_batches(start.model, rows, *attack),)
     bayes.fit(start.model, *given, checkpoint=checkpoint, seed=plan.seed, **options)
     start.model.eval()
     return start

@@ -34,8 +34,7 @@ def walk(
     weights: Floats,
 ) -> int:
     """Fill `keys` (present words, then absent) and `weights`. Stops once they are full."""
-    width = keys.shape[1]
-    count: int = 0
+    width, count = keys.shape[1], 0
     places = np.full(2 * len(keys), -1, np.int32)
     # Two branches wait for each background row at most, and one for each variable.
     waiting = np.zeros((2 * 64 + 64 * width, width + 2), np.uint64)  # a key, a node and rows
@@ -69,7 +68,7 @@ def walk(
                 if rows and value[node]:
                     count = _add(keys, weights, places, count, key, value[node] * _size(rows))
                     if count == len(keys):
-                        return count
+                        return len(keys)
     return count
 
 

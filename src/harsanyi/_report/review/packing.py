@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import wording
-from harsanyi._core.lattice import Array, Floats
+from harsanyi._core.lattice import Array
 from harsanyi._core.subject import scalar
 
 AT_ONCE = 1 << 22  # cells of a table of rows by variables, or by concepts

@@ -1,5 +1,6 @@
 """What a review settles before it starts: background, target, scale, and the way to dividends."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core.checks import Message, Option
-from harsanyi._core.feedback import notify, quiet
+from harsanyi._core.feedback import HarsanyiWarning, notify, quiet, warn
 from harsanyi._core.game import Rules
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._core.result import Result
@@ -144,11 +145,13 @@ def _settled(
     labels, cells = setup.model.labels, _background(setup).cells(0)
     if target is None and labels is not None and len(labels) == 2:
         target = labels[1]
-    with quiet():
+    with quiet(), warnings.catch_warnings(action="ignore", category=HarsanyiWarning):
         first = setup.game(cells, target)
     assert isinstance(first, TreeGame | MarginalGame)
     chosen = _one_target(first.single, _background(setup)) if target is None else target
     if isinstance(first, TreeGame) and (target is not None or chosen == first.subject.target):
+        for note in first.subject.notes:
+            warn(note)
         return setup, first, chosen
     if adapted and (exact := _exact_unit(first.single)):
         setup = replace(setup, model=adapted(unit=exact))
