@@ -1,10 +1,11 @@
-"""`format-1` is as the first release wrote it. Every later one must open it: never rewrite it."""
+"""The stored folders are as releases wrote them. Every later one must open them: rewrite none."""
 
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from sklearn.tree import DecisionTreeRegressor
 
 import harsanyi as hs
 
@@ -35,3 +36,20 @@ def test_a_run_of_format_1_resumes(tmp_path):
     run = hs.explain_many(make_game, DATA, out=out, n_jobs=1, r2=1.0)
     assert dict(run[2]) == {("size", "weight"): 1.5, ("kind",): 4.0}
     assert run[0] == hs.load(STORED)[0]
+
+
+CORNERS = pd.DataFrame({"a": [0.0, 0.0, 1.0, 1.0], "b": [0.0, 1.0, 0.0, 1.0]}, index=list("wxyz"))
+MODELS = {
+    "function": lambda X: 4 * X["a"] * X["b"],
+    "trees": DecisionTreeRegressor(random_state=0).fit(CORNERS, [0, 0, 0, 4]),
+}
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_review_of_format_2_opens_and_resumes(kind, tmp_path):
+    out = shutil.copytree(STORED.with_name(f"format-2-{kind}"), tmp_path / "run")
+    for run in (hs.load(out), hs.review(MODELS[kind], CORNERS, out=out)):
+        assert hs.shapley_values(run).loc["z"].tolist() == pytest.approx([1.5, 1.5])
+        assert run.additive_share == pytest.approx(2 / 3)
+        assert run.interactions()["strength"].tolist() == pytest.approx([1])
+        assert run[3]([True, True]) == pytest.approx(4)

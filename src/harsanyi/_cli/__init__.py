@@ -5,6 +5,7 @@ import io
 import json
 import sys
 import warnings
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -22,8 +23,11 @@ def _escaped(error: Any) -> tuple[str, int]:
     return json.dumps(error.object[error.start : error.end])[1:-1], error.end
 
 
-def _show_warning(*arguments: Any, **_: Any) -> None:
-    click.echo(f"Warning: {message(arguments[0])}", err=True)
+def _show_once(shown: set[str], warning: Warning, *_: Any, **__: Any) -> None:
+    """A command may make several games, which all give the same warning."""
+    if (text := message(warning)) not in shown:
+        shown.add(text)
+        click.echo(f"Warning: {text}", err=True)
 
 
 class _Commands(click.Group):
@@ -44,7 +48,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings(), notices_with_flags():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_once, set())
             try:
                 return super().invoke(ctx)
             except BrokenPipeError:

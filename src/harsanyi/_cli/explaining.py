@@ -1,6 +1,5 @@
 """What `harsanyi explain` does once its options are checked."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,12 +18,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from harsanyi._cli.row_games import RowGames
-
-# The library's messages name Python arguments; these have an option that does the same.
-_ARGUMENT = re.compile(
-    r'\b(output|budget|size|target|n_jobs|groups|grid|categorical)=(?:"(\w+)"|(\d+)|\B)'
-)
-_OPTION = {"n_jobs": "jobs", "groups": "group"}
 
 
 @dataclass(frozen=True)
@@ -82,13 +75,7 @@ def plain_errors() -> Iterator[None]:
         plain = isinstance(error, ValueError | TypeError | OSError | ImportError | MemoryError)
         hint = "`harsanyi --traceback COMMAND ...` shows where it arose."
         text = message(error) if plain else f"{type(error).__name__}: {error}\n{hint}"
-        hints = [note for note in getattr(error, "__notes__", ()) if _ARGUMENT.search(note)]
-        text = "\n".join([text, *hints])
-        raise ValueError(_ARGUMENT.sub(_as_option, text)) from error
-
-
-def _as_option(match: re.Match[str]) -> str:
-    return f"--{_OPTION.get(match[1], match[1])} {match[2] or match[3] or ''}".strip()
+        raise ValueError(text) from error
 
 
 def _row_game(request: Request) -> "hs.Game":

@@ -33,10 +33,11 @@ class ModelGame(Rules):
             values = self.scorer(outputs)
         if not self.scorer.clips(outputs):
             return Evaluation(values)
-        note = (
+        note = checks.Message(
             f"Probabilities within {self.scorer.floor:.0e} of 0 or 1 were clipped, to keep the "
-            'log-odds finite. Effects depend on that choice; unit="probability" explains the '
-            "probability itself."
+            "log-odds finite. Effects depend on that choice; ",
+            checks.Option("unit", "probability"),
+            " explains the probability itself.",
         )
         return Evaluation(values, (note,))
 

@@ -73,10 +73,11 @@ class Setup:
             return connect(self.model, masker, variables.names, subject, target=target)
         except Exception as error:
             if "categor" in str(error).lower() or "indices" in str(error):
-                error.add_note(
-                    "If a column of numbers holds codes, list it in categorical=, or its baseline "
-                    "is a mean."
+                hint = (
+                    "If a column of numbers holds codes, list it in ",
+                    checks.Option("categorical"),
                 )
+                error.add_note(checks.Message(*hint, ", or its baseline is a mean."))
                 error.add_note("A Series forgets the category dtype: pass X.iloc[[i]] as the row.")
             raise
 
