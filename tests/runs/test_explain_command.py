@@ -281,3 +281,12 @@ def test_bad_input_gets_one_message_and_writes_nothing(line, status, message):
     assert message in result.stderr
     assert not result.stdout
     assert before == {path: path.read_bytes() for path in Path().iterdir()}
+
+
+def test_a_warning_is_shown_once_and_names_flags(tmp_path):
+    data = pd.DataFrame({"gain": [0.0] * 39 + [4000.0], "age": np.arange(40.0)})
+    data.to_csv(tmp_path / "gains.csv", index=False)
+    joblib.dump(LogisticRegression().fit(data, data["age"] > 20), tmp_path / "gains.joblib")
+    files = [str(tmp_path / name) for name in ("gains.joblib", "gains.csv")]
+    done = CliRunner().invoke(main, ["explain", *files, "--trust", "--row", "0"])
+    assert done.stderr.count("Pass --masking marginal") == 1

@@ -33,8 +33,7 @@ _EPOCHS = {
     "adversarial census": (500, 500, 1, 1),
     "adversarial table": (500, 25, 1, 1),
     "planted table": (500, 500, 300, 2),
-    "normal mnist": (20, 1, 1, 1),
-    "SGD mnist": (20, 2, 1, 1),
+    "SGD mnist": (20, 6, 1, 1),
     "normal sst2": (10, 2, 1, 1),
     "normal cola": (10, 4, 2, 1),
 }

@@ -15,7 +15,7 @@ from .._training import Trained
 _MODELS = {
     "sst2": {"LSTM": "normal", "CNN": "normal"},
     "cola": {"DistilBERT": "frozen"},
-    "mnist": {"ResNet-20": "normal"},
+    "mnist": {"ResNet-20": "SGD"},
 }
 _INPUTS = {"cola": ("inputs on CoLA", (100, 5, 2, 1))}
 _VARIABLES, _KEPT = 8, 12

@@ -15,7 +15,7 @@ from .._training import Trained
 _MODELS = {
     "census": {"MLP-5": "normal", "ResMLP-5": "normal", "MLP-8": "DNN"},
     "tv_news": {"MLP-5": "normal", "ResMLP-5": "normal", "MLP-8": "DNN"},
-    "mnist": {"ResNet-20": "normal", "MLP-5": "DNN"},
+    "mnist": {"ResNet-20": "SGD", "MLP-5": "DNN"},
     "cifar10": {"LeNet": "DNN"},
     "sst2": {"LSTM": "normal", "CNN": "normal"},
     "cola": {"LSTM": "normal", "CNN": "normal"},
