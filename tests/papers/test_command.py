@@ -21,6 +21,7 @@ DATA = {
     "cvpr-table2": [],
     "cvpr-conciseness": ["bike"],
     "cvpr-graphs": ["sst2", "mnist"],
+    "cvpr-adversarial-long": [],
 }
 
 

@@ -37,5 +37,6 @@ CATALOGUE = {
     "cvpr-baselines": Entry("baselines", "Mean against learned baselines", _TABLES),
     "cvpr-graphs": Entry("graphs", "And-Or graphs of text and digits", ("sst2", "cola", "mnist")),
     "cvpr-adversarial": Entry("adversarial", "Concepts after adversarial training", _TABLES),
+    "cvpr-adversarial-long": Entry("long_training", "The same for all 500 epochs", ("census",)),
 }
 EXPERIMENTS: Mapping[str, str] = MappingProxyType({k: e.title for k, e in CATALOGUE.items()})

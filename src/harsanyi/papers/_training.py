@@ -30,7 +30,6 @@ _EPOCHS = {
     "ICML cifar10": (300, 40, 4, 1),
     "normal table": (500, 500, 20, 2),
     "SGD table": (500, 500, 20, 2),
-    "adversarial census": (500, 500, 1, 1),
     "adversarial table": (500, 25, 1, 1),
     "planted table": (500, 500, 300, 2),
     "SGD mnist": (20, 6, 1, 1),

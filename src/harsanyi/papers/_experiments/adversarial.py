@@ -6,6 +6,7 @@ import pandas as pd
 import harsanyi as hs
 
 from .. import _pictures
+from .._data import Dataset
 from .._games import mean_games
 from .._lab import Lab, Numbers, Outcome, stack
 from .._measures import salient, strengths
@@ -31,14 +32,18 @@ _FORMATS = {
 
 
 def run(lab: Lab) -> Outcome:
-    """Train each network from two seeds, both normally and adversarially."""
+    epochs = lab.settings["epochs"] = lab.epochs(lab.datasets[0], "adversarial")
     networks = [
         (data, model) for data in lab.datasets for title, model in _PUBLISHED if title == data.title
     ]
+    return compare_trainings(lab, networks, epochs)
+
+
+def compare_trainings(lab: Lab, networks: list[tuple[Dataset, str]], epochs: int) -> Outcome:
+    """Train each network from two seeds, both normally and adversarially."""
     inputs = lab.setting("inputs", (200, 50, 10, 1))
     parts = []
     for data, model in networks:
-        epochs = lab.settings[f"epochs on {data.title}"] = lab.epochs(data, "adversarial")
         for recipe in ("normal", "adversarial"):
             twins = [lab.train(data, model, recipe, seed, epochs=epochs) for seed in (0, 1)]
             labels = {"training": recipe, "test score": np.mean([t.score for t in twins])}
