@@ -31,6 +31,8 @@ def fingerprint(value):
         return parts, weights, fingerprint(value.state_dict())
     if isinstance(value, dict | tuple):
         return list(map(fingerprint, value.values() if isinstance(value, dict) else value))
+    if hasattr(value, "to_csv"):  # the pickle of a frame also holds its caches
+        return value.to_csv(), str(value.dtypes)
     return joblib.hash(value.numpy() if torch.is_tensor(value) else value)
 
 

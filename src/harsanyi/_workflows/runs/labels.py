@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -18,7 +18,7 @@ class IndexForm:
     """Field names are keys in stored runs: add fields with defaults, and rename none."""
 
     names: tuple[Scalar, ...]  # one a level
-    dtypes: tuple[str, ...]
+    dtypes: tuple[str, ...] = field(compare=False)  # which a newer pandas may name otherwise
     digest: str  # of the labels
 
     def index(self, levels: Sequence[Sequence[Scalar]]) -> pd.Index:
