@@ -199,3 +199,11 @@ def test_codes_that_the_model_declares_get_no_mean(kind):
         model = boosted("LGBMRegressor").fit(frame, SPECIES, categorical_feature=["code"])
     baseline = hs.tabular(model, frame.iloc[5], background=frame).baseline
     assert baseline.iloc[0].tolist() == [approx(X.iloc[:, 0].mean()), 0]
+
+
+def test_the_rounding_of_large_sums_in_small_logits_is_no_noise(recwarn):
+    def logit(x):
+        return x[:, 0] / 10 + 1e-5 * (len(x) % 2)
+
+    hs.tabular(logit, np.ones(2), baseline=0, output="logits")
+    assert not recwarn

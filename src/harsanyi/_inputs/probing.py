@@ -67,8 +67,9 @@ def probe(
         precision=precision,
         magnitude=_magnitude(score, outputs),
     )
-    notes = (*_noise(outputs, again, precision), *unknown_categories(model, partial(masker, masks)))
-    return Findings(model, score, subject.noted(*notes))
+    noise = _noise(outputs, again, precision, output)
+    unknown = unknown_categories(model, partial(masker, masks))
+    return Findings(model, score, subject.noted(*noise, *unknown))
 
 
 def shaped(returned: object, count: int, draws: int | None) -> Array:
@@ -194,11 +195,13 @@ def _magnitude(score: Score, outputs: Array) -> float:
     return float(score.output.endswith("probabilities") and score.unit == "log-odds")
 
 
-def _noise(outputs: Array, again: Array, precision: float) -> list[str]:
+def _noise(outputs: Array, again: Array, precision: float, output: str) -> list[str]:
     precision = max(precision, _FLOAT32)  # a function may compute in float32 and return float64
     with np.errstate(invalid="ignore"):
         gap = np.abs(outputs.astype(np.float64) - again)
-    if not (gap > 16 * precision * np.abs(outputs).max() + 1e-12).any():
+    # Small logits keep the rounding of the large sums that they come from.
+    least = _AGREEMENT if output == "logits" else 1e-12
+    if not (gap > 16 * precision * np.abs(outputs).max() + least).any():
         return []
     return [
         f"The model gave different answers for the same input (by up to {np.nanmax(gap):.2g}), "
