@@ -17,7 +17,7 @@ __all__ = ["Interval", "Profiles", "Ratio", "ratio_interval"]
 
 # The most that Monte Carlo error may add to each side of a ratio's interval, as a share of the
 # stronger network's strength.
-_TOLERANCE = 0.2
+_TOLERANCE = 0.05
 
 
 class Interval(NamedTuple):
