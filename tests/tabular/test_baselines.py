@@ -184,3 +184,9 @@ def test_another_row_gets_the_game_that_tabular_gives_it(options):
     other = hs.tabular(np.sin, data[0], **options).with_row(data[5])
     assert hs.explain(other) == hs.explain(hs.tabular(np.sin, data[5], **options))
     assert (other.with_row(data[5], target=2)(all_masks(3)) != other(all_masks(3))).all()
+
+
+def test_the_mean_of_a_standardised_column_is_shown_as_zero():
+    game = hs.tabular(lambda x: x.a + x.b, {"a": 1.5, "b": 2e-9}, baseline={"a": 1e-17, "b": 1e-9})
+    printed = str(hs.explain(game))
+    assert "a = 1.5 (vs 0)" in printed and "(vs 1e-09)" in printed

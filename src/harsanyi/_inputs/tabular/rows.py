@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from harsanyi._core.lattice import Array, Floats, Masks, Positions
-from harsanyi._core.subject import Subject
+from harsanyi._core.subject import Scalar, Subject
 from harsanyi._inputs.maskers import ArrayMasker, tensor_like
 from harsanyi._inputs.tabular.variables import Variables
 
@@ -110,7 +110,15 @@ class RowMasker(ArrayMasker):
 
     def describe(self, subject: Subject) -> Subject:
         values, baselines = map(self.variables.values, self.cells())
+        baselines = tuple(map(_shown, baselines, values))
         return replace(subject, values=values, baselines=baselines, null=self.null())
+
+
+def _shown(baseline: Scalar, value: Scalar) -> Scalar:
+    """The mean of a standardised column is shown as 0, and not as its rounding error."""
+    if isinstance(baseline, float) and isinstance(value, float):
+        return 0.0 if abs(baseline) < 1e-7 * min(abs(value), 1.0) else baseline
+    return baseline
 
 
 def in_form(batch: Array, like: Any) -> Any:
