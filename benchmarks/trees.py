@@ -1,8 +1,9 @@
 """Whole reviews of tree models beside shap, shapiq and woodelf, in CPU seconds on one thread.
 
-    python benchmarks/trees.py [peers] [growth] [census]
+    python benchmarks/trees.py [census] [peers] [growth]
 
-`census` reviews all rows, then ten times as many, each in a process of its own.
+`census` reviews all rows, then ten times as many, each in a process of its own. It comes first,
+since a new process starts with the peak memory of its parent.
 """
 
 import resource
@@ -141,5 +142,5 @@ if __name__ == "__main__":
         if sys.argv[1:2] == ["copies"]:
             copies(int(sys.argv[2]))
         else:
-            for part in sys.argv[1:] or ("peers", "growth", "census"):
+            for part in sys.argv[1:] or ("census", "peers", "growth"):
                 {"peers": peers, "growth": growth, "census": census}[part]()
