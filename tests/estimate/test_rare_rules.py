@@ -107,3 +107,12 @@ def test_a_smooth_model_gets_the_seeds_masks_and_no_warning(games, link):
     game = games.of(lambda masks: link((masks - 0.4) @ slopes), 20)
     assert not explained(game, budget=200)[1]
     assert game.asked == list(map(bytes, new_masks(np.zeros((0, 20), bool), 200, 0)[0]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rule_inside_another_is_not_taken_for_two_longer_ones(games, seed):
+    effects = {(*range(9), 13): -16.0, (0, 2, 5, 7, 8, 13): -8.0, (4, 7, 8, 10, 11, 12): 4.0}
+    rules, background = games.planted(effects, 14).truth, games.network(14, seed).truth
+    game = games.of(lambda masks: rules(masks) + background(masks), 14)
+    concepts, warned = explained(game, budget=300, seed=seed)
+    assert warned or concepts.r2 < game.r2(concepts, EVERY_MASK) + 0.1

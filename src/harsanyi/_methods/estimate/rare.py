@@ -108,12 +108,11 @@ def _plausible(calls: Calls, hits: int) -> float:
 
 
 def _twins(members: Positions, large: list[Positions]) -> list[Positions]:
-    """Large terms with one variable exchanged. A shorter rule may lie behind both."""
+    """Large terms with other variables in place of one. A shorter rule may lie behind both."""
     if len(members) <= _MANY:
         return []
-    return [
-        other for other in large if len({*members} - {*other}) == len({*other} - {*members}) == 1
-    ]
+    own = set(members)
+    return [other for other in large if len(own - {*other}) == 1 and {*other} - own]
 
 
 def _share_in_doubt(
