@@ -58,14 +58,13 @@ def load(path: Path) -> Any:
 def _first_rounds(booster: Any, rounds: int) -> Any:
     """XGBoost's own slice forgets the attributes and the names of the categories."""
     whole = json.loads(booster.save_raw("json"))
-    trees = whole["learner"]["gradient_booster"]
-    if trees["name"] == "gblinear":
+    learner = whole["learner"]
+    if learner["gradient_booster"]["name"] == "gblinear":
         return booster
-    first = json.loads(booster[:rounds].save_raw("json"))["learner"]["gradient_booster"]
-    source, target = (each.get("gbtree", each)["model"] for each in (trees, first))
-    if "cats" in source:
-        target["cats"] = source["cats"]
-    whole["learner"]["gradient_booster"] = first
+    first = json.loads(booster[:rounds].save_raw("json"))["learner"]
+    if "cats" in _gbtree(learner):
+        _gbtree(first)["cats"] = _gbtree(learner)["cats"]
+    learner["gradient_booster"] = first["gradient_booster"]
     return type(booster)(model_file=bytearray(json.dumps(whole).encode()))
 
 
@@ -256,7 +255,8 @@ def _read(booster: Any, rounds: int) -> tuple[tuple[Tree, ...], Floats]:
     learner = json.loads(booster.save_raw("json"))["learner"]
     stored = _gbtree(learner)
     count = stored["iteration_indptr"][rounds or -1]
-    weights = learner["gradient_booster"].get("weight_drop") or [1.0] * count
+    # The weights of dart: newer versions keep them with the trees.
+    weights = (learner["gradient_booster"] | stored).get("weight_drop") or [1.0] * count
     blank = np.full((1, booster.num_features()), np.nan)
     margins = booster.inplace_predict(
         blank, iteration_range=(0, rounds), predict_type="margin", validate_features=False
