@@ -240,7 +240,8 @@ def _ungarbled(stored: dict[str, list[int]], column: pd.Series) -> list[str]:
 
 def _gbtree(learner: dict[str, Any]) -> dict[str, Any]:
     booster = learner["gradient_booster"]
-    return dict(booster.get("gbtree", booster)["model"])  # dart holds one
+    model: dict[str, Any] = booster.get("gbtree", booster)["model"]  # dart holds one
+    return model
 
 
 def _forest(booster: Any, rounds: int, output: str, inputs: _Inputs) -> Forest | None:
