@@ -59,7 +59,7 @@ FORMS = {
     "long comments": ("# a, b, c, d, e, f\n# 1, 2, 3, 4\n" + PLAIN, "2 title lines above line 3"),
     "total": (PLAIN + "Total,,1234.25,\n", "left out line 5, which says 'Total'"),
     "total and note": (PLAIN + ",SUM:,1234.25,\nSource: a survey\n", "line 5, which says 'SUM:'"),
-    "gzip": (gzip.compress(PLAIN.encode()), ""),
+    "gzip": (gzip.compress(PLAIN.encode(), mtime=0), ""),
     "separated by spaces": (EXPECTED.to_csv(sep=" ", index=False, na_rep="NA"), "by spaces"),
     "no last newline": (PLAIN.rstrip(), ""),
 }
@@ -144,7 +144,7 @@ def test_a_cell_that_spoils_a_numeric_column_is_named(read, cell, caplog):
         ("a,b,,d\n1,2,3,4\n5,6,7,8\n", "--header 1"),
         ("Made by Ann Lee, 2024\nage,town\n1,x\n2,y\n", "line 1 is followed by words on line 2"),
         (b"PK\x03\x04" + bytes(40), "it is compressed"),
-        (gzip.compress(PLAIN.encode())[:-12], "Compressed file ended"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:-12], "Compressed file ended"),
         (bytes(range(256)) * 4, "--encoding"),
     ],
 )
