@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 import harsanyi as hs
 from harsanyi._core.feedback import quiet
 from harsanyi._core.game import as_game, rules_of
-from harsanyi._methods.estimate.design import new_masks
+from harsanyi._solve.estimate.design import new_masks
 
 N, CALLS, FRESH = questions.SOURCES, 64, 60
 

@@ -28,7 +28,7 @@ import harsanyi as hs
 from harsanyi._core.concepts import result_of
 from harsanyi._core.feedback import quiet
 from harsanyi._core.lattice import mask_range
-from harsanyi._methods.estimate.design import nearly_full
+from harsanyi._solve.estimate.design import nearly_full
 
 HERE = Path(__file__).parent
 INPUTS = range(5)

@@ -14,7 +14,7 @@ from torch import nn  # noqa: E402
 import harsanyi as hs  # noqa: E402
 from harsanyi import bayes  # noqa: E402
 from harsanyi._core.lattice import mask_range  # noqa: E402
-from harsanyi._inputs.networks import devices  # noqa: E402
+from harsanyi._models.networks import devices  # noqa: E402
 
 ROW, MASKS = np.array([0.5, 1.5, -1.5, 1.0]), mask_range(0, 16, 4)
 X = np.random.default_rng(0).normal(size=(64, 4))

@@ -15,7 +15,7 @@ import harsanyi as hs
 from harsanyi._core.concepts import result_of
 from harsanyi._core.game import Rules, rules_of
 from harsanyi._core.lattice import mask_range
-from harsanyi._inputs.maskers import Masker
+from harsanyi._masking.maskers import Masker
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("transformers")
@@ -122,7 +122,7 @@ def test_the_result_plots_and_reports(case, tmp_path, monkeypatch):
         draw(Figure().add_subplot())
         return ""
 
-    monkeypatch.setattr("harsanyi._report.concepts_page.figure", unrendered)
+    monkeypatch.setattr("harsanyi._present.concepts_page.figure", unrendered)
     summary = hs.summarize(case.concepts, gates="and-or", size=4)
     subject = result_of(summary).subject
     plots = [hs.plot.bars, hs.plot.waterfall, hs.plot.graph]

@@ -15,32 +15,32 @@ __version__ = "1.0.0"
 
 # Each name loads on first use, so that importing the package costs next to nothing.
 _HOMES = {
-    "AndOrGraph": "_methods.graph",
+    "AndOrGraph": "_solve.graph",
     "AnyOf": "_core.keys",
     "Concepts": "_core.concepts",
     "Game": "_core.game",
     "HarsanyiWarning": "_core.feedback",
-    "Run": "_workflows.runs",
-    "and_or_graph": "_methods.graph",
-    "answer": "_inputs.answers",
-    "array": "_inputs.arrays.game",
-    "by_order": "_methods.orders",
-    "connect": "_inputs.custom",
-    "ensemble": "_inputs.ensembles",
-    "explain": "_workflows.explain",
-    "explain_many": "_workflows.runs",
-    "image": "_inputs.image",
-    "interaction_index": "_methods.indices",
-    "learn_baseline": "_workflows.learn_baseline",
-    "load": "_workflows.load",
-    "perturb": "_inputs.perturb",
-    "report": "_report",
-    "review": "_workflows.runs",
-    "save": "_methods.storage",
-    "shapley_values": "_workflows.shapley",
-    "summarize": "_methods.summarize",
-    "tabular": "_inputs.tabular",
-    "text": "_inputs.text",
+    "Run": "_runs",
+    "and_or_graph": "_solve.graph",
+    "answer": "_masking.answers",
+    "array": "_masking.arrays.game",
+    "by_order": "_solve.orders",
+    "connect": "_masking.custom",
+    "ensemble": "_models.ensembles",
+    "explain": "_solve.explain",
+    "explain_many": "_runs",
+    "image": "_masking.image",
+    "interaction_index": "_solve.indices",
+    "learn_baseline": "_masking.learn_baseline",
+    "load": "_io.load",
+    "perturb": "_masking.perturb",
+    "report": "_present",
+    "review": "_runs",
+    "save": "_io.results",
+    "shapley_values": "_runs.shapley",
+    "summarize": "_solve.summarize",
+    "tabular": "_masking.tabular",
+    "text": "_masking.text",
 }
 _MODULES = ("bayes", "files", "metrics", "plot")
 
@@ -81,25 +81,25 @@ if TYPE_CHECKING:
     from harsanyi._core.feedback import HarsanyiWarning
     from harsanyi._core.game import Game
     from harsanyi._core.keys import AnyOf
-    from harsanyi._inputs.answers import answer
-    from harsanyi._inputs.arrays.game import array
-    from harsanyi._inputs.custom import connect
-    from harsanyi._inputs.ensembles import ensemble
-    from harsanyi._inputs.image import image
-    from harsanyi._inputs.perturb import perturb
-    from harsanyi._inputs.tabular import tabular
-    from harsanyi._inputs.text import text
-    from harsanyi._methods.graph import AndOrGraph, and_or_graph
-    from harsanyi._methods.indices import interaction_index
-    from harsanyi._methods.orders import by_order
-    from harsanyi._methods.storage import save
-    from harsanyi._methods.summarize import summarize
-    from harsanyi._report import report
-    from harsanyi._workflows.explain import explain
-    from harsanyi._workflows.learn_baseline import learn_baseline
-    from harsanyi._workflows.load import load
-    from harsanyi._workflows.runs import Run, explain_many, review
-    from harsanyi._workflows.shapley import shapley_values
+    from harsanyi._io.load import load
+    from harsanyi._io.results import save
+    from harsanyi._masking.answers import answer
+    from harsanyi._masking.arrays.game import array
+    from harsanyi._masking.custom import connect
+    from harsanyi._masking.image import image
+    from harsanyi._masking.learn_baseline import learn_baseline
+    from harsanyi._masking.perturb import perturb
+    from harsanyi._masking.tabular import tabular
+    from harsanyi._masking.text import text
+    from harsanyi._models.ensembles import ensemble
+    from harsanyi._present import report
+    from harsanyi._runs import Run, explain_many, review
+    from harsanyi._runs.shapley import shapley_values
+    from harsanyi._solve.explain import explain
+    from harsanyi._solve.graph import AndOrGraph, and_or_graph
+    from harsanyi._solve.indices import interaction_index
+    from harsanyi._solve.orders import by_order
+    from harsanyi._solve.summarize import summarize
 
 
 def __getattr__(name: str) -> Any:

@@ -9,8 +9,8 @@ from harsanyi._core import checks
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.keys import positions_of
 from harsanyi._core.terms import Dense
-from harsanyi._methods import rounding
-from harsanyi._methods.problem import lists_all
+from harsanyi._solve import rounding
+from harsanyi._solve.problem import lists_all
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +38,7 @@ def and_or_split(concepts: Concepts, *, tolerance: float = 0.04) -> Concepts:
         tolerance: How far the concepts may miss the model on a mask, as a share of |v(N) - v(∅)|.
             The solver may exceed that by up to 0.4% of the standard deviation of v.
     """
-    from harsanyi._methods import split
+    from harsanyi._solve import split
 
     result = result_of(concepts, "Pass the result of explain.")
     tolerance = 0.0 if tolerance == 0 else checks.positive_number("tolerance", tolerance)

@@ -5,7 +5,7 @@ import pytest
 
 import harsanyi as hs
 from harsanyi._core.concepts import result_of
-from harsanyi._methods.estimate import kernel
+from harsanyi._solve.estimate import kernel
 
 
 def found(concepts):

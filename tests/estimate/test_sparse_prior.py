@@ -6,7 +6,7 @@ from scipy.special import log_expit
 from sklearn.linear_model import Lasso
 
 import harsanyi as hs
-from harsanyi._methods.estimate import prior
+from harsanyi._solve.estimate import prior
 
 FRESH = np.random.default_rng(99).random((1000, 24)) < 0.5
 

@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 
 import harsanyi as hs
 from harsanyi._cli import main
-from harsanyi._inputs.contrast import Contrast
-from harsanyi._inputs.scores import UNITS
+from harsanyi._models.contrast import Contrast
+from harsanyi._models.scores import UNITS
 
 WEIGHTS = np.array([[1.0, -2.0, 0.5], [0.3, 1.0, -1.0]])
 MASKS = all_masks(2)

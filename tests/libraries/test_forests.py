@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline, make_union
 
 import harsanyi as hs
 from harsanyi._core.game import rules_of
-from harsanyi._inputs.adapt import adapt
+from harsanyi._models.adapt import adapt
 from harsanyi.files import load_model
 
 xgboost = pytest.importorskip("xgboost")

@@ -7,7 +7,7 @@ from pytest import approx
 from scipy import special
 
 import harsanyi as hs
-from harsanyi._inputs.scores import UNITS, Score
+from harsanyi._models.scores import UNITS, Score
 
 WEIGHTS = np.array([[1.0, -2.0, 0.5], [0.3, 1.0, -1.0]])
 MASKS = all_masks(2)

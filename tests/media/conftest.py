@@ -84,7 +84,7 @@ def resnet(transformers):
 @pytest.fixture
 def packs(monkeypatch):
     """The tokens in each pack that goes through a language model's tree of prefixes."""
-    from harsanyi._inputs.text import prefixes
+    from harsanyi._masking.text import prefixes
 
     sizes, run = [], prefixes.run_pack
 

@@ -13,7 +13,7 @@ import harsanyi as hs
 from harsanyi._core.lattice import mask_range
 
 torch = pytest.importorskip("torch")
-from harsanyi._inputs.text import prefixes  # noqa: E402
+from harsanyi._masking.text import prefixes  # noqa: E402
 
 SOURCES = ["the cat sat.", "on the zoo mat", "the film was not bad!"]
 TEMPLATE = "{context}\n{question}\n"

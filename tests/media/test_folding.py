@@ -10,8 +10,8 @@ from harsanyi._core.lattice import mask_range
 torch = pytest.importorskip("torch")
 nn = torch.nn
 from harsanyi import bayes  # noqa: E402
-from harsanyi._inputs.maskers import ArrayMasker  # noqa: E402
-from harsanyi._inputs.networks import selection  # noqa: E402
+from harsanyi._masking.maskers import ArrayMasker  # noqa: E402
+from harsanyi._models.networks import selection  # noqa: E402
 
 MASKS = mask_range(0, 512, 9)
 

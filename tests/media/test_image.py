@@ -234,7 +234,7 @@ def test_running_out_of_memory_halves_the_batch():
 
 
 def test_inputs_are_built_on_the_models_device():
-    from harsanyi._inputs.adapt import adapt
+    from harsanyi._models.adapt import adapt
 
     masker = rules_of(hs.image(total, torch.rand(3, 8, 8))).masker
     batch = adapt(convnet().to("meta")).inputs(masker)(np.ones((512, 9), bool))

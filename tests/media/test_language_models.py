@@ -6,10 +6,10 @@ import pytest
 import harsanyi as hs
 from harsanyi._core.game import rules_of
 from harsanyi._core.lattice import mask_range
-from harsanyi._methods.exact import affordable
+from harsanyi._solve.exact import affordable
 
 torch = pytest.importorskip("torch")
-from harsanyi._inputs.text import prefixes  # noqa: E402
+from harsanyi._masking.text import prefixes  # noqa: E402
 
 TEXT = "the cat sat on the mat"
 

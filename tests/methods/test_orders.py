@@ -7,7 +7,7 @@ from planted import all_masks, dividend, planted_game, smooth_table, table_game
 from pytest import approx
 
 import harsanyi as hs
-from harsanyi._methods import orders
+from harsanyi._solve import orders
 
 
 def test_opposite_effects_do_not_cancel():

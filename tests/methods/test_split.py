@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import harsanyi as hs
-from harsanyi._methods import split
+from harsanyi._solve import split
 
 
 def all_masks(n):

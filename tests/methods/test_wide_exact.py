@@ -13,8 +13,8 @@ from harsanyi._core import cubes
 from harsanyi._core.concepts import Concepts
 from harsanyi._core.cubes import Cubes
 from harsanyi._core.subject import Subject
-from harsanyi._inputs.trees import listing
-from harsanyi._methods import sums
+from harsanyi._solve import sums
+from harsanyi._trees import listing
 
 N = 70
 USED = np.arange(0, 64, 4) + 5  # so few that a table gives the truth

@@ -12,8 +12,8 @@ from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import harsanyi as hs
-from harsanyi._report.review import packing, summaries
-from harsanyi._report.review import page as review_page
+from harsanyi._present.review import packing, summaries
+from harsanyi._present.review import page as review_page
 
 HOSTILE = ["</script><script>alert(1)</script>", '"><img src=x onerror=alert(1)>', "{{ 1 }} &amp;"]
 CELLS = "lines => lines.map(line => [...line.cells].map(cell => cell.textContent.trim()))"

@@ -16,8 +16,8 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import harsanyi as hs
-from harsanyi._inputs.trees import leaves
-from harsanyi._workflows.runs import entries, tree_job
+from harsanyi._runs import entries, tree_job
+from harsanyi._trees import leaves
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(40, 4)), [f"r{i}" for i in range(40)], [*"abcd"])

@@ -12,7 +12,7 @@ from pytest import approx
 from scipy import sparse
 
 import harsanyi as hs
-from harsanyi._inputs.adapt import adapt
+from harsanyi._models.adapt import adapt
 
 pytestmark = pytest.mark.filterwarnings("ignore::harsanyi.HarsanyiWarning")
 

@@ -9,7 +9,7 @@ from pytest import approx
 
 import harsanyi as hs
 from harsanyi._core.game import rules_of
-from harsanyi._inputs.networks.gradients import baseline_gradient
+from harsanyi._models.networks.gradients import baseline_gradient
 
 torch = pytest.importorskip("torch")
 nn = torch.nn

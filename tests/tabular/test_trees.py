@@ -19,9 +19,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import harsanyi as hs
-from harsanyi._inputs.adapt import adapt
-from harsanyi._inputs.tabular import trees as tree_games
-from harsanyi._inputs.trees import leaves, listing, walk
+from harsanyi._masking.tabular import trees as tree_games
+from harsanyi._models.adapt import adapt
+from harsanyi._trees import leaves, listing, walk
 
 RNG = np.random.default_rng(0)
 # Few distinct values, so that many cells lie on a threshold.

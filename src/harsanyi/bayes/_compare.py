@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from harsanyi._core import feedback
 from harsanyi._core.checks import one_of, positive_number, whole_number
-from harsanyi._inputs.networks.dropout import Dropout
-from harsanyi._inputs.networks.ensemble import Ensemble
+from harsanyi._models.networks.dropout import Dropout
+from harsanyi._models.networks.ensemble import Ensemble
 
 from ._comparison import Comparison, fallen, judge
 from ._data import Task, as_inputs, as_labels, hold_out, labelled

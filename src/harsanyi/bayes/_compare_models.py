@@ -17,19 +17,19 @@ from harsanyi._core import feedback, lattice
 from harsanyi._core.checks import as_array, listing, whole_number
 from harsanyi._core.game import Evaluation, Game, Rules, rules_of
 from harsanyi._core.lattice import Array, Masks, Positions
-from harsanyi._inputs import scores
-from harsanyi._inputs.ensembles import Members
-from harsanyi._inputs.image import image
-from harsanyi._inputs.maskers import Masker
-from harsanyi._inputs.model_game import ModelGame
-from harsanyi._inputs.networks.ensemble import Ensemble
-from harsanyi._inputs.probing import shaped
-from harsanyi._inputs.tabular import tabular
-from harsanyi._inputs.tabular.request import Request
-from harsanyi._inputs.tabular.rows import Rows
-from harsanyi._inputs.tabular.setup import prepare
-from harsanyi._inputs.text import text
-from harsanyi._workflows.runs.data import Data
+from harsanyi._masking.image import image
+from harsanyi._masking.maskers import Masker
+from harsanyi._masking.model_game import ModelGame
+from harsanyi._masking.tabular import tabular
+from harsanyi._masking.tabular.request import Request
+from harsanyi._masking.tabular.rows import Rows
+from harsanyi._masking.tabular.setup import prepare
+from harsanyi._masking.text import text
+from harsanyi._models import scores
+from harsanyi._models.ensembles import Members
+from harsanyi._models.networks.ensemble import Ensemble
+from harsanyi._models.probing import shaped
+from harsanyi._runs.data import Data
 
 from ._comparison import Comparison, judge
 from ._data import as_labels

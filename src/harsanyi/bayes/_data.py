@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from harsanyi._inputs.models import architecture
-from harsanyi._inputs.networks.devices import device_of, first_weight, in_mode
-from harsanyi._inputs.networks.ensemble import Ensemble
+from harsanyi._models.models import architecture
+from harsanyi._models.networks.devices import device_of, first_weight, in_mode
+from harsanyi._models.networks.ensemble import Ensemble
 
 from ._seeds import generator
 from ._weights import GaussianWeights

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from harsanyi._core.checks import whole_number
-from harsanyi._inputs.networks.devices import device_of, in_mode
-from harsanyi._inputs.networks.ensemble import Ensemble
+from harsanyi._models.networks.devices import device_of, in_mode
+from harsanyi._models.networks.ensemble import Ensemble
 
 from ._data import Task, labelled, log_probabilities, outputs_of
 from ._mean_field import MeanField

@@ -16,8 +16,8 @@ from torch.utils.data import DataLoader
 
 from harsanyi._core import feedback
 from harsanyi._core.checks import positive_number, whole_number
-from harsanyi._inputs.networks.devices import device_of, in_mode, private_random_state
-from harsanyi._inputs.networks.ensemble import Ensemble
+from harsanyi._models.networks.devices import device_of, in_mode, private_random_state
+from harsanyi._models.networks.ensemble import Ensemble
 
 from ._evaluate import Score, evaluate
 from ._mean_field import MeanField

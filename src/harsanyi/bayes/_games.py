@@ -16,14 +16,14 @@ from harsanyi._core.checks import as_array, positive_number, whole_number
 from harsanyi._core.game import Rules, as_game
 from harsanyi._core.lattice import Array, Floats, mean_by_order, moebius
 from harsanyi._core.subject import Subject
-from harsanyi._inputs.adapt import adapt
-from harsanyi._inputs.arrays.segments import Grid, as_labels, fitted, numbered, sampled
-from harsanyi._inputs.libraries.torch import TorchModel
-from harsanyi._inputs.maskers import ArrayMasker
-from harsanyi._inputs.model_game import ModelGame, connect
-from harsanyi._inputs.shift import Shift
-from harsanyi._methods.exact import monte_carlo_noise
-from harsanyi._methods.orders import by_order
+from harsanyi._masking.arrays.segments import Grid, as_labels, fitted, numbered, sampled
+from harsanyi._masking.maskers import ArrayMasker
+from harsanyi._masking.model_game import ModelGame, connect
+from harsanyi._masking.shift import Shift
+from harsanyi._models.adapt import adapt
+from harsanyi._models.libraries.torch import TorchModel
+from harsanyi._solve.exact import monte_carlo_noise
+from harsanyi._solve.orders import by_order
 
 from ._data import Task
 from ._mean_field import MeanField

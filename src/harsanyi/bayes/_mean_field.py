@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from harsanyi._core.checks import positive_number, whole_number
-from harsanyi._inputs.networks.devices import in_float64
-from harsanyi._inputs.networks.ensemble import Ensemble, WeightDraws
+from harsanyi._models.networks.devices import in_float64
+from harsanyi._models.networks.ensemble import Ensemble, WeightDraws
 
 from . import _store
 from ._data import as_inputs, log_probabilities, outputs_of

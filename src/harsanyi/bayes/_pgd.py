@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from harsanyi._core.checks import positive_number, whole_number
-from harsanyi._inputs.networks.devices import device_of, differentiating
-from harsanyi._inputs.networks.ensemble import Ensemble
+from harsanyi._models.networks.devices import device_of, differentiating
+from harsanyi._models.networks.ensemble import Ensemble
 
 from ._data import Task, labelled, log_probabilities
 from ._evaluate import evaluate

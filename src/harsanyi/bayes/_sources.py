@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from harsanyi._core.checks import listing, whole_number
 from harsanyi._core.feedback import warn
-from harsanyi._inputs.ensembles import Members
-from harsanyi._inputs.networks.dropout import Dropout
-from harsanyi._inputs.networks.ensemble import Ensemble, WeightDraws
-from harsanyi._inputs.networks.returned import tensor_in
+from harsanyi._models.ensembles import Members
+from harsanyi._models.networks.dropout import Dropout
+from harsanyi._models.networks.ensemble import Ensemble, WeightDraws
+from harsanyi._models.networks.returned import tensor_in
 
 from ._mean_field import MeanField
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from harsanyi._core.checks import whole_number
-from harsanyi._inputs.networks.devices import in_float64
+from harsanyi._models.networks.devices import in_float64
 
 from ._data import as_inputs, count_outputs
 from ._mean_field import MeanField

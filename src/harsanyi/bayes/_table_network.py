@@ -15,9 +15,9 @@ from torch import nn
 
 from harsanyi._core.checks import instance, listing, whole_number
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._inputs.models import Model
-from harsanyi._inputs.networks.devices import private_random_state
-from harsanyi._inputs.networks.ensemble import Ensemble
+from harsanyi._models.models import Model
+from harsanyi._models.networks.devices import private_random_state
+from harsanyi._models.networks.ensemble import Ensemble
 
 from . import _store
 from ._data import Task

@@ -15,7 +15,7 @@ from torch.nn.functional import nll_loss, softplus
 from torch.utils.data import DataLoader
 
 from harsanyi._core.checks import whole_number
-from harsanyi._inputs.networks.devices import device_of
+from harsanyi._models.networks.devices import device_of
 
 from . import _store
 from ._data import Task, as_inputs, as_labels, infer_task, labelled, log_probabilities

@@ -15,7 +15,7 @@ from torch.nn.functional import softplus
 from torch.nn.modules.batchnorm import _NormBase
 
 from harsanyi._core.checks import positive_number, whole_number
-from harsanyi._inputs.networks.ensemble import Ensemble
+from harsanyi._models.networks.ensemble import Ensemble
 
 from . import _store
 from ._seeds import generator

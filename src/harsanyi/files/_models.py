@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from harsanyi._core.checks import Option, OptionError, listing, require
-from harsanyi._inputs.adapt import Labelled, adapt
-from harsanyi._inputs.libraries import catboost, lightgbm, onnx, xgboost
+from harsanyi._models.adapt import Labelled, adapt
+from harsanyi._models.libraries import catboost, lightgbm, onnx, xgboost
 from harsanyi.files._code import load_named
 
 _PICKLES = (".joblib", ".pkl", ".pickle", ".sav", ".pt", ".pth")

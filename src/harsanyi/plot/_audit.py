@@ -10,10 +10,10 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from harsanyi._core import checks, wording
 from harsanyi._core.subject import Scalar
-from harsanyi._workflows.runs import Run
-from harsanyi._workflows.runs.audit import Audit
-from harsanyi._workflows.runs.bins import MISSING, OTHERS, is_numeric
-from harsanyi._workflows.runs.ledger import Ledger
+from harsanyi._runs import Run
+from harsanyi._runs.audit import Audit
+from harsanyi._runs.bins import MISSING, OTHERS, is_numeric
+from harsanyi._runs.ledger import Ledger
 from harsanyi.plot import _ledgers, _style
 from harsanyi.plot._effects import labelled_rows
 from harsanyi.plot._ledgers import label

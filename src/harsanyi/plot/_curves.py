@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator
 from harsanyi._core import captions, checks
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._methods.orders import by_order
-from harsanyi._methods.problem import READABLE, lists_all
-from harsanyi._methods.summarize import summarize
+from harsanyi._solve.orders import by_order
+from harsanyi._solve.problem import READABLE, lists_all
+from harsanyi._solve.summarize import summarize
 from harsanyi.plot import _style
 
 _MEASURES = {

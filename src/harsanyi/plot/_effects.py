@@ -7,7 +7,7 @@ from harsanyi._core import captions, checks, wording
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.lattice import Floats
 from harsanyi._core.result import Result
-from harsanyi._methods.summarize import readable
+from harsanyi._solve.summarize import readable
 from harsanyi.plot import _remarks, _style
 
 _LINE = 48  # letters, past which a concept gets a line for each variable

@@ -7,10 +7,10 @@ from matplotlib.transforms import ScaledTranslation
 
 from harsanyi._core import wording
 from harsanyi._core.concepts import Concepts, result_of
-from harsanyi._methods.graph import AndOrGraph
-from harsanyi._methods.graph.graph import nodes_of
-from harsanyi._methods.graph.layout import Point
-from harsanyi._methods.summarize import readable
+from harsanyi._solve.graph import AndOrGraph
+from harsanyi._solve.graph.graph import nodes_of
+from harsanyi._solve.graph.layout import Point
+from harsanyi._solve.summarize import readable
 from harsanyi.plot import _remarks, _style
 
 _LINE, _NAME = 36, 100  # letters past which a label is broken, and a name within it

@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 from harsanyi._core import captions, checks, wording
 from harsanyi._core.concepts import Concepts, result_of
 from harsanyi._core.result import Result
-from harsanyi._methods.summarize import readable
+from harsanyi._solve.summarize import readable
 from harsanyi.plot import _remarks, _style
 
 _LINE = 84  # letters

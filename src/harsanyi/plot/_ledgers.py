@@ -5,8 +5,8 @@ import numpy as np
 from harsanyi._core import captions, wording
 from harsanyi._core.lattice import Array
 from harsanyi._core.subject import Scalar
-from harsanyi._workflows.runs import Run, store_of
-from harsanyi._workflows.runs.ledger import Ledger
+from harsanyi._runs import Run, store_of
+from harsanyi._runs.ledger import Ledger
 from harsanyi.plot._runs import SAMPLE, chosen_target
 
 _LONGEST = 40  # letters of a name or a category

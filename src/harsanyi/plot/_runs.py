@@ -10,7 +10,7 @@ from matplotlib.ticker import LogFormatter, PercentFormatter
 
 from harsanyi._core import captions, checks, wording
 from harsanyi._core.subject import Scalar
-from harsanyi._workflows.runs import Run, display, store_of, views
+from harsanyi._runs import Run, display, store_of, views
 from harsanyi.plot import _style
 from harsanyi.plot._effects import labelled_rows
 

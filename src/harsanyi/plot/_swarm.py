@@ -10,7 +10,7 @@ from matplotlib.cm import ScalarMappable
 from harsanyi._core import checks
 from harsanyi._core.lattice import Floats
 from harsanyi._core.subject import Scalar
-from harsanyi._workflows.runs import Run, bins
+from harsanyi._runs import Run, bins
 from harsanyi.plot import _ledgers, _style
 from harsanyi.plot._effects import labelled_rows
 

@@ -1,5 +1,0 @@
-"""Games over the sources of a language model's answer."""
-
-from harsanyi._inputs.answers.game import answer
-
-__all__ = ["answer"]

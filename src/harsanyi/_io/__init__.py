@@ -1,0 +1,1 @@
+"""Stored results and runs: the file format, and the migration of older ones."""

@@ -1,0 +1,5 @@
+"""Games over the words of a text."""
+
+from harsanyi._masking.text.game import text
+
+__all__ = ["text"]

@@ -1,0 +1,1 @@
+"""Any model behind one interface: its outputs, the number that is explained, and the check."""

@@ -1,0 +1,91 @@
+"""The page of one prediction."""
+
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from harsanyi import plot
+from harsanyi._core import captions, display, wording
+from harsanyi._core.concepts import Concepts
+from harsanyi._core.result import Result
+from harsanyi._present import outputs
+from harsanyi._present.inputs import view_of
+from harsanyi._present.page import figure, render
+from harsanyi._solve.graph import svg
+from harsanyi._solve.graph.graph import nodes_of
+from harsanyi._solve.graph.nodes import Nodes
+from harsanyi._solve.summarize import readable
+
+_GRAPH_WIDTHS = {"wide": 490, "narrow": 340}  # pixels, beside the table and on a phone
+
+
+def concepts_page(result: Result) -> str:
+    graph = nodes_of(readable(result))
+    summary = graph.summary
+    rows, notes = _rows(graph), [wording.printable(note) for note in summary.notes]
+    return render(
+        "concepts.html",
+        summary=Concepts(summary),
+        subject=summary.subject,
+        measured=summary.evidence.measured,
+        view=view_of(summary),
+        start=wording.output_text(summary, summary.masked_output),
+        end=wording.output_text(summary, summary.evidence.prediction),
+        rebuilt=wording.output_text(summary, float(summary.terms.mean.sum())),
+        probability=wording.probability,
+        notes=notes,
+        cautions=[line for line in wording.cautions(summary) if line not in notes],
+        sampling=wording.sampling_text(summary),
+        rows=rows,
+        columns=list(rows[0]["cells"]) if rows else [],
+        has_or=summary.terms.has_or,
+        graphs={name: Markup(svg.draw(graph, width)) for name, width in _GRAPH_WIDTHS.items()},
+        figures=_figures(result, summary),
+        data=outputs.script_data(result, summary, list(graph.rows)),
+    )
+
+
+def _rows(graph: Nodes) -> list[dict[str, Any]]:
+    """Each concept, with its bar and interval in percent of a shared axis."""
+    summary, rows = graph.summary, list(graph.rows)
+    columns, texts = summary.columns(rows), display.cells(summary, rows)
+    labels, opposed = captions.labels(summary), captions.opposed(summary, rows)
+    effects = columns["effect"]
+    ends = np.array(
+        [0 * effects, effects, columns.get("low", effects), columns.get("high", effects)]
+    )
+    zero, tip, low, high = 100 * (ends - ends.min(initial=0)) / (np.ptp(ends) if rows else 1)
+    terms = [summary.terms.term(row) for row in rows]
+    return [
+        {
+            "node": graph.first_concept + i,
+            "members": term.members,
+            "is_or": term.is_or,
+            "path": sorted(graph.below(graph.first_concept + i) & graph.places.keys()),
+            "labels": [labels[member] for member in term.members],
+            "label": wording.concept_label(term, labels),
+            "whole": len(term.members) == len(labels),
+            "remainder": wording.is_remainder(summary, term),
+            "opposed": row in opposed,
+            "sign": "up" if effects[i] >= 0 else "down",
+            "cells": {key: column[i] for key, column in texts.items()},
+            "zero": zero[i],
+            "bar": (min(zero[i], tip[i]), abs(tip[i] - zero[i])),
+            "interval": (low[i], high[i] - low[i]) if summary.terms.draws else None,
+        }
+        for i, (row, term) in enumerate(zip(rows, terms, strict=True))
+    ]
+
+
+def _figures(result: Result, summary: Result) -> dict[str, Markup]:
+    figures: dict[str, Markup] = {}
+    if summary.evidence.variance == 0 or len(summary.names) == 1:
+        return figures
+    if result.exact or summary.evidence.curve is not None:
+        small = result.exact and len(result.names) <= outputs.TABLE
+        source = Concepts(result if small else summary)
+        figures["faithfulness"] = figure(lambda ax: plot.faithfulness(source, ax=ax))
+    if summary.exact or summary.evidence.profile is not None:
+        figures["orders"] = figure(lambda ax: plot.orders(Concepts(summary), ax=ax))
+    return figures

@@ -1,0 +1,145 @@
+"""A null variable is in no concept, so methods work on the others and widen what they find."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from harsanyi._core import cubes, lattice
+from harsanyi._core.game import Evaluation, Rules
+from harsanyi._core.lattice import Array, Floats, Masks, Positions
+from harsanyi._core.measured import Measured
+from harsanyi._core.result import Result
+from harsanyi._core.terms import Dense, Sparse
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Narrowed(Rules):
+    """The game of some variables, with the others present."""
+
+    game: Rules
+    kept: Positions
+    sample_errors: list[float] = field(default_factory=list)  # one an evaluation
+
+    def score(self, masks: Masks) -> Evaluation:
+        return self.evaluate(masks)
+
+    def evaluate(self, masks: Masks) -> Evaluation:
+        found = self.game.evaluate(lattice.widened(masks, self.kept, len(self.game.names), True))
+        self.sample_errors.append(found.sample_error)
+        return found
+
+
+def estimate_live(game: Rules, budget: int, seed: int, resume: Result | None) -> Result:
+    """An estimate that spends no call on null variables, and gives them no effect."""
+    from harsanyi._solve.estimate import estimate
+
+    earlier = None if resume is None else resume.evidence.measured
+    kept, earlier = _narrowed(game, earlier)
+    if len(kept) == len(game.names) and not (game.subject.rows or game.subject.null):
+        return estimate(game, budget, seed, earlier)
+    narrow = _Narrowed(
+        names=tuple(game.names[j] for j in kept),
+        subject=game.subject,
+        costly=game.costly,
+        draws=game.draws,
+        game=game.for_one_job(),
+        kept=kept,
+        sample_errors=[0.0 if resume is None else resume.evidence.sample_error],
+    )
+    result = estimate(narrow, budget, seed, earlier)
+    measured, n = result.evidence.measured, len(game.names)
+    assert measured is not None
+    result = result.with_evidence(
+        measured=replace(measured, masks=_widened_masks(measured, kept, n, seed)),
+        sample_error=float(np.max(narrow.sample_errors)),
+    )
+    return _widened(result, kept, game.names)
+
+
+def on_live(estimate: Result, method: Callable[[Result], Result]) -> Result:
+    """What `method` makes of an estimate without its null variables, with them put back."""
+    terms, evidence, n = estimate.terms, estimate.evidence, len(estimate.names)
+    assert isinstance(terms, Sparse) and evidence.measured is not None
+    kept = [j for j in range(n) if j not in estimate.subject.null]
+    masks = evidence.measured.masks
+    narrow = replace(
+        estimate,
+        names=tuple(estimate.names[j] for j in kept),
+        terms=replace(terms, n=len(kept), sets=cubes.pack(cubes.unpack(terms.sets, n)[:, kept])),
+        subject=replace(estimate.subject, null=()),
+    ).with_evidence(
+        measured=replace(evidence.measured, masks=_columns(masks, kept)),
+        shapley=_columns(evidence.shapley, kept),
+        without_each=_columns(evidence.without_each, kept),
+    )
+    found = _widened(method(narrow), tuple(kept), estimate.names)
+    measured = found.evidence.measured
+    if measured is None or measured.masks is None:
+        return found
+    return found.with_evidence(measured=replace(measured, masks=masks))
+
+
+def _columns(array: Array | None, kept: list[int]) -> Array | None:
+    return None if array is None else np.ascontiguousarray(array[..., kept])
+
+
+def _widened(result: Result, kept: Positions, names: tuple[str, ...]) -> Result:
+    """A result about some of the variables, as one about all."""
+    terms, evidence, n = result.terms, result.evidence, len(names)
+    assert isinstance(terms, Sparse)
+    sets = cubes.pack(lattice.widened(cubes.unpack(terms.sets, len(kept)), kept, n, False))
+
+    def among(values: Floats | None, others: float) -> Floats | None:
+        if values is None:
+            return None
+        wide = np.full(n, others)
+        wide[list(kept)] = values
+        return wide
+
+    return replace(
+        result,
+        names=names,
+        terms=replace(terms, n=n, sets=sets),
+        subject=replace(result.subject, null=tuple(j for j in range(n) if j not in kept)),
+    ).with_evidence(
+        shapley=among(evidence.shapley, 0.0),
+        without_each=among(evidence.without_each, evidence.prediction),
+    )
+
+
+def _narrowed(game: Rules, earlier: Measured | None) -> tuple[Positions, Measured | None]:
+    """The variables to work on. Masks that differ only in null variables need them all."""
+    if earlier is None or earlier.masks is None:
+        return game.live, earlier
+    masks = np.ascontiguousarray(earlier.masks[:, game.live])
+    if len(cubes.distinct(cubes.pack(masks))[0]) < len(masks):
+        return tuple(range(len(game.names))), earlier
+    return game.live, replace(earlier, masks=masks)
+
+
+def _widened_masks(measured: Measured, kept: Positions, n: int, seed: int) -> Masks:
+    """Uniform masks stay uniform, and the empty one stays empty."""
+    assert measured.masks is not None and measured.uniform is not None
+    coins = np.random.default_rng([seed, n]).random((len(measured.masks), n)) < 0.5
+    masks = np.where(measured.uniform[:, None], coins, measured.masks.any(axis=1, keepdims=True))
+    masks[:, kept] = measured.masks
+    return masks
+
+
+def dense_terms(dividends: Floats, live: Positions, n: int) -> Dense:
+    """The dividends of the live variables, among zeros."""
+    effects = np.zeros((*dividends.shape[:-1], 1 << n))
+    rows = np.zeros(1, np.intp)
+    for position in live:
+        rows = np.concatenate([rows, rows | 1 << position])
+    effects[..., rows] = dividends
+    return Dense(n, effects)
+
+
+def sparse_terms(dividends: Floats, live: Positions, n: int) -> Sparse:
+    """The sets of the live variables alone."""
+    sets: Array = cubes.pack_sets([()], n)
+    for bit in cubes.pack_sets([(position,) for position in live], n):
+        sets = np.vstack([sets, sets | bit])
+    return Sparse(n, dividends, sets, np.zeros(len(sets), dtype=bool))
