@@ -22,7 +22,6 @@ from threadpoolctl import threadpool_limits
 
 import harsanyi as hs
 from harsanyi._core.feedback import quiet
-from harsanyi._core.game import as_game, rules_of
 from harsanyi._solve.estimate.design import new_masks
 
 N, CALLS, FRESH = questions.SOURCES, 64, 60
@@ -30,9 +29,9 @@ N, CALLS, FRESH = questions.SOURCES, 64, 60
 
 def ours(fn):
     """What `explain` gives for the game of `hs.answer`, whose values `fn` keeps on disk."""
-    rules = replace(rules_of(hs.Game(fn, map(str, range(N)))), sparse_prior=True)
+    rules = replace(hs.Game(fn, map(str, range(N))), sparse_prior=True)
     with warnings.catch_warnings(record=True, action="always", category=hs.HarsanyiWarning) as said:
-        concepts = hs.explain(as_game(rules), budget=CALLS)
+        concepts = hs.explain(rules, budget=CALLS)
     return concepts, any(warning.category is hs.HarsanyiWarning for warning in said)
 
 

@@ -25,7 +25,6 @@ from sklearn.preprocessing import PolynomialFeatures
 from threadpoolctl import threadpool_limits
 
 import harsanyi as hs
-from harsanyi._core.concepts import result_of
 from harsanyi._core.feedback import quiet
 from harsanyi._core.lattice import mask_range
 from harsanyi._solve.estimate.design import nearly_full
@@ -103,7 +102,7 @@ def one_input(options, n, fn, budget, count):
     values, truth = fn(masks), fn(fresh)
     peer = ask_peer(options, masks=masks, values=values, fresh=np.vstack([fresh, near]))
     concepts, seconds = explain(n, fn, budget)
-    measured = result_of(concepts).evidence.measured
+    measured = concepts.fidelity
 
     def r2(predicted):
         return 1 - np.mean((predicted[:count] - truth) ** 2) / truth.var()
@@ -115,7 +114,7 @@ def one_input(options, n, fn, budget, count):
     }
     row |= {f"order {order}": r2(regression(masks, values, fresh, order)) for order in (1, 2)}
     row |= {"ratio": (1 - row["ours"]) / (1 - row["ProxySPEX"]), "said": concepts.r2}
-    row["covered"] = float(measured.r2_low <= row["ours"] <= measured.r2_high)
+    row["covered"] = float(measured.r2_interval[0] <= row["ours"] <= measured.r2_interval[1])
     for size in (20, 50):
         summary = hs.summarize(concepts, size=size, gates="and-or")
         row[f"and@{size}"] = r2(hs.summarize(concepts, size=size)(fresh))

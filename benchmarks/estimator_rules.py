@@ -18,7 +18,6 @@ from threadpoolctl import threadpool_limits
 
 import harsanyi as hs
 from harsanyi._core.feedback import quiet
-from harsanyi._core.game import as_game, rules_of
 
 WIDTHS = (14, 20, 30, 60)
 BUDGETS = (100, 100, 300, 300, 1000)
@@ -45,7 +44,7 @@ def smooth(kind, n, rng):
 
 
 def planted(n, count, rng):
-    """Rules, as pairs of variables and an effect."""
+    """Game, as pairs of variables and an effect."""
     rules = []
     for size, share in zip(rng.choice(SIZES, count), rng.choice(SHARES, count), strict=True):
         effect = rng.choice([-1, 1]) * np.sqrt(2.0**size * share / (1 - share))
@@ -80,7 +79,7 @@ def trial(seed, with_rules, sources=False):
         parts = (effect * masks[:, members].all(axis=1) for members, effect in rules)
         return background(masks) + sum(parts)
 
-    game = as_game(replace(rules_of(hs.Game(fn, map(str, range(n)))), sparse_prior=sources))
+    game = replace(hs.Game(fn, map(str, range(n))), sparse_prior=sources)
     with warnings.catch_warnings(record=True, action="always") as caught:
         concepts = hs.explain(game, budget=budget, seed=seed)
     truth = true_r2(concepts, fn, rules, rng)

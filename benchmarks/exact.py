@@ -16,7 +16,6 @@ from sklearn.preprocessing import OneHotEncoder
 from threadpoolctl import threadpool_limits
 
 import harsanyi as hs
-from harsanyi._core.game import rules_of
 
 
 @torch.no_grad()
@@ -45,7 +44,7 @@ def frame_ratio(frame, y, rounds):
     model = make_pipeline(encode, HistGradientBoostingClassifier(random_state=0)).fit(frame, y)
     background = frame.iloc[:1000]
     game = hs.tabular(model, frame.iloc[7], background=background)
-    rules, masks = rules_of(game), all_masks(frame.shape[1])
+    rules, masks = game, all_masks(frame.shape[1])
     inputs = rules.masker(masks[masks[:, rules.null].all(axis=1)])  # the distinct ones
     jobs = {
         "ours": lambda: hs.explain(hs.tabular(model, frame.iloc[7], background=background)),

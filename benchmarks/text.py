@@ -13,7 +13,6 @@ import transformers
 from common import all_masks, race
 
 import harsanyi as hs
-from harsanyi._core.game import rules_of
 
 STORY = "The old man walked slowly down the long road to the river"  # one token a word
 REVIEW = "The film is not as bad as they say"
@@ -28,7 +27,7 @@ def compare(label, model, tokenizer, text, rounds, fixed=None, **options):
     game = make()
     n = len(game.names)
     timed = 16 if fixed else TIMED
-    ids = torch.tensor(rules_of(game).masker(all_masks(n)[:timed]))
+    ids = torch.tensor(game.masker(all_masks(n)[:timed]))
 
     def bare(size):
         with torch.no_grad():

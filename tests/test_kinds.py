@@ -12,8 +12,7 @@ from markupsafe import escape
 from matplotlib.figure import Figure
 
 import harsanyi as hs
-from harsanyi._core.concepts import result_of
-from harsanyi._core.game import Rules, rules_of
+from harsanyi._core.game import Game
 from harsanyi._core.lattice import mask_range
 from harsanyi._masking.maskers import Masker
 
@@ -124,7 +123,7 @@ def test_the_result_plots_and_reports(case, tmp_path, monkeypatch):
 
     monkeypatch.setattr("harsanyi._present.concepts_page.figure", unrendered)
     summary = hs.summarize(case.concepts, gates="and-or", size=4)
-    subject = result_of(summary).subject
+    subject = summary.subject
     plots = [hs.plot.bars, hs.plot.waterfall, hs.plot.graph]
     if subject.text or subject.picture is not None:
         plots.append(hs.plot.highlight)
@@ -161,10 +160,10 @@ def test_every_class_of_rules_and_of_maskers_has_an_entry(cases):
         if module.name.split(".")[1] not in ("__main__", "_cli", "papers"):
             import_module(module.name)
     games = [cases(name).game for name in kinds.KINDS]
-    met = [part for game in games if isinstance(game, hs.Game) for part in parts_of(rules_of(game))]
+    met = [part for game in games if isinstance(game, hs.Game) for part in parts_of(game)]
     missing = [
         each.__name__
-        for each in (*descendants(Rules), *descendants(Masker))
+        for each in (*descendants(Game), *descendants(Masker))
         if each.__module__.startswith("harsanyi.") and not each.__name__.startswith("_")
         if not any(isinstance(part, each) for part in met)
     ]

@@ -25,18 +25,22 @@ _HOMES = {
     "answer": "_masking.answers",
     "array": "_masking.arrays.game",
     "by_order": "_solve.orders",
+    "cite": "_citations",
     "connect": "_masking.custom",
+    "difference": "_models.difference",
+    "distill": "_scorecard",
     "ensemble": "_models.ensembles",
     "explain": "_solve.explain",
     "explain_many": "_runs",
     "image": "_masking.image",
     "interaction_index": "_solve.indices",
     "learn_baseline": "_masking.learn_baseline",
-    "load": "_io.load",
+    "load": "_io.files",
     "perturb": "_masking.perturb",
     "report": "_present",
     "review": "_runs",
-    "save": "_io.results",
+    "save": "_io.files",
+    "served": "_models.served",
     "shapley_values": "_runs.shapley",
     "summarize": "_solve.summarize",
     "tabular": "_masking.tabular",
@@ -81,8 +85,7 @@ if TYPE_CHECKING:
     from harsanyi._core.feedback import HarsanyiWarning
     from harsanyi._core.game import Game
     from harsanyi._core.keys import AnyOf
-    from harsanyi._io.load import load
-    from harsanyi._io.results import save
+    from harsanyi._io.files import load, save
     from harsanyi._masking.answers import answer
     from harsanyi._masking.arrays.game import array
     from harsanyi._masking.custom import connect

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._core.keys import positions_of
 from harsanyi._core.terms import Dense
 from harsanyi._solve import rounding
-from harsanyi._solve.problem import lists_all
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +39,7 @@ def and_or_split(concepts: Concepts, *, tolerance: float = 0.04) -> Concepts:
     """
     from harsanyi._solve import split
 
-    result = result_of(concepts, "Pass the result of explain.")
+    result = check_concepts(concepts, "Pass the result of explain.")
     tolerance = 0.0 if tolerance == 0 else checks.positive_number("tolerance", tolerance)
     if tolerance >= 1:
         raise ValueError(f"tolerance must be below 1, but is {tolerance:g}. For 4%, pass 0.04.")
@@ -54,7 +53,7 @@ def and_or_split(concepts: Concepts, *, tolerance: float = 0.04) -> Concepts:
             f"These concepts are {result.kind}, and a split needs all the true dividends. "
             "Pass the result of explain, without a budget."
         )
-    return Concepts(split.split_of(result, tolerance))
+    return split.split_of(result, tolerance)
 
 
 def explained_ratio(concepts: Concepts) -> float:
@@ -63,14 +62,14 @@ def explained_ratio(concepts: Concepts) -> float:
     It is Σ|I| / (Σ|I| + |v(N) - v(∅) - ΣI|) over the non-empty concepts. It can be 1 while R² is
     negative, and is 1 for any fit, so only true dividends have one.
     """
-    if result_of(concepts).kind not in ("complete", "pruned"):
+    if check_concepts(concepts).kind not in ("complete", "pruned"):
         raise ValueError(
             f"The explained ratio of {concepts.kind} concepts is always 1. Read their .r2, or "
             'summarize with method="prune".'
         )
-    if not lists_all(result_of(concepts).terms):
+    if not check_concepts(concepts).terms.lists_all:
         return 1.0
-    effects = result_of(concepts).terms.mean
+    effects = check_concepts(concepts).terms.mean
     kept = float(np.abs(effects[1:]).sum())
     missed = abs(concepts.prediction - float(effects.sum()))
     return kept / (kept + missed) if kept + missed else 1.0
@@ -78,19 +77,19 @@ def explained_ratio(concepts: Concepts) -> float:
 
 def unfaithfulness(concepts: Concepts) -> float:
     """The mean squared error between the concepts and the model, over uniform masks."""
-    evidence = result_of(concepts).evidence
+    evidence = check_concepts(concepts).fidelity
     return (1 - evidence.r2) * evidence.variance
 
 
 def jaccard(first: Concepts, second: Concepts) -> float:
     """Σ min(|I|, |I'|) / Σ max(|I|, |I'|) over the non-empty concepts of two results."""
-    if result_of(first).names != result_of(second).names:
+    if check_concepts(first).names != check_concepts(second).names:
         raise ValueError(
             f"Both results need the same variables, but one has {checks.listing(first.names)} "
             f"and the other {checks.listing(second.names)}."
         )
-    few, many = sorted((result_of(first).terms, result_of(second).terms), key=len)
-    if not (lists_all(few) and lists_all(many)):
+    few, many = sorted((check_concepts(first).terms, check_concepts(second).terms), key=len)
+    if not (few.lists_all and many.lists_all):
         raise ValueError(
             "The Jaccard similarity needs all concepts, and these trees have too many to list. "
             "Compare their summaries."
@@ -109,14 +108,14 @@ def marginal_benefit(
     concepts: Concepts, variables: Iterable[str | int], *, context: Iterable[str | int] = ()
 ) -> float:
     """What `variables` T add together while `context` S is present: Σ over S' ⊆ S of I(T ∪ S')."""
-    names = result_of(concepts).names
+    names = check_concepts(concepts).names
     inner, outer = (set(positions_of(part, names)) for part in (variables, context))
     if inner & outer:
         raise ValueError(
             f"{checks.listing(names[i] for i in sorted(inner & outer))} is in both the variables "
             "and the context. Keep it in one."
         )
-    return result_of(concepts).terms.benefit(tuple(inner), tuple(outer))
+    return check_concepts(concepts).terms.benefit(tuple(inner), tuple(outer))
 
 
 def rounding_floor(concepts: Concepts) -> "pd.Series":
@@ -126,5 +125,5 @@ def rounding_floor(concepts: Concepts) -> "pd.Series":
     """
     import pandas as pd
 
-    floor = rounding.floor(result_of(concepts))
+    floor = rounding.floor(check_concepts(concepts))
     return pd.Series(floor, index=pd.RangeIndex(1, len(floor) + 1, name="order"), name="floor")

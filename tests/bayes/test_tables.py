@@ -9,7 +9,6 @@ from click.testing import CliRunner
 import harsanyi as hs
 from harsanyi import bayes
 from harsanyi._cli import main
-from harsanyi._core.game import as_game, rules_of
 
 QUICK = {"inputs": 2, "draws": 8, "training": {"epochs": 15, "lr": 0.02}}
 STORED = Path(__file__).with_name("network-format-1.safetensors")
@@ -157,6 +156,6 @@ def test_a_table_bnn_gives_error_bars_around_its_own_prediction(result, table):
         network.predict_proba(inputs)[5, 1], 1e-4
     )
     assert hs.explain(game).to_frame()["sd"].iloc[0] > 0
-    assert as_game(rules_of(game).draw_range(2, 5))([True] * 4) == pytest.approx(odds[2:5])
+    assert game.draw_range(2, 5)([True] * 4) == pytest.approx(odds[2:5])
     with pytest.raises(ValueError, match="no draws"):
         result.networks["DNN"].per_draw(8)

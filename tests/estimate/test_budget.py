@@ -1,7 +1,6 @@
 """What `explain` spends, chooses and refuses."""
 
 import dataclasses
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import harsanyi as hs
-from harsanyi._core.game import as_game, rules_of
 
 RECHECKED = 8  # masks that a resumed estimate asks again
 SPARSE = {(0,): 1.0, (1, 2): -2.0}
@@ -37,7 +35,7 @@ def test_the_default_is_exact_where_affordable_and_else_announced(games, caplog)
     assert hs.explain(games.planted(SPARSE, 13)).exact
     assert "estimated" not in caplog.text
     costly = games.planted(SPARSE, 13)
-    costly = as_game(replace(rules_of(costly), costly=True))
+    costly = costly.replace(costly=True)
     assert hs.explain(costly).calls == 2000
     assert "estimated from 2,000 model calls" in caplog.text
     assert hs.explain(games.planted(SPARSE, 110)).calls == 2200

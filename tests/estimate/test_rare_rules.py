@@ -1,4 +1,4 @@
-"""Rules that need many variables present, which uniform masks seldom meet."""
+"""Game that need many variables present, which uniform masks seldom meet."""
 
 import json
 import warnings

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import harsanyi as hs
-from harsanyi._core.concepts import result_of
 from harsanyi._solve.estimate import kernel
 
 
@@ -119,8 +118,8 @@ def test_each_draw_of_a_dense_game_keeps_its_own_effects_and_ends(games):
     concepts = hs.explain(game, budget=200)
     for result in (concepts, hs.summarize(concepts, size=8)):
         assert result.draws == 3
-        assert result_of(result).terms.effects[2, 1:] == pytest.approx(
-            3 * result_of(result).terms.effects[0, 1:], abs=1e-2
+        assert result.terms.effects[2, 1:] == pytest.approx(
+            3 * result.terms.effects[0, 1:], abs=1e-2
         )
-        assert result_of(result).terms.effects[:, 0] == pytest.approx(game(np.zeros(15)))
-        assert result_of(result).terms.effects.sum(axis=1) == pytest.approx(game(np.ones(15)))
+        assert result.terms.effects[:, 0] == pytest.approx(game(np.zeros(15)))
+        assert result.terms.effects.sum(axis=1) == pytest.approx(game(np.ones(15)))

@@ -11,7 +11,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 
 import harsanyi as hs
-from harsanyi._core.game import rules_of
 from harsanyi._models.adapt import adapt
 from harsanyi.files import load_model
 
@@ -248,7 +247,7 @@ def test_leaf_weights_give_the_explained_number(model, y, exact):
     units |= {"log-odds", "probability"} if y in ("two", "three") else set()
     for unit in units:
         game = hs.tabular(model, FULL.iloc[0], background=FULL, target=0, unit=unit)
-        rules = rules_of(game, "")
+        rules = game
         forest = rules.model.forest()
         linear = rules.scorer.leaf_weights(forest.output, len(forest.offset))
         assert (linear is not None) == (unit in exact)

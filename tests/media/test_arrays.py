@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harsanyi as hs
-from harsanyi._core.concepts import result_of
 from harsanyi._core.lattice import mask_range
 
 torch = pytest.importorskip("torch")
@@ -48,7 +47,7 @@ def test_any_segments_of_any_shape_mask_their_own_elements(shape, seed):
     for mask in mask_range(0, 1 << len(used), len(used)):
         built = np.where(np.isin(segments, used[~mask]), baseline, x)
         assert game(mask) == pytest.approx((built * weights).sum())
-    subject = result_of(hs.explain(game)).subject
+    subject = hs.explain(game).subject
     assert subject.picture.shape == (*subject.segments.shape, 3)
     assert set(subject.segments[subject.segments >= 0]) == set(range(len(used)))
 
@@ -64,7 +63,7 @@ def test_a_volume_through_a_network_shows_every_variable():
     assert concepts.names == ("above", "below", "lesion")
     volume[:, 0, :2] = -1
     assert concepts([1, 1, 0]) == pytest.approx(network(volume[None]).diff().item(), abs=1e-6)
-    assert 2 in result_of(concepts).subject.segments
+    assert 2 in concepts.subject.segments
 
 
 def test_superpixels_give_what_image_gives():

@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harsanyi as hs
-from harsanyi._core.game import rules_of
 from harsanyi._core.lattice import mask_range
 
 torch = pytest.importorskip("torch")
@@ -23,7 +22,7 @@ def mlp(first=nn.Linear, **options):
 
 def by_hand(model, game, masks=MASKS):
     with torch.no_grad():
-        logits = model(torch.as_tensor(rules_of(game).masker(masks)))
+        logits = model(torch.as_tensor(game.masker(masks)))
     return (logits[..., 1] - logits[..., 0]).numpy()
 
 

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import harsanyi as hs
-from harsanyi._core.game import rules_of
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -181,7 +180,7 @@ def test_the_picture_colours_and_segments_follow_the_crop(resnet):
     pixels[:, 76:], segments[:, 76:], segments[:, :10] = (200, 100, 50), 1, 5
     game = hs.image(model, pixels, preprocess=processor, segments=segments, baseline="black")
     assert game.names == ("segment 0", "segment 1")
-    picture, shown = rules_of(game).subject.picture, rules_of(game).subject.segments
+    picture, shown = game.subject.picture, game.subject.segments
     assert ((picture[..., 0] > 100) == (shown == 1)).all() and (shown == 1).sum() == 24 * 6
     assert picture[0, -1].tolist() == [200, 100, 50]
     np.testing.assert_allclose(game.baseline, -1, atol=1e-6)
@@ -211,16 +210,12 @@ def test_large_images_come_in_small_batches_and_previews():
     )
     hs.explain(game)
     assert max(sizes) <= 1 << 22
-    assert (
-        rules_of(game).subject.picture.shape[:2]
-        == rules_of(game).subject.segments.shape
-        == (171, 256)
-    )
+    assert game.subject.picture.shape[:2] == game.subject.segments.shape == (171, 256)
 
 
 def test_running_out_of_memory_halves_the_batch():
     model, image, sizes = convnet(), torch.rand(3, 8, 8), []
-    expected = rules_of(hs.image(model, image)).table().values
+    expected = hs.image(model, image).table().values
 
     def cramped(module, args):
         sizes.append(len(args[0]))
@@ -229,14 +224,14 @@ def test_running_out_of_memory_halves_the_batch():
 
     game = hs.image(model, image)
     model.register_forward_pre_hook(cramped)
-    np.testing.assert_allclose(rules_of(game).table().values, expected, atol=1e-5)
+    np.testing.assert_allclose(game.table().values, expected, atol=1e-5)
     assert sizes == [512, 256, 128] + [64] * 8
 
 
 def test_inputs_are_built_on_the_models_device():
     from harsanyi._models.adapt import adapt
 
-    masker = rules_of(hs.image(total, torch.rand(3, 8, 8))).masker
+    masker = hs.image(total, torch.rand(3, 8, 8)).masker
     batch = adapt(convnet().to("meta")).inputs(masker)(np.ones((512, 9), bool))
     assert (batch.device.type, batch.shape) == ("meta", (512, 3, 8, 8))
 

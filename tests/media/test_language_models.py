@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import harsanyi as hs
-from harsanyi._core.game import rules_of
 from harsanyi._core.lattice import mask_range
 from harsanyi._solve.exact import affordable
 
@@ -17,9 +16,7 @@ TEXT = "the cat sat on the mat"
 def by_hand(model, game, masks, index):
     """Whole forward passes, scored through float64 probabilities."""
     with torch.no_grad():
-        shares = (
-            model(torch.tensor(rules_of(game).masker(masks))).logits[:, -1].double().softmax(-1)
-        )
+        shares = model(torch.tensor(game.masker(masks))).logits[:, -1].double().softmax(-1)
     return shares[:, index].logit().numpy()
 
 
@@ -68,7 +65,7 @@ def test_shared_prefixes_equal_whole_passes(
     text = "film: the zoo, sat on it."
     game = hs.text(model, text, tokenizer=byte_pairs, fixed="film", target=5)
     packs.clear()
-    table = rules_of(game).table().values
+    table = game.table().values
     assert len(packs) > 1 and max(packs) <= 40
     np.testing.assert_allclose(table, by_hand(model, game, mask_range(0, 32, 5), 5), atol=1e-3)
 
@@ -122,9 +119,7 @@ def test_anything_unusual_takes_the_plain_path(change, causal, byte_pairs, packs
         model.transformer.wte.register_forward_hook(mix)
         packs.clear()
     masks = mask_range(0, 64, 6)
-    np.testing.assert_allclose(
-        rules_of(game).table().values, by_hand(model, game, masks, 7), atol=1e-3
-    )
+    np.testing.assert_allclose(game.table().values, by_hand(model, game, masks, 7), atol=1e-3)
     assert not packs
 
 
@@ -147,9 +142,7 @@ def test_running_out_of_memory_halves_the_batch(causal, byte_pairs, monkeypatch)
         return run(model, ids, *rest)
 
     monkeypatch.setattr(prefixes, "run_pack", cramped)
-    np.testing.assert_allclose(
-        rules_of(game).table().values, by_hand(model, game, masks, 7), atol=1e-3
-    )
+    np.testing.assert_allclose(game.table().values, by_hand(model, game, masks, 7), atol=1e-3)
 
 
 def test_a_baseline_embedding_for_a_language_model(causal, byte_pairs):
@@ -164,4 +157,4 @@ def test_a_baseline_embedding_for_a_language_model(causal, byte_pairs):
 
 def test_exact_is_the_default_up_to_twelve_words(causal, byte_pairs):
     game = hs.text(causal(), TEXT + " and " + TEXT, tokenizer=byte_pairs)
-    assert (len(game.names), affordable(rules_of(game))) == (13, 12)
+    assert (len(game.names), affordable(game)) == (13, 12)

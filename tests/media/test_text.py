@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harsanyi as hs
-from harsanyi._core.game import rules_of
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -111,7 +110,7 @@ def test_any_text_comes_back_whole_under_the_full_mask(tail):
     text, seen = "a " + tail, []
     game = hs.text(lambda texts: seen.extend(texts) or lengths(texts), text)
     assert seen[0] == text
-    starts, stops = np.array(rules_of(game).subject.spans).T
+    starts, stops = np.array(game.subject.spans).T
     assert (starts < stops).all() and (stops[:-1] <= starts[1:]).all()
 
 

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from planted import all_masks, planted_game, smooth_table, table_game
 
 import harsanyi as hs
-from harsanyi._core.concepts import result_of
 
 NESTED = {(0, 1, 2, 3, 4): 1.0, (0, 1, 2, 3, 5): -1.0, (0, 1, 6): 2.0, (0, 1, 7): 1.5}
 
@@ -124,7 +123,7 @@ def test_a_drawing_bundles_the_many_variables_of_one_concept():
 def test_a_forest_is_drawn_from_its_whole_function_and_not_its_listed_orders():
     low = {(0,): 4.0, (1, 2): -5.0}
     effects = low | {(3, 4, 5): 6.0}
-    listed, whole = (result_of(wide_result(each, 40)) for each in (low, effects))
+    listed, whole = (wide_result(each, 40) for each in (low, effects))
     forest = replace(whole, terms=replace(listed.terms, whole=whole.terms.cubes))
     masks = np.random.default_rng(0).random((50, 40)) < 0.7
-    assert hs.and_or_graph(hs.Concepts(forest))(masks) == pytest.approx(gated_value(effects, masks))
+    assert hs.and_or_graph(forest)(masks) == pytest.approx(gated_value(effects, masks))

@@ -3,7 +3,6 @@ import pytest
 from planted import planted_game, subsets, table_game
 
 import harsanyi as hs
-from harsanyi._core.concepts import Concepts, result_of
 
 
 @pytest.mark.parametrize("order", [1, 2, 3])
@@ -40,7 +39,7 @@ def test_a_summary_gives_the_shapley_values_of_all_concepts(n):
 def test_a_summary_that_lacks_them_warns():
     """As a row of a run in format 1 does."""
     summary = hs.summarize(hs.explain(planted_game({(0,): 9.0, (1, 2): 0.3}, 3)), size=1)
-    summary = Concepts(result_of(summary).with_evidence(shapley=None, table=None))
+    summary = summary.with_origin(shapley=None, table=None)
     with pytest.warns(hs.HarsanyiWarning, match="not the model's"):
         hs.shapley_values(summary)
 

@@ -10,6 +10,8 @@ from planted import smooth_table, table_game
 
 import harsanyi as hs
 
+STORED = Path(__file__).parent.parent / "stored"
+
 
 @pytest.fixture
 def saved(tmp_path):
@@ -92,23 +94,16 @@ def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
 )
 def test_results_of_format_1_open_whole(kind, concept, effect, shown, tmp_path):
     """These files stay as they are for good."""
-    path = Path(__file__).parent.parent / "stored" / f"{kind}-1.npz"
+    path = STORED / f"{kind}-1.npz"
     result = hs.load(path)
     assert (result.kind, result[concept]) == (kind, pytest.approx(effect, abs=0.01))
     assert shown in str(result)
     assert concept[0] in hs.report(result, tmp_path / "page.html").read_text("utf-8")
-    hs.save(result, tmp_path / "again.npz")
-    with np.load(path) as old, np.load(tmp_path / "again.npz") as new:
-        assert all(np.array_equal(old[key], new[key], True) for key in set(old) - {"header"})
-        now, before = (json.loads(f["header"].tobytes())["concepts"] for f in (new, old))
-    sets = before.pop("sets")
-    assert sets is None or [[result.names.index(v) for v in key] for key, _ in result] == sets[1:]
-    assert holds(now | now["terms"], before)
 
 
 def test_results_of_format_2_open_whole(tmp_path):
     """These files stay as they are for good."""
-    folder = Path(__file__).parent.parent / "stored"
+    folder = STORED
     gated, wide = (hs.load(folder / f"{name}-2.npz") for name in ("gated", "wide"))
     assert dict(iter(gated)) == pytest.approx({hs.AnyOf("a", "b", "c"): 2, ("c", "d"): -1})
     assert gated([True, False, False, True]) == pytest.approx(2.5)
@@ -119,7 +114,28 @@ def test_results_of_format_2_open_whole(tmp_path):
         assert json.loads(arrays["header"].tobytes())["format"] >= 2
 
 
-def holds(new, old):
-    if isinstance(old, dict):
-        return all(holds(new[key], value) for key, value in old.items())
-    return json.dumps(new) == json.dumps(old)
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.npz")), ids=lambda path: path.stem)
+def test_migration_loses_no_array_and_no_figure(path, tmp_path):
+    hs.save(result := hs.load(path), tmp_path / "again.npz")
+    assert hs.load(tmp_path / "again.npz") == result
+    with np.load(path) as old, np.load(tmp_path / "again.npz") as new:
+        kept = {new[name].tobytes() for name in new}
+        assert all(old[name].tobytes() in kept for name in set(old) - {"header"})
+        now, before = (json.loads(f["header"].tobytes())["concepts"] for f in (new, old))
+    if sets := before.get("sets"):
+        assert [[result.names.index(name) for name in key] for key, _ in result] == sets[1:]
+    plain = [value for value in before["subject"].values() if not isinstance(value, dict | None)]
+    assert all(value in now["subject"].values() for value in plain)
+    for key in ("calls", "prediction", "variance", "r2", "rounding", "notes"):
+        assert now[key] == before["evidence"][key]
+
+
+def test_a_forest_of_format_2_whose_dividends_are_not_all_listed_opens_whole():
+    """The figures are those that the release printed."""
+    forest, summary = (hs.load(STORED / f"{name}-2.npz") for name in ("unlisted", "wide-summary"))
+    expected = json.loads((STORED / "unlisted-2.json").read_text())
+    assert forest.exact and "too many dividends" in forest.notes[-1]
+    assert forest(expected["masks"]) == pytest.approx(expected["values"])
+    assert list(hs.shapley_values(forest).values()) == pytest.approx(expected["shapley"])
+    assert summary(expected["masks"]) == pytest.approx(expected["summary_values"])
+    assert summary.nearly_full_r2 == pytest.approx(expected["nearly_full_r2"])

@@ -10,7 +10,6 @@ from pytest import approx
 
 import harsanyi as hs
 from harsanyi._core import cubes
-from harsanyi._core.concepts import Concepts
 from harsanyi._core.cubes import Cubes
 from harsanyi._core.subject import Subject
 from harsanyi._solve import sums
@@ -24,7 +23,7 @@ def result(present, absent, weights):
     game = Cubes.joined(
         [Cubes.constant(N, 0.5), Cubes(N, cubes.pack(present), cubes.pack(absent), weights)]
     )
-    return Concepts(listing.result_of_cubes(game, tuple(names(N)), Subject()))
+    return listing.result_of_cubes(game, tuple(names(N)), Subject())
 
 
 def widened(masks):
@@ -61,7 +60,7 @@ def concepts(request, rules, monkeypatch):
 def test_stated_faithfulness_is_the_true_one(concepts, rules, options):
     summary, table = hs.summarize(concepts, size=8, **options), rules[1]
     true = 1 - np.mean((summary(widened(all_masks(len(USED)))) - table) ** 2) / table.var()
-    low, high = summary.r2_interval
+    low, high = summary.r2_interval or (summary.r2, summary.r2)
     assert low - 1e-9 <= summary.r2 <= high + 1e-9
     assert low - 1e-9 <= true <= high + 1e-9
     assert high - low < 0.2 * (1 - true)

@@ -8,7 +8,6 @@ from gated import gated_summary, gated_value, wide_result
 from planted import planted_game, smooth_table, table_game
 
 import harsanyi as hs
-from harsanyi._core.concepts import result_of
 
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x onerror=alert(1)>', "{{ 1 }} $a$ &amp;"]
 BOXES = "all => all.map(e => e.getBoundingClientRect().toJSON()).filter(box => box.width)"
@@ -117,9 +116,9 @@ def test_all_fits_and_what_is_pointed_at_is_in_sight(show, sizes):
 def test_names_stay_text_and_keep_their_order(show):
     labels = [*HOSTILE, "גיל", "עיר"]
     game = hs.tabular(lambda x: x.prod(axis=1), [1, 2, 3, 52, 7], baseline=0, names=labels)
-    result = result_of(hs.summarize(hs.explain(game)))
+    result = hs.summarize(hs.explain(game))
     subject = replace(result.subject, target=HOSTILE[0], predicted=HOSTILE[0])
-    page = show(hs.Concepts(replace(result, subject=subject)))
+    page = show(replace(result, subject=subject))
     for place in (".chips", "tbody", ".graph"):
         assert all(name in page.text_content(place) for name in HOSTILE)
     assert HOSTILE[0] in page.inner_text("h1")

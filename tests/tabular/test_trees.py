@@ -136,7 +136,7 @@ def test_all_background_rows_count_unless_they_are_capped(small):
     samples = [hs.explain(marginal(small, FULL[:1], FULL, samples=48, seed=s)) for s in range(25)]
     assert "48 of the 240 background rows" in repr(samples[0])
     spread = np.std([[effect for _, effect in sample] for sample in samples], axis=0).max()
-    stated = np.mean([sample._result.evidence.sample_error for sample in samples])
+    stated = np.mean([sample.fidelity.sample_error for sample in samples])
     assert stated == approx(spread, rel=0.35)
 
 

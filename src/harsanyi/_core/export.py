@@ -1,20 +1,25 @@
-"""Concepts as CSV and JSON, for spreadsheets and programs."""
+"""Results in the forms that other programs read: CSV, JSON and shap's `Explanation`."""
 
 import csv
 import io
 import json
 import math
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from harsanyi._core import sources
+import numpy as np
+
+from harsanyi._core import checks
 from harsanyi._core.keys import AnyOf
-from harsanyi._core.result import Result
+from harsanyi._core.lattice import Floats
 from harsanyi._core.writing import write_text
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def as_csv(result: Result, path: str | PathLike[str] | None, top: int | None) -> str:
-    rows = _rows(result, [0, *result.terms.strongest(top)])
+
+def as_csv(rows: list[dict[str, Any]], path: str | PathLike[str] | None) -> str:
+    """Return rows that each have a `concept` as CSV, and write it to `path` if there is one."""
     stream = io.StringIO()
     writer = csv.DictWriter(stream, list(rows[0]), lineterminator="\n")
     writer.writeheader()
@@ -28,52 +33,16 @@ def as_csv(result: Result, path: str | PathLike[str] | None, top: int | None) ->
     return text
 
 
-def as_json(result: Result, path: str | PathLike[str] | None, top: int | None) -> str:
-    subject = result.subject
-    document = {
-        "kind": result.kind,
-        "target": result.subject.target,
-        "predicted": subject.predicted,
-        "unit": result.subject.unit,
-        "baseline": subject.baseline,
-        **(_sample(result) if subject.rows else {}),
-        **(_exchange(result) if subject.answer else {}),
-        "names": result.names,
-        "values": subject.values,
-        "baseline_values": subject.baselines,
-        "prediction": result.evidence.prediction,
-        "masked_output": result.masked_output,
-        "r2": result.evidence.r2,
-        **result.evidence.figures(),
-        "calls": result.evidence.calls,
-        "draws": result.terms.draws,
-        "notes": result.notes,
-        "concepts": _rows(result, result.terms.strongest(top)),
-    }
+def as_json(document: dict[str, Any], path: str | PathLike[str] | None) -> str:
+    """Return a document as strict JSON, and write it to `path` if there is one."""
     text = json.dumps(strict(document), indent=2, ensure_ascii=False) + "\n"
     if path is not None:
         write_text(path, text)
     return text
 
 
-def _exchange(result: Result) -> dict[str, Any]:
-    return {
-        "question": result.subject.question,
-        "answer": result.subject.answer,
-        "importance": dict(zip(result.names, sources.importances(result).tolist(), strict=True)),
-    }
-
-
-def _sample(result: Result) -> dict[str, float]:
-    return {
-        "background_rows": result.subject.rows,
-        "background_population": result.subject.population,
-        "sample_error": result.evidence.sample_error,
-    }
-
-
 def strict(value: Any) -> Any:
-    """A tree with None for NaN and infinity, which JSON lacks."""
+    """Return a tree with None for NaN and infinity, which JSON lacks."""
     if isinstance(value, dict):
         return {key: strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple | AnyOf):
@@ -81,8 +50,27 @@ def strict(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _rows(result: Result, rows: list[int]) -> list[dict[str, Any]]:
-    columns = result.exported(rows)
-    columns["concept"] = [tuple(key) for key in columns["concept"]]
-    cells = [part if isinstance(part, list) else part.tolist() for part in columns.values()]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
+def shap_explanation(values: "pd.DataFrame", masked: Floats, cells: "pd.DataFrame | None") -> Any:
+    """Wrap rows of Shapley values as a `shap.Explanation`.
+
+    shap computes with numbers, so categories are coded, and keep their names for display.
+    """
+    shap = checks.require("shap", "shap")
+    data = shown = None
+    if cells is not None:
+        data = np.column_stack([_numbers(column) for _, column in cells.items()])
+        if any(dtype.kind not in "biuf" for dtype in cells.dtypes):
+            shown = cells.to_numpy(object, na_value=np.nan)  # shap cannot format None
+    names = list(values.columns)
+    return shap.Explanation(values.to_numpy(copy=True), masked.copy(), data, shown, None, names)
+
+
+def _numbers(column: "pd.Series") -> Floats:
+    """Code a column's values: a categorical's in its own order, and other text by the alphabet."""
+    if column.dtype.kind in "biuf":
+        return np.asarray(column.to_numpy(np.float64))
+    if column.dtype == "category":
+        codes = column.cat.codes.to_numpy()
+    else:
+        codes, _ = column.map(str, na_action="ignore").factorize(sort=True)
+    return np.where(codes < 0, np.nan, codes)

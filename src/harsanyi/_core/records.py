@@ -1,6 +1,5 @@
 """Frozen records as plain data: a JSON-ready tree, and the arrays that it names."""
 
-import math
 from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, TypeVar, cast, get_args, get_type_hints
@@ -44,19 +43,6 @@ def restore(kind: type[T], tree: dict[str, Any], arrays: Any) -> T:
         else:
             values[name] = arrays[value["array"]]
     return kind(**values)
-
-
-def equal(first: Any, second: Any) -> bool:
-    """Whether two records hold the same data, counting NaN as equal to itself."""
-    if type(first) is type(second) and is_dataclass(first):
-        return all(equal(getattr(first, f.name), getattr(second, f.name)) for f in fields(first))
-    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        return np.array_equal(first, second, equal_nan=True)
-    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
-        return False
-    if isinstance(first, float) and isinstance(second, float) and math.isnan(first):
-        return math.isnan(second)
-    return bool(first == second)
 
 
 def _records_in(hint: Any) -> list[Any]:

@@ -15,11 +15,13 @@ _CLASS_UNITS = ("log-odds", "probability", "probability difference", "decision f
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """Field names are keys in stored results: add fields with defaults, and rename none."""
+    """The model, the number that is explained, the input, and what stands in for masked parts."""
 
     medium: str = "game"  # or "table", "text", "answer", "image", "array", "custom"
     model: str = ""
     unit: str = "value"  # or "log-odds", "probability", "decision function"
+    name: str = ""  # what the user calls the output, such as "rentals"
+    link: str = ""  # "log" or "logit", where that function of the prediction is what is explained
     target: Scalar = None  # a class label or an output index
     noun: str = "class"  # what the target is: "class", "next token", "the answer", "output", ...
     predicted: Scalar = None  # the class that the model gives the unmasked input
@@ -47,6 +49,15 @@ class Subject:
         return self.unit in _CLASS_UNITS and self.noun != "output"
 
     @property
+    def is_log_odds(self) -> bool:
+        return self.unit == "log-odds" or self.link == "logit"
+
+    @property
+    def is_logarithm(self) -> bool:
+        """Whether effects add up to the logarithm of the prediction, and so read as factors."""
+        return self.link == "log"
+
+    @property
     def short_target(self) -> Scalar:
         """The target, or its start if it is a long answer."""
         return _shortened(str(self.target)) if self.answer else self.target
@@ -54,13 +65,19 @@ class Subject:
     @property
     def output(self) -> str:
         """The explained number, as in "log-odds of class 'benign'"."""
-        if self.target is None:
-            whole = "the game's value" if self.medium == "game" else "the model's output"
-            return whole if self.unit == "value" else f"{whole} ({self.unit})"
-        if self.is_class:
+        if self.target is not None and self.is_class:
             return f"{self.unit} of {self.noun} {self.short_target!r}"
-        part = f"output {self.target!r} of the model"
-        return part if self.unit == "value" else f"{part} ({self.unit})"
+        if self.is_logarithm:
+            return f"the logarithm of {self.quantity}"
+        is_plain = self.unit in ("value", "prediction")
+        return self.quantity if is_plain else f"{self.quantity} ({self.unit})"
+
+    @property
+    def quantity(self) -> str:
+        """What the model predicts, as in "rentals"."""
+        if self.target is not None:
+            return f"output {self.target!r} of {self.name or 'the model'}"
+        return self.name or ("the game's value" if self.medium == "game" else "the model's output")
 
     def noted(self, *notes: str) -> "Subject":
         """The same subject with these reasons for care. Warns of those that are new."""

@@ -1,7 +1,6 @@
 """Concepts with their effects, stored densely or sparsely behind one interface.
 
-Row 0 is the empty concept. Field names are keys in stored results: add fields with defaults, and
-rename none.
+Row 0 is the empty concept.
 """
 
 from abc import ABC, abstractmethod
@@ -62,6 +61,11 @@ class Terms(ABC):
     @property
     def has_or(self) -> bool:
         return False
+
+    @property
+    def lists_all(self) -> bool:
+        """Whether the rows are the whole game, and not just a forest's low orders."""
+        return True
 
     @cached_property
     def mean(self) -> Floats:
@@ -130,6 +134,17 @@ class Dense(Terms):
 
 
 @dataclass(frozen=True, eq=False)
+class Remainder:
+    """What a wide summary's concepts leave out, by how many of some variables are present."""
+
+    variables: Masks  # (n,): those that count
+    by_count: Floats  # 0 first, and the total last; of the mean where there are draws
+
+    def values(self, masks: Masks) -> Floats:
+        return np.asarray(self.by_count[masks[:, self.variables].sum(axis=1)])
+
+
+@dataclass(frozen=True, eq=False)
 class Sparse(Terms):
     """Some sets of any width, each with a gate."""
 
@@ -137,6 +152,7 @@ class Sparse(Terms):
     is_or: Masks
     # The whole game, where it has too many dividends to list. The rows are then its low orders.
     whole: Cubes | None = None
+    remainder: Remainder | None = None  # counts in the output, though it is no concept
 
     @classmethod
     def of(cls, n: int, terms: Sequence[Term], effects: Floats) -> "Sparse":
@@ -154,6 +170,10 @@ class Sparse(Terms):
     @property
     def has_or(self) -> bool:
         return bool(self.is_or.any())
+
+    @property
+    def lists_all(self) -> bool:
+        return self.whole is None
 
     @cached_property
     def cubes(self) -> Cubes:
@@ -181,9 +201,12 @@ class Sparse(Terms):
         return super().effect(term)
 
     def values(self, masks: Masks) -> Floats:
-        return self.cubes.values(masks)
+        values = self.cubes.values(masks)
+        return values if self.remainder is None else values + self.remainder.values(masks)
 
     def without_each(self) -> Floats:
+        if self.remainder is not None:
+            return super().without_each()
         return self.values(np.ones((1, self.n), dtype=bool)) - self.cubes.last_steps()
 
     def shapley_values(self) -> Floats:

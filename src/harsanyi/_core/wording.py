@@ -1,20 +1,22 @@
 """The words, number formats and colours that printed results, plots and pages share."""
 
 import math
+import textwrap
 import unicodedata
-from collections.abc import Callable, Iterable
-
-import numpy as np
+from collections.abc import Callable, Iterable, Sequence
 
 from harsanyi._core.checks import listing
 from harsanyi._core.keys import AnyOf, Key, Term
-from harsanyi._core.result import Result
 from harsanyi._core.subject import Scalar, Subject
 
 GATES = "An AND (a & b) counts when all its variables are present, an OR (a | b) when any is."
 RAISES, LOWERS = "#c4510a", "#0072b2"  # vermilion and blue differ to every kind of colour vision
 WIDE = 20  # a result of more variables is wide: uniform masks say little of its nearly full ones
-_FEW = 8  # variables, beyond which hardly a mask holds all of a set, or none
+IMPORTANCE = (
+    "A source's importance is its Shapley value: its share of all that the sources do for the "
+    "answer. Evidence has a positive one, and a distractor a negative one."
+)
+_REORDERING = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")  # Unicode's classes
 
 
 def colour(effect: float) -> str:
@@ -42,8 +44,20 @@ def text_pieces(subject: Subject) -> list[tuple[str, int | None]]:
 
 
 def printable(text: str) -> str:
-    """Text with control characters spelled out, so that it cannot steer a terminal."""
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
+    """Spell out the characters that could steer a terminal, or reorder or break a line."""
+    if text.isprintable():
+        return text
+    return "".join(repr(c)[1:-1] if _steers(c) else c for c in text)
+
+
+def _steers(character: str) -> bool:
+    is_control = unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
+    return is_control or unicodedata.bidirectional(character) in _REORDERING
+
+
+def and_list(items: Sequence[str]) -> str:
+    """Join items as in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:
@@ -51,8 +65,9 @@ def counted(count: int, noun: str) -> str:
 
 
 def value_text(value: Scalar) -> str:
+    """Write a cell's value. Four digits have no comma, since they may be a year or a code."""
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+        return f"{value:,.0f}" if 9999.5 <= abs(value) < 1e12 else f"{value:.4g}"
     return "missing" if value is None else str(value)
 
 
@@ -72,15 +87,16 @@ def signed_format(values: Iterable[float]) -> Callable[[float], str]:
 
 def r2_text(r2: float) -> str:
     """R² to three places, where 1.000 is kept for a fit that misses nothing."""
+    if math.isnan(r2):
+        return "undefined"
     return f"{r2 if r2 > 1 - 1e-9 else min(r2, 0.999):z.3f}"
 
 
-def variable_labels(result: Result) -> list[str]:
-    """Each variable with its value in the input, as in "age = 52"."""
-    values = result.subject.values
-    if not values:
-        return [printable(name) for name in result.names]
-    return [printable(f"{n} = {value_text(v)}") for n, v in zip(result.names, values, strict=True)]
+def variable_labels(names: Sequence[str], subject: Subject) -> list[str]:
+    """Label each variable with its value in the input, as in "age = 52"."""
+    if not subject.values:
+        return [printable(name) for name in names]
+    return [printable(f"{n} = {value_text(v)}") for n, v in zip(names, subject.values, strict=True)]
 
 
 def with_baseline(label: str, baseline: Scalar) -> str:
@@ -143,123 +159,112 @@ def probability(log_odds: float) -> float:
     return 0.5 * (1 + math.tanh(log_odds / 2))
 
 
-def output_text(result: Result, value: float) -> str:
-    """An output of the game, with its probability where it is a log-odds."""
-    number = signed_format([result.evidence.prediction, result.masked_output])(value).removeprefix(
-        "+"
-    )
-    if result.subject.unit != "log-odds":
-        return number
-    return f"{number} (probability {percent(probability(value))})"
-
-
 def percent(share: float) -> str:
     return "> 99.9%" if share > 0.999 else "< 0.1%" if share < 0.001 else f"{share:.1%}"
 
 
-def count_and_r2(result: Result) -> str:
-    count = counted(len(result.terms), f"{'exact' if result.exact else result.kind} concept")
-    return f"{count}, R² = {r2_text(result.evidence.r2)}"
+def amount_text(amount: float) -> str:
+    """Write a quantity with three or more digits."""
+    return f"{amount:,.0f}" if 100 <= abs(amount) < 1e12 else f"{amount:z.3g}"
 
 
-def headline(result: Result) -> str:
-    if not result.evidence.calls:
-        return f"{count_and_r2(result)}, from the model's trees"
-    noun = "averaged mask" if result.subject.rows > 1 else "model call"
-    return f"{count_and_r2(result)}, from {counted(result.evidence.calls, noun)}"
+def change_text(log_factor: float) -> str:
+    """Write an effect under a log link as a change in per cent, or as a factor if it is large."""
+    factor = math.exp(min(log_factor, 700))
+    if factor >= 11:
+        return f"×{amount_text(factor)}"
+    return f"{factor - 1:+z.{1 if abs(factor - 1) < 0.0995 else 0}%}"
 
 
-def facts(result: Result) -> list[tuple[str, str]]:
-    """What was explained, as (heading, text) pairs."""
-    subject = result.subject
-    other = subject.predicted is not None and subject.predicted != subject.target
-    remark = f" (the model predicts {subject.predicted!r})" if other else ""
-    pairs = [
-        ("question", subject.question.strip()),
-        ("answer", subject.answer.strip()),
-        ("explains", subject.output + remark),
-        ("baseline", subject.baseline),
-        ("sampling", sampling_text(result)),
-        ("all masked", output_text(result, result.masked_output)),
-        ("this input", output_text(result, result.evidence.prediction)),
-        ("draws", f"{result.terms.draws:,} {subject.draws}".strip() if result.terms.draws else ""),
-    ]
-    return [(heading, printable(text)) for heading, text in pairs if text]
+def output_text(subject: Subject, value: float, beside: Iterable[float] = ()) -> str:
+    """Write an output, with the probability or the amount that it stands for.
+
+    It has the decimal places that suit the numbers `beside` it.
+    """
+    number = signed_format([value, *beside])(value).removeprefix("+")
+    if subject.is_log_odds:
+        return f"{number} (probability {percent(probability(value))})"
+    if subject.is_logarithm:
+        amount = amount_text(math.exp(min(value, 700)))
+        return f"{number} ({amount} {subject.name or 'as a prediction'})"
+    return number
 
 
-def sampling_text(result: Result) -> str:
-    """How far the choice of background rows could move an effect, if they were sampled."""
-    error = result.evidence.sample_error
-    if result.subject.rows == result.subject.population:
-        return ""
-    if math.isnan(error):
-        return "one row cannot tell how far other rows would move the effects"
-    return f"other rows could move an effect by about {error:.2g} (the largest standard error)"
-
-
-def cautions(result: Result) -> list[str]:
-    """What a reader should know before relying on the concepts."""
-    measured = result.evidence.measured
-    lines = [*(measured.lines() if measured else ()), *result.notes]
-    if result.is_summary:
-        lines = [*_wide_lines(result), *lines, *_stand_in_lines(result)]
-    if result.subject.null:
-        lines.append(_null_text(result))
-    return [printable(line) for line in lines]
-
-
-def _wide_lines(summary: Result) -> list[str]:
-    """What R² alone does not say of the summary of a wide exact result."""
-    lines = []
-    low, high = map(r2_text, summary.evidence.r2_interval or (1, 1))
-    if low != high:
-        lines.append(f"R² comes from a sample of masks: it is {low} to {high} (95% interval).")
-    near = summary.evidence.nearly_full_r2
-    if near is not None and near < 1 - 1e-9:
-        lines.append(f"With only one to three variables removed, R² is {r2_text(near)}.")
-    return lines
-
-
-def _null_text(result: Result) -> str:
-    subject = result.subject
-    names = listing(result.names[variable] for variable in subject.null)
+def null_text(names: Sequence[str], subject: Subject) -> str:
+    """Say why the null variables have no effect."""
+    null = listing(names[variable] for variable in subject.null)
     other = "every background row that was used" if subject.rows else "the baseline"
     return (
-        f"The input equals {other} in {names}, so masking changes nothing there. That alone "
+        f"The input equals {other} in {null}, so masking changes nothing there. That alone "
         "makes the effect 0: the model may still depend on "
         f"{'it' if len(subject.null) == 1 else 'them'}."
     )
 
 
-def _stand_in_lines(summary: Result) -> list[str]:
-    """What the concepts of all variables are for."""
-    orders, lines = summary.terms.orders, []
-    for row in np.flatnonzero(orders == orders.max())[:2]:
-        term = summary.terms.term(int(row))
-        if is_remainder(summary, term):
-            lines.append(
-                f"The effect of all {len(term.members)} variables together is the remainder that "
-                "makes the effects add up to the prediction. It stands for the concepts left out."
-            )
-        elif len(term.members) > _FEW and _stands_in(summary, term):
-            lines.append(
-                f"One of {len(term.members)} variables is nearly always present, so their OR acts "
-                "as a constant. It stands for the mean of the concepts left out."
-            )
+def isolated(text: str) -> str:
+    """A user's text that keeps its place in a label, even if it is written from right to left."""
+    text = printable(text)
+    if any(unicodedata.bidirectional(letter) in ("R", "AL", "AN") for letter in text):
+        return f"\N{FIRST STRONG ISOLATE}{text}\N{POP DIRECTIONAL ISOLATE}"
+    return text
+
+
+def is_right_to_left(text: str) -> bool:
+    """Whether the first letter that has a direction is read from the right."""
+    kinds = (unicodedata.bidirectional(letter) for letter in text)
+    return next((kind != "L" for kind in kinds if kind in ("L", "R", "AL")), False)
+
+
+def drawn_labels(names: Sequence[str], subject: Subject, *, baselines: bool = False) -> list[str]:
+    """Each variable with its value, as in "age = 52" or, with `baselines`, "age = 52 (vs 38.6)"."""
+    return [
+        " ".join(before + isolated(text) + after for before, text, after in parts)
+        for parts in (_parts(names, subject, variable, baselines) for variable in range(len(names)))
+    ]
+
+
+def label_lines(
+    names: Sequence[str],
+    subject: Subject,
+    variable: int,
+    letters: int,
+    longest: int,
+    baselines: bool,
+) -> list[str]:
+    """A variable's label in lines of about `letters`.
+
+    Lines break between the name and the values, and inside one only past `longest` letters.
+    """
+    lines: list[str] = []
+    for before, text, after in _parts(names, subject, variable, baselines):
+        pieces = [isolated(piece) for piece in _wrapped(printable(text), longest)]
+        pieces[0] = before + pieces[0]
+        pieces[-1] += after
+        if lines and text_width(lines[-1] + pieces[0]) < letters:
+            lines[-1] += " " + pieces.pop(0)
+        lines += pieces
     return lines
 
 
-def is_remainder(result: Result, term: Term) -> bool:
-    """Whether a concept is there only to take a fit through the prediction."""
-    return not term.is_or and _stands_in(result, term)
+def _parts(
+    names: Sequence[str], subject: Subject, variable: int, baselines: bool
+) -> list[tuple[str, str, str]]:
+    """The user's texts in a label, each with what stands before and after it."""
+    parts = [("", names[variable], "")]
+    if subject.values:
+        parts.append(("= ", value_text(subject.values[variable]), ""))
+    if subject.values and subject.baselines and baselines:
+        parts.append(("(vs ", value_text(subject.baselines[variable]), ")"))
+    return parts
 
 
-def _stands_in(result: Result, term: Term) -> bool:
-    """Whether a concept holds all variables that the fit of a wide input could use."""
-    count, terms = len(term.members), result.terms
-    if result.evidence.measured is not None:
-        return count == len(result.names) - len(result.subject.null)
-    is_rough = result.kind == "fitted" and result.evidence.r2 < 1 - 1e-9
-    if not is_rough or len(result.names) <= WIDE or count <= _FEW:
-        return False
-    return count == len({j for row in range(len(terms) + 1) for j in terms.term(row).members})
+def _wrapped(text: str, letters: int) -> list[str]:
+    if text_width(text) <= letters:
+        return [text]
+    return textwrap.wrap(text, max(1, int(letters * len(text) / text_width(text)))) or [""]
+
+
+def drawn_key_label(key: Key, wrap: float) -> str:
+    """A concept by the names of its variables."""
+    names = tuple(isolated(str(name)) for name in key)
+    return key_label(AnyOf(*names) if isinstance(key, AnyOf) else names, wrap)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.game import Game, as_game
+from harsanyi._core.game import Game
 from harsanyi._core.lattice import Masks
 from harsanyi._core.subject import Subject
 from harsanyi._masking import model_game
@@ -47,7 +47,7 @@ def connect(
     masker, subject = BuildMasker(build, len(names)), Subject("custom")
     adapted = adapt(model, output, part, unit=unit)
     rules = model_game.connect(adapted, masker, names, subject, target=target)
-    return as_game(replace(rules, gradual=True))
+    return replace(rules, gradual=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,15 +1,16 @@
 """The baseline, near a given one, under which a model's concepts are sparsest."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import count, islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from harsanyi._core import checks, lattice
 from harsanyi._core.feedback import progress
-from harsanyi._core.game import Game, Rules
+from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._masking.maskers import ArrayMasker
 from harsanyi._masking.model_game import ModelGame, movable
@@ -19,11 +20,12 @@ from harsanyi._solve.exact import affordable
 _Trial = tuple[Floats, float]  # a place in the box, and the sum of |dividends| there
 
 
-class LearnedGame(Game):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LearnedGame(ModelGame):
     """A game with a learned baseline, and the sum of |dividends| `before` and `after`."""
 
-    def __init__(self, rules: Rules, before: float, after: float) -> None:
-        self._rules, self.before, self.after = rules, before, after
+    before: float
+    after: float
 
 
 def learn_baseline(
@@ -70,7 +72,9 @@ def learn_baseline(
     )
     moved = box.masker_at(best)
     subject = replace(moved.describe(source.subject), baseline=text).noted(*box.notes)
-    return LearnedGame(replace(source.using(masker=moved), subject=subject), first[1], after)
+    learned = source.using(masker=moved).replace(subject=subject)
+    parts: dict[str, Any] = {part.name: getattr(learned, part.name) for part in fields(learned)}
+    return LearnedGame(**{**parts, "before": first[1], "after": after})
 
 
 @dataclass(frozen=True)

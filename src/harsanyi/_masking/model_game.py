@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.game import Evaluation, Game, Rules, rules_of
+from harsanyi._core.game import Evaluation, Game, check_game
 from harsanyi._core.lattice import Masks
 from harsanyi._core.subject import Subject
 from harsanyi._masking.maskers import ArrayMasker, Masker
@@ -17,8 +17,8 @@ from harsanyi._models.probing import probe, shaped
 from harsanyi._models.scores import Score
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ModelGame(Rules):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ModelGame(Game):
     model: Model
     masker: Masker
     scorer: Score
@@ -41,7 +41,8 @@ class ModelGame(Rules):
         )
         return Evaluation(values, (note,))
 
-    def masked_input(self) -> Any:
+    @property
+    def baseline(self) -> Any:
         return self.masker.masked_input()
 
     def using(self, *, model: Model | None = None, masker: Masker | None = None) -> Self:
@@ -52,10 +53,10 @@ class ModelGame(Rules):
             self, model=model, masker=masker, batch=batch, draws=model.draws, null=masker.null()
         )
 
-    def draw_range(self, start: int, stop: int) -> Rules:
+    def draw_range(self, start: int, stop: int) -> Game:
         return self.using(model=self.model.draw_range(start, stop))
 
-    def replicated(self) -> Rules | None:
+    def replicated(self) -> Game | None:
         model = self.model.replicated()
         return None if model is None else self.using(model=model)
 
@@ -87,7 +88,7 @@ def connect(
 
 def movable(game: Game, purpose: str) -> tuple[ModelGame, ArrayMasker]:
     """The game and its masker, if the input has numbers that can change a little."""
-    rules = rules_of(game, "Make one with tabular, text or image.")
+    rules = check_game(game, "Make one with tabular, text or image.")
     if isinstance(rules, ModelGame):
         masker = rules.masker
         if isinstance(masker, ArrayMasker) and np.any(masker.movable):

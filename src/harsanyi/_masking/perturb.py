@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.game import Evaluation, Game, Rules, as_game
+from harsanyi._core.game import Evaluation, Game
 from harsanyi._core.lattice import Masks
 from harsanyi._masking.maskers import ArrayMasker
 from harsanyi._masking.model_game import ModelGame, movable
@@ -39,11 +39,11 @@ def perturb(game: Game, *, sigma: float = 0.05, draws: int = 100, seed: int = 0)
         seed=seed,
         members=range(draws),
     )
-    return as_game(perturbed)
+    return perturbed
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Perturbed(Rules):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Perturbed(Game):
     clean: ModelGame
     masker: ArrayMasker
     sigma: float
@@ -55,10 +55,11 @@ class Perturbed(Rules):
         notes = tuple(note for part in parts for note in part.notes)
         return Evaluation(np.array([part.values for part in parts]), notes)
 
-    def masked_input(self) -> Any:
-        return self.clean.masked_input()
+    @property
+    def baseline(self) -> Any:
+        return self.clean.baseline
 
-    def draw_range(self, start: int, stop: int) -> Rules:
+    def draw_range(self, start: int, stop: int) -> Game:
         members = self.members[start:stop]
         return replace(self, members=members, draws=len(members))
 

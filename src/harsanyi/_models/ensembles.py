@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, Self
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.game import Game, as_game, rules_of
+from harsanyi._core.game import Game, check_game
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._masking.maskers import Masker
 from harsanyi._masking.model_game import ModelGame, connect
@@ -81,7 +81,7 @@ class Members:
 
     def game(self, make: Callable[[Any], Game], target: object) -> Game:
         """The game, where each member prepares the input in its own way, as for text or images."""
-        games: dict[str, Any] = self._each(lambda model: rules_of(make(model)))
+        games: dict[str, Any] = self._each(lambda model: check_game(make(model)))
         _agree("variables", {name: game.names for name, game in games.items()})
         first: ModelGame = next(iter(games.values()))
         of_tokens = first.subject.noun == "next token"
@@ -92,7 +92,7 @@ class Members:
         game = connect(joint, masker, first.names, first.subject, target=target, costly=True)
         if of_tokens:
             game = replace(game, subject=replace(game.subject, predicted=None))
-        return as_game(game)
+        return game
 
     def _each(self, function: Callable[[Any], Any]) -> dict[str, Any]:
         return _by_member(dict(self.named), function)

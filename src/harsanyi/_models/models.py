@@ -80,7 +80,7 @@ class Model:
         raise TypeError(f"{self.name} has no draws")
 
     def replicated(self) -> "Model | None":
-        """See `Rules.replicated`."""
+        """See `Game.replicated`."""
         return None
 
 

@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._core.writing import write_text
 from harsanyi._models.models import is_instance
 from harsanyi._solve.graph import AndOrGraph
@@ -36,7 +36,7 @@ def _page(result: Any, other: Any) -> str:
     if isinstance(result, Concepts | AndOrGraph):
         from harsanyi._present.concepts_page import concepts_page
 
-        return concepts_page(result_of(getattr(result, "summary", result)))
+        return concepts_page(check_concepts(getattr(result, "summary", result)))
     if _is_run(result):
         from harsanyi._present.review import review_page
         from harsanyi._present.run_page import run_page

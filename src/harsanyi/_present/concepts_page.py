@@ -6,9 +6,8 @@ import numpy as np
 from markupsafe import Markup
 
 from harsanyi import plot
-from harsanyi._core import captions, display, wording
+from harsanyi._core import wording
 from harsanyi._core.concepts import Concepts
-from harsanyi._core.result import Result
 from harsanyi._present import outputs
 from harsanyi._present.inputs import view_of
 from harsanyi._present.page import figure, render
@@ -20,23 +19,23 @@ from harsanyi._solve.summarize import readable
 _GRAPH_WIDTHS = {"wide": 490, "narrow": 340}  # pixels, beside the table and on a phone
 
 
-def concepts_page(result: Result) -> str:
+def concepts_page(result: Concepts) -> str:
     graph = nodes_of(readable(result))
     summary = graph.summary
     rows, notes = _rows(graph), [wording.printable(note) for note in summary.notes]
     return render(
         "concepts.html",
-        summary=Concepts(summary),
+        summary=summary,
         subject=summary.subject,
-        measured=summary.evidence.measured,
+        measured=summary.fidelity if summary.fidelity.estimated else None,
         view=view_of(summary),
-        start=wording.output_text(summary, summary.masked_output),
-        end=wording.output_text(summary, summary.evidence.prediction),
-        rebuilt=wording.output_text(summary, float(summary.terms.mean.sum())),
+        start=summary.output_text(summary.masked_output),
+        end=summary.output_text(summary.prediction),
+        rebuilt=summary.output_text(float(summary.terms.mean.sum())),
         probability=wording.probability,
         notes=notes,
-        cautions=[line for line in wording.cautions(summary) if line not in notes],
-        sampling=wording.sampling_text(summary),
+        cautions=[line for line in summary.cautions() if line not in notes],
+        sampling=summary.sampling_text(),
         rows=rows,
         columns=list(rows[0]["cells"]) if rows else [],
         has_or=summary.terms.has_or,
@@ -49,8 +48,11 @@ def concepts_page(result: Result) -> str:
 def _rows(graph: Nodes) -> list[dict[str, Any]]:
     """Each concept, with its bar and interval in percent of a shared axis."""
     summary, rows = graph.summary, list(graph.rows)
-    columns, texts = summary.columns(rows), display.cells(summary, rows)
-    labels, opposed = captions.labels(summary), captions.opposed(summary, rows)
+    columns, texts = summary.columns(rows), summary.cells(rows)
+    labels, opposed = (
+        wording.drawn_labels(summary.names, summary.subject),
+        summary.unsupported(rows),
+    )
     effects = columns["effect"]
     ends = np.array(
         [0 * effects, effects, columns.get("low", effects), columns.get("high", effects)]
@@ -66,7 +68,7 @@ def _rows(graph: Nodes) -> list[dict[str, Any]]:
             "labels": [labels[member] for member in term.members],
             "label": wording.concept_label(term, labels),
             "whole": len(term.members) == len(labels),
-            "remainder": wording.is_remainder(summary, term),
+            "remainder": summary.is_remainder(term),
             "opposed": row in opposed,
             "sign": "up" if effects[i] >= 0 else "down",
             "cells": {key: column[i] for key, column in texts.items()},
@@ -78,14 +80,14 @@ def _rows(graph: Nodes) -> list[dict[str, Any]]:
     ]
 
 
-def _figures(result: Result, summary: Result) -> dict[str, Markup]:
+def _figures(result: Concepts, summary: Concepts) -> dict[str, Markup]:
     figures: dict[str, Markup] = {}
-    if summary.evidence.variance == 0 or len(summary.names) == 1:
+    if summary.fidelity.variance == 0 or len(summary.names) == 1:
         return figures
-    if result.exact or summary.evidence.curve is not None:
+    if result.exact or summary.fidelity.curve is not None:
         small = result.exact and len(result.names) <= outputs.TABLE
-        source = Concepts(result if small else summary)
+        source = result if small else summary
         figures["faithfulness"] = figure(lambda ax: plot.faithfulness(source, ax=ax))
-    if summary.exact or summary.evidence.profile is not None:
-        figures["orders"] = figure(lambda ax: plot.orders(Concepts(summary), ax=ax))
+    if summary.exact or summary.origin.profile is not None:
+        figures["orders"] = figure(lambda ax: plot.orders(summary, ax=ax))
     return figures

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from harsanyi._core import captions, sources, wording
-from harsanyi._core.result import Result
+from harsanyi._core import wording
+from harsanyi._core.concepts import Concepts
 from harsanyi._present.picture import picture
 
 _SHORT_TEXT = 140  # letters up to which each concept repeats the text
@@ -26,16 +26,19 @@ class View:
     lead: str = ""  # what a reader must know before the concepts
 
 
-def view_of(summary: Result) -> View:
+def view_of(summary: Concepts) -> View:
     return next(view for make in _VIEWS if (view := make(summary)))
 
 
-def _answer(summary: Result) -> View | None:
+def _answer(summary: Concepts) -> View | None:
     """The question, the answer, and each source with its own importance."""
     subject = summary.subject
     if not subject.answer:
         return None
-    own, texts = sources.importances(summary), sources.importance_texts(summary)
+    own, texts = (
+        summary.shapley_values(),
+        list(map(wording.signed_format(summary.shapley_values()), summary.shapley_values())),
+    )
     low, spread = own.min(initial=0), (own.max(initial=0) - own.min(initial=0)) / 100 or 1
     rows = [
         {
@@ -55,20 +58,20 @@ def _answer(summary: Result) -> View | None:
         "after": subject.answer[stop:],
         "sources": rows,
         "zero": -low / spread,
-        "meaning": sources.MEANING,
-        "estimated": summary.evidence.measured is not None,
+        "meaning": wording.IMPORTANCE,
+        "estimated": summary.fidelity.estimated,
     }
     title = f"The sources behind “{subject.short_target}”"
     return View("inputs/answer.html", "source", values, title, _best_source(summary))
 
 
-def _best_source(summary: Result) -> str:
-    own = sources.importances(summary)
+def _best_source(summary: Concepts) -> str:
+    own = summary.shapley_values()
     if own.max() <= 0:
         return "No source speaks for this answer."
-    name = captions.isolated(summary.names[own.argmax()])
+    name = wording.isolated(summary.names[own.argmax()])
     best = f"The source that speaks most for this answer is “{name}”."
-    return " ".join([best, *sources.cautions(summary)])
+    return " ".join([best, *summary.distractor_lines()])
 
 
 def _key(name: str, position: int) -> str:
@@ -77,31 +80,35 @@ def _key(name: str, position: int) -> str:
     return number if name.startswith(number) else wording.printable(name)
 
 
-def _array(summary: Result) -> View | None:
+def _array(summary: Concepts) -> View | None:
     """The picture, and below it the segments by name."""
     if summary.subject.medium != "array" or (image := _image(summary)) is None:
         return None
     return View("inputs/array.html", "segment", image.values | _variables(summary).values)
 
 
-def _image(summary: Result) -> View | None:
+def _image(summary: Concepts) -> View | None:
     if (shown := picture(summary.subject, len(summary.names))) is None:
         return None
-    return View("inputs/image.html", "patch", shown | {"labels": captions.labels(summary)})
+    return View(
+        "inputs/image.html",
+        "patch",
+        shown | {"labels": wording.drawn_labels(summary.names, summary.subject)},
+    )
 
 
-def _text(summary: Result) -> View | None:
+def _text(summary: Concepts) -> View | None:
     if not (text := summary.subject.text):
         return None
     values = {
         "pieces": wording.text_pieces(summary.subject),
         "short": len(text) <= _SHORT_TEXT,
-        "direction": "rtl" if captions.is_right_to_left(text) else "ltr",
+        "direction": "rtl" if wording.is_right_to_left(text) else "ltr",
     }
     return View("inputs/text.html", "word", values)
 
 
-def _variables(summary: Result) -> View:
+def _variables(summary: Concepts) -> View:
     """A tile for each variable, with its value and its baseline where it has them."""
     subject, terms = summary.subject, summary.terms
     tiles = [
@@ -130,4 +137,4 @@ def _cell(cells: tuple[Any, ...], position: int) -> str | None:
 
 
 # The first that fits is used.
-_VIEWS: tuple[Callable[[Result], View | None], ...] = (_answer, _array, _image, _text, _variables)
+_VIEWS: tuple[Callable[[Concepts], View | None], ...] = (_answer, _array, _image, _text, _variables)

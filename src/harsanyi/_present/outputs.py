@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import cubes, wording
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.cubes import Cubes
 from harsanyi._core.lattice import Floats, Masks
-from harsanyi._core.result import Result
 from harsanyi._core.terms import Sparse
 
 TABLE = 16  # variables up to which the page holds the model's output on every mask
@@ -18,19 +18,19 @@ _MEASURED = 5000  # nearly full masks of an estimate
 _PAIRED = 24  # variables of which it holds every pair masked, where it cannot hold all masks
 
 
-def script_data(result: Result, summary: Result, rows: list[int]) -> dict[str, Any]:
+def script_data(result: Concepts, summary: Concepts, rows: list[int]) -> dict[str, Any]:
     """`summary` is what the page shows of `result`, which may know far more of the model."""
-    n, evidence, measured = len(result.names), summary.evidence, result.evidence.measured
+    n, origin, measured = len(result.names), summary.origin, result.measured
     concepts = [(summary.terms.term(row), summary.terms.mean[row]) for row in rows]
     data: dict[str, Any] = {
         "n": n,
         "base": summary.masked_output,
         "concepts": [(term.members, term.is_or, effect) for term, effect in concepts],
-        "places": wording.places([evidence.prediction, summary.masked_output]),
+        "places": wording.places([summary.prediction, summary.masked_output]),
         "logOdds": summary.subject.unit == "log-odds",
-        "estimated": measured is not None,  # then only `known` holds the model's own outputs
+        "estimated": result.fidelity.estimated,  # then only `known` holds the model's own outputs
         "known": {},  # by the positions of the masked variables
-        "withoutEach": None if evidence.without_each is None else evidence.without_each.tolist(),
+        "withoutEach": None if origin.without_each is None else origin.without_each.tolist(),
         "function": None,
         "table": None,
     }
@@ -39,18 +39,18 @@ def script_data(result: Result, summary: Result, rows: list[int]) -> dict[str, A
         data["function"] = _listed(result.terms.cubes)
     elif result.exact and n <= TABLE:
         data["table"] = _encoded(result.terms.table - summary.masked_output)
-    elif evidence.table is not None:
-        data["table"] = _encoded(evidence.table - summary.masked_output)
+    elif origin.table is not None:
+        data["table"] = _encoded(origin.table - summary.masked_output)
     elif result.exact:
         used = [variable for term, _ in concepts for variable in term.members]
         masks = _pairs_masked(n, list(dict.fromkeys(used))[:_PAIRED])
         data["known"] = _by_masked(masks, _nearly_full_values(result, masks))
-    if measured is not None and measured.masks is not None and measured.values is not None:
+    if measured is not None:
         near = np.flatnonzero((~measured.masks).sum(axis=1) <= 3)[:_MEASURED]
         values = np.atleast_2d(measured.values).mean(axis=0)
         data["known"] = _by_masked(measured.masks[near], values[near])
     ends = np.array([[True] * n, [False] * n])
-    data["known"] |= _by_masked(ends, np.array([evidence.prediction, summary.masked_output]))
+    data["known"] |= _by_masked(ends, np.array([summary.prediction, summary.masked_output]))
     return data
 
 
@@ -72,7 +72,7 @@ def _pairs_masked(n: int, variables: list[int]) -> Masks:
     return ~cubes.unpack(cubes.pack_sets(combinations(variables, 2), n), n)
 
 
-def _nearly_full_values(result: Result, masks: Masks) -> Floats:
+def _nearly_full_values(result: Concepts, masks: Masks) -> Floats:
     """A cube that needs three variables absent adds nothing where two at most are masked."""
     if not isinstance(result.terms, Sparse):
         return result.terms.values(masks)

@@ -6,7 +6,6 @@ import pandas as pd
 
 from harsanyi import plot
 from harsanyi._core import wording
-from harsanyi._core.concepts import Concepts
 from harsanyi._core.keys import AnyOf
 from harsanyi._core.subject import Scalar
 from harsanyi._present.comparison_page import two_runs
@@ -85,14 +84,14 @@ def _scatters(run: Run, target: Scalar, concepts: pd.DataFrame, output: str) -> 
 
 def _row(run: Run, row: int) -> dict[str, Any]:
     summary = store_of(run).explained(row).summary
-    labels = wording.variable_labels(summary)
+    labels = wording.variable_labels(summary.names, summary.subject)
     strongest = [
         wording.concept_label(summary.terms.term(i), labels) for i in summary.terms.strongest(1)
     ]
     output = store_of(run).output(summary.subject.target)
     return {
         "row": row,
-        "summary": Concepts(summary),
+        "summary": summary,
         "output": output,
         "strongest": "".join(strongest),
     }

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harsanyi._core import cubes
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.cubes import Bits, Cubes
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._core.result import Result
 from harsanyi._core.subject import Subject
 from harsanyi._core.terms import Dense, Sparse
 from harsanyi._runs.sheets import Matrix, Sheet, order_that_fits, shared_subject
@@ -38,19 +38,18 @@ class Entry:
     errors: Floats | None = None  # and the standard error of each of its effects
 
 
-def entry_of(result: Result) -> Entry:
+def entry_of(result: Concepts) -> Entry:
     """Of a whole result, exact or estimated."""
-    terms, evidence = result.terms, result.evidence
-    measured = evidence.measured
-    errors = None if measured is None else measured.se
+    terms, fidelity = result.terms, result.fidelity
+    errors = fidelity.se
     if isinstance(terms, Sparse) and terms.is_or.any():
         terms, errors = _without_ors(terms.cubes), None
-    entry = entry_of_terms(terms, result.subject, evidence.rounding, errors)
+    entry = entry_of_terms(terms, result.subject, fidelity.rounding, errors)
     return replace(
         entry,
-        prediction=evidence.prediction,
-        sample_error=evidence.sample_error,
-        r2=None if measured is None else evidence.r2,
+        prediction=result.prediction,
+        sample_error=fidelity.sample_error,
+        r2=fidelity.r2 if fidelity.estimated else None,
     )
 
 

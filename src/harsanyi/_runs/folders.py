@@ -19,10 +19,9 @@ import numpy as np
 
 from harsanyi._core import records
 from harsanyi._core.lattice import Array, Masks
-from harsanyi._core.result import FORMAT
 from harsanyi._core.writing import atomic, remove_drafts, write_text
 from harsanyi._runs import shards as formats
-from harsanyi._runs.shards import Header, Manifest, read_header
+from harsanyi._runs.shards import FORMAT, Header, Manifest, read_header
 from harsanyi._trees.reading import Reading
 
 _MANIFEST = "run.json"

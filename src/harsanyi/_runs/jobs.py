@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harsanyi._core.checks import LimitError
-from harsanyi._core.game import Game, Rules, rules_of
-from harsanyi._core.result import Result
+from harsanyi._core.concepts import Concepts
+from harsanyi._core.game import Game, check_game
 from harsanyi._runs import probe, threads
 from harsanyi._runs.data import Data
 from harsanyi._runs.entries import Entry, entry_of, sheet_of, stored_form
@@ -59,9 +59,9 @@ class GameJob(Job):
     """Explains and summarises row by row."""
 
     @abstractmethod
-    def game(self, data: Data, position: int) -> Rules: ...
+    def game(self, data: Data, position: int) -> Game: ...
 
-    def whole(self, game: Rules, budget: int | None, seed: int) -> tuple[Result, Entry]:
+    def whole(self, game: Game, budget: int | None, seed: int) -> tuple[Concepts, Entry]:
         result = concepts_of(game, budget, seed)
         return result, entry_of(result)
 
@@ -108,14 +108,12 @@ class FunctionJob(GameJob):
     make_game: Callable[[Any], Game]
     label = "make_game"
 
-    def game(self, data: Data, position: int) -> Rules:
+    def game(self, data: Data, position: int) -> Game:
         game = self.make_game(data[position])
-        return rules_of(game, "make_game must return a game, as tabular does.")
+        return check_game(game, "make_game must return a game, as tabular does.")
 
 
-def _stored(whole: Result, settings: Settings) -> Explained:
+def _stored(whole: Concepts, settings: Settings) -> Explained:
     summary = settings.summary(whole)
-    measured = summary.evidence.measured
-    measured = measured and replace(measured, masks=None, values=None, uniform=None)
-    summary = summary.with_evidence(table=None, measured=measured)
+    summary = replace(summary, measured=None).with_origin(table=None)
     return Explained(summary, whole if settings.keep == "all" else None)

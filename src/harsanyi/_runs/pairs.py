@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.feedback import notify
 from harsanyi._core.keys import unordered
-from harsanyi._core.result import Result
 from harsanyi._runs.recurrence import Key, Recurrence, with_gates
 from harsanyi._runs.store import Store
 
@@ -46,8 +46,8 @@ def compare(run: Store, other: Store) -> tuple[pd.DataFrame, pd.DataFrame]:
                 row,
                 a.subject.target,
                 b.subject.target,
-                a.evidence.prediction,
-                b.evidence.prediction,
+                a.prediction,
+                b.prediction,
                 overlap,
             )
         )
@@ -61,9 +61,9 @@ def compare(run: Store, other: Store) -> tuple[pd.DataFrame, pd.DataFrame]:
     return _side_by_side(sides[0].frame(), sides[1].frame(), both, alike), by_row
 
 
-def _effects(summary: Result) -> dict[Key, float]:
+def _effects(summary: Concepts) -> dict[Key, float]:
     return {
-        (summary.subject.target, unordered(concept)): effect for concept, effect in summary.items()
+        (summary.subject.target, unordered(concept)): effect for concept, effect in iter(summary)
     }
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core.checks import Message, Option
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.feedback import HarsanyiWarning, notify, quiet, warn
-from harsanyi._core.game import Rules
+from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array, Masks
-from harsanyi._core.result import Result
 from harsanyi._core.wording import counted, printable
 from harsanyi._masking.maskers import Masker
 from harsanyi._masking.model_game import ModelGame
@@ -57,10 +57,10 @@ class TableJob(GameJob):
     def notes(self) -> tuple[str, ...]:
         return self.setup.notes
 
-    def game(self, data: Data, position: int) -> Rules:
+    def game(self, data: Data, position: int) -> Game:
         return self.setup.game(self.setup.layout.row(data.table([position]), "row"), self.target)
 
-    def whole(self, game: Rules, budget: int | None, seed: int) -> tuple[Result, Entry]:
+    def whole(self, game: Game, budget: int | None, seed: int) -> tuple[Concepts, Entry]:
         """An estimate is least sure of nearly empty and nearly full masks, so it measures them."""
         n, calls = len(game.names), planned_calls(game, budget)
         if calls == 1 << len(game.live) or calls < 4 * n + 32:
@@ -137,7 +137,7 @@ def _with_scorable_background(setup: Setup, request: Request) -> Setup:
 
 def _settled(
     setup: Setup, target: Any, adapted: Callable[..., Model] | None
-) -> tuple[Setup, Rules, Any]:
+) -> tuple[Setup, Game, Any]:
     """The setup, a row's game and the target. With `adapted`, the scale is ours to choose.
 
     A first game shows what the model's outputs are. It stands if it is right, and reads the trees.
@@ -191,7 +191,7 @@ def _exact_unit(single: ModelGame) -> str | None:
     return single.scorer.exact_unit(forest.output)
 
 
-def _announce(game: Rules, rows: int, budget: int | None) -> int:
+def _announce(game: Game, rows: int, budget: int | None) -> int:
     """State the most model inputs that the work can take, and return that number."""
     n, background = len(game.names), game.subject.rows
     calls = planned_calls(replace(game, null=()), budget)

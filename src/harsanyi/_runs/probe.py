@@ -3,19 +3,19 @@
 import numpy as np
 
 from harsanyi._core.checks import listing
-from harsanyi._core.game import Rules
-from harsanyi._core.result import Result
+from harsanyi._core.concepts import Concepts
+from harsanyi._core.game import Game
 from harsanyi._runs.shards import Probe
 from harsanyi._solve import recheck
 
 
-def take_probe(game: Rules, row: int) -> Probe:
+def take_probe(game: Game, row: int) -> Probe:
     masks = recheck.some_masks(len(game.names), row)
     bits = tuple("".join("01"[bit] for bit in mask) for mask in masks.tolist())
     return Probe(row, bits, tuple(recheck.mean_values(game, masks).tolist()))
 
 
-def difference(game: Rules, stored: Result, probe: Probe | None) -> str | None:
+def difference(game: Game, stored: Concepts, probe: Probe | None) -> str | None:
     """How a row's game differs from the one that gave `stored`, if it does.
 
     Every result holds its prediction and its masked output. A probe adds masks between the two.
@@ -32,14 +32,14 @@ def difference(game: Rules, stored: Result, probe: Probe | None) -> str | None:
         )
     if probe is None:
         masks = np.array([[True], [False]]).repeat(len(game.names), axis=1)
-        values = np.array([stored.evidence.prediction, stored.masked_output])
+        values = np.array([stored.prediction, stored.masked_output])
     else:
         masks = np.array([[bit == "1" for bit in mask] for mask in probe.masks])
         values = np.array(probe.values)
     return recheck.disagreement(game, stored, masks, values)
 
 
-def _samples(game: Rules) -> bool:
+def _samples(game: Game) -> bool:
     """Whether the same masks get other values when they are asked again."""
     masks = recheck.some_masks(len(game.names), 0)
     first, second = (recheck.mean_values(game, masks) for _ in range(2))

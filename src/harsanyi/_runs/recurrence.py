@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from harsanyi._core import cubes
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.keys import AnyOf, gate_of, unordered
 from harsanyi._core.lattice import Floats
-from harsanyi._core.result import Result
 from harsanyi._core.subject import Scalar
 from harsanyi._runs.sheets import Sheet
 from harsanyi._runs.totals import signed_sums
@@ -27,10 +27,10 @@ class Recurrence:
         self._concepts: dict[Key, Any] = {}
         self._sums: dict[Key, Floats] = {}
 
-    def add(self, summary: Result) -> None:
+    def add(self, summary: Concepts) -> None:
         target = summary.subject.target
         self._rows[target] += 1
-        for concept, effect in summary.items():
+        for concept, effect in summary:
             key = (target, unordered(concept))
             self._kept[key] += 1
             self._include(key, concept)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from harsanyi._core import checks, shapley
+from harsanyi._core import checks, export
 from harsanyi._core.concepts import Concepts
 from harsanyi._core.feedback import for_console
 from harsanyi._core.subject import Scalar
@@ -67,7 +67,7 @@ class Run(Sequence[Concepts]):
         if not -len(self) <= operator.index(row) < len(self):
             raise IndexError(f"There is no row {row}: they run from 0 to {len(self) - 1}.")
         result = self._store.explained(int(row) % len(self))
-        return Concepts(result.whole or result.summary)
+        return result.whole or result.summary
 
     def __iter__(self) -> Iterator[Concepts]:
         return (self[row] for row in range(len(self)))
@@ -122,7 +122,7 @@ class Run(Sequence[Concepts]):
         """The rows' Shapley values as a `shap.Explanation`, for shap's plots. It needs shap."""
         ledger = self._store.ledger(target)
         values, masked = ledger.matrix("shapley"), ledger.rows["masked_output"].to_numpy()
-        return shapley.explanation_of_rows(values, masked, ledger.values(ledger.outline.names))
+        return export.shap_explanation(values, masked, ledger.values(ledger.outline.names))
 
     def concepts(self, *, target: Scalar = None, top: int | None = None) -> "pd.DataFrame":
         """The concepts that recur, the `top` strongest first for each target.

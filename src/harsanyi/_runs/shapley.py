@@ -3,9 +3,8 @@
 from typing import Any
 
 from harsanyi._core import checks
-from harsanyi._core.concepts import result_of
+from harsanyi._core.concepts import check_concepts
 from harsanyi._core.feedback import warn
-from harsanyi._core.shapley import full_shapley_values
 from harsanyi._models.models import is_instance
 
 
@@ -21,8 +20,8 @@ def shapley_values(concepts: Any) -> Any:
     import pandas as pd
 
     if not is_instance(concepts, "harsanyi._runs", "Run"):
-        result = result_of(concepts, "Pass the result of explain, summarize or review.")
-        return pd.Series(full_shapley_values(result), list(result.names), name="shapley_value")
+        result = check_concepts(concepts, "Pass the result of explain, summarize or review.")
+        return pd.Series(result.shapley_values(), list(result.names), name="shapley_value")
 
     from harsanyi._runs import store_of
 

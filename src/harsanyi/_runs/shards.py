@@ -21,14 +21,16 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import checks, records
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.lattice import Array
-from harsanyi._core.result import FORMAT, Result, restore_result
+from harsanyi._io import migrate, results
 from harsanyi._runs.labels import IndexForm
 from harsanyi._runs.sheets import Sheet
 from harsanyi._solve.summarize import check_options, summary_of
 from harsanyi._trees.reading import Reading
 
 _THOROUGH = 1 << 16  # bytes
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Settings:
             max_order=self.max_order and int(self.max_order),
         )
 
-    def summary(self, whole: Result) -> Result:
+    def summary(self, whole: Concepts) -> Concepts:
         return summary_of(whole, self.size, self.r2, gates=self.gates, max_order=self.max_order)
 
 
@@ -101,8 +103,8 @@ class Failure:
 
 @dataclass(frozen=True)
 class Explained:
-    summary: Result
-    whole: Result | None = None  # with keep="all"
+    summary: Concepts
+    whole: Concepts | None = None  # with keep="all"
 
 
 @dataclass(frozen=True)
@@ -154,7 +156,7 @@ class Shard:
         if row in self._failed:
             return records.restore(Failure, tree, {})
         arrays = _arrays(self._blob, places)
-        return Explained(*(tree[key] and restore_result(tree[key], arrays) for key in tree))
+        return Explained(*(tree[key] and _restored(tree[key], arrays) for key in tree))
 
     @cached_property
     def sheets(self) -> list[Sheet]:
@@ -168,6 +170,12 @@ class Shard:
     @cached_property
     def _blob(self) -> bytes:
         return _member(self._data, "arrays")
+
+
+def _restored(tree: dict[str, Any], arrays: dict[str, Array]) -> Concepts:
+    if "evidence" in tree:
+        return results.decode(*migrate.result(tree, arrays))
+    return records.restore(Concepts, tree, arrays)
 
 
 def trees_name(trees: Reading) -> str:

@@ -58,7 +58,7 @@ class Sheet:
     features: Floats | None = None  # the rows as the run's trees read them
     r2: Floats | None = None  # of estimates, by row,
     errors: Floats | None = None  # and by concept, the mean of their standard errors
-    sample_error: float = 0.0  # see `Evidence.sample_error`
+    sample_error: float = 0.0  # see `Fidelity.sample_error`
     values: Columns = ()  # by variable, its value in each row
     labels: Columns = ()  # by level of the data's index, each row's label
 

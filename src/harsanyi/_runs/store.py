@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from harsanyi._core import checks
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.feedback import progress, warn
 from harsanyi._core.keys import AnyOf, term_of
 from harsanyi._core.lattice import Masks
-from harsanyi._core.result import Result
 from harsanyi._core.subject import Scalar, Subject
 from harsanyi._core.wording import counted, printable
 from harsanyi._runs import folders, views
@@ -206,7 +206,7 @@ class Store:
                 if kept.any():
                     yield sheet if kept.all() else self._part(sheet.only(kept))
 
-    def summaries(self) -> Iterator[tuple[int, Result]]:
+    def summaries(self) -> Iterator[tuple[int, Concepts]]:
         """Of all finished rows."""
         self._check_finished()
         with progress(self.finished, "Reading the summaries", "rows") as advance:

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from harsanyi._core import checks
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.feedback import notify
 from harsanyi._core.keys import term_of
-from harsanyi._core.result import Result
 from harsanyi._core.subject import Scalar, Subject
 from harsanyi._runs.ledger import Ledger
 from harsanyi._runs.recurrence import Recurrence
 from harsanyi._runs.sheets import Sheet
 from harsanyi._solve.orders import Pool
 
-Summaries = Iterable[tuple[int, Result]]
+Summaries = Iterable[tuple[int, Concepts]]
 
 CONCEPT_COLUMNS = [
     *("target", "concept", "order", "rows", "share"),
@@ -58,16 +58,16 @@ def tally(summaries: Summaries, sheets: Iterable[Sheet] | None = None) -> Tally:
         numbers.extend(
             (
                 row,
-                summary.evidence.prediction,
+                summary.prediction,
                 summary.masked_output,
                 len(summary.terms),
-                summary.evidence.r2,
+                summary.r2,
             )
         )
         targets.append(shared.setdefault(summary.subject.target, summary.subject.target))
-        estimated += summary.evidence.measured is not None
-        if summary.evidence.profile is not None:
-            pool.add(summary, summary.evidence.profile)
+        estimated += summary.fidelity.estimated
+        if summary.origin.profile is not None:
+            pool.add(summary, summary.origin.profile)
         for note in summary.notes:
             if (kind := re.sub(r"[-\d.]+", "", note)) in notes or len(notes) < _MOST_NOTES:
                 example, count = notes.get(kind, (note, 0))

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from harsanyi._core import lattice
-from harsanyi._core.evidence import Evidence
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.feedback import warn
-from harsanyi._core.game import Evaluation, Rules, check_memory
+from harsanyi._core.fidelity import Fidelity
+from harsanyi._core.game import Evaluation, Game, check_memory
 from harsanyi._core.lattice import Floats
-from harsanyi._core.result import Result
 from harsanyi._core.subject import Subject
 from harsanyi._core.terms import Dense
 from harsanyi._solve import rounding
@@ -24,7 +24,7 @@ _ASKED_AGAIN = 4  # masks
 _NEGLIGIBLE = 1e-4  # of the range of values; float32 arithmetic varies by less with the batch
 
 
-def affordable(game: Rules) -> int:
+def affordable(game: Game) -> int:
     """The most live variables for which a complete table needs no budget."""
     most = 12 if game.costly else _USUAL_VARIABLES
     if game.inputs == 1 or game.table_cost() <= MAX_INPUTS:
@@ -32,7 +32,7 @@ def affordable(game: Rules) -> int:
     return min(most, max(0, math.floor(math.log2(MAX_INPUTS / game.inputs))))
 
 
-def exact(game: Rules, budget: int = 0) -> Result:
+def exact(game: Game, budget: int = 0) -> Concepts:
     """All dividends. Those of null variables are listed too up to 20 variables, or `budget`."""
     n, live = len(game.names), game.live
     listed = n <= _USUAL_VARIABLES or (n <= MAX_VARIABLES and budget >= 1 << n)
@@ -42,42 +42,43 @@ def exact(game: Rules, budget: int = 0) -> Result:
         result = _with_rounding_note(result)
     if not game.null:
         return result
-    if (noise := result.evidence.noise) is not None:  # a mean over the sets of each order
+    if (noise := result.fidelity.noise) is not None:  # a mean over the sets of each order
         shares = [math.comb(len(live), k) / math.comb(n, k) for k in range(1, len(live) + 1)]
-        result = result.with_evidence(noise=np.pad(noise * shares, (0, len(game.null))))
+        result = result.with_fidelity(noise=np.pad(noise * shares, (0, len(game.null))))
     terms = (dense_terms if listed else sparse_terms)(result.terms.effects, live, n)
     subject = replace(result.subject, null=game.null)
-    if not listed:
-        result = replace(result, evidence=result.evidence.of_wide_exact())
     return replace(result, names=game.names, terms=terms, subject=subject)
 
 
-def _of_live(game: Rules) -> Result:
+def _of_live(game: Game) -> Concepts:
     """The complete table of the live variables."""
     names, replicated = tuple(game.names[j] for j in game.live), game.replicated()
     found = (replicated or game).live_table()
     subject = found.describe(game.subject)
     if replicated is not None:
         result = from_values(found.values[0].copy(), names, subject)
-        result = result.with_evidence(noise=monte_carlo_noise(found.values))
+        result = result.with_fidelity(noise=monte_carlo_noise(found.values))
     else:
         if not game.probed:
             subject = subject.noted(*_batch_notes(game, found))
         result = from_values(found.values, names, subject)
-    return result.with_evidence(sample_error=found.sample_error) if subject.rows else result
+    return result.with_fidelity(sample_error=found.sample_error) if subject.rows else result
 
 
-def from_values(values: Floats, names: tuple[str, ...], subject: Subject) -> Result:
+def from_values(values: Floats, names: tuple[str, ...], subject: Subject) -> Concepts:
     """The concepts of a table of values, which becomes their table of effects."""
     mean = values if values.ndim == 1 else values.mean(axis=0)
     variance = _variance(mean)
-    evidence = Evidence(
-        calls=len(mean),
+    error = rounding.error(subject, float(np.hypot(mean.mean(), np.sqrt(variance))))
+    return Concepts(
+        names=names,
+        kind="complete",
         prediction=float(mean[-1]),
-        variance=variance,
-        rounding=rounding.error(subject, float(np.hypot(mean.mean(), np.sqrt(variance)))),
+        calls=len(mean),
+        terms=Dense(len(names), lattice.moebius(values)),
+        subject=subject,
+        fidelity=Fidelity(variance=variance, rounding=error),
     )
-    return Result(names, "complete", Dense(len(names), lattice.moebius(values)), subject, evidence)
 
 
 def _variance(values: Floats) -> float:
@@ -97,7 +98,7 @@ def monte_carlo_noise(values: Floats) -> Floats:
     return lattice.mean_by_order(np.abs(errors).mean(axis=0))
 
 
-def _batch_notes(game: Rules, table: Evaluation) -> list[str]:
+def _batch_notes(game: Game, table: Evaluation) -> list[str]:
     """Ask for a few masks again, in another batch, and say if the answers differ.
 
     Noise in any value reaches the dividend of all variables, so where that is zero none is asked.
@@ -121,7 +122,7 @@ def _batch_notes(game: Rules, table: Evaluation) -> list[str]:
     ]
 
 
-def _with_rounding_note(result: Result) -> Result:
+def _with_rounding_note(result: Concepts) -> Concepts:
     order = rounding.dominates_from(result)
     reach = f"dominates from order {order}" if order else "dominates no order here"
     note = (

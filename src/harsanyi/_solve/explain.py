@@ -4,14 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from harsanyi._core import checks, lattice, records
+from harsanyi._core import checks, lattice
 from harsanyi._core.checks import LimitError, Message, Option
-from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core.concepts import Concepts, Measurements, check_concepts, same_data
 from harsanyi._core.feedback import notify, quiet, warn
-from harsanyi._core.game import Evaluation, FunctionRules, Game, Rules, rules_of
+from harsanyi._core.game import Evaluation, Game, check_game
 from harsanyi._core.lattice import Array, Floats, Masks
-from harsanyi._core.measured import Measured
-from harsanyi._core.result import Result
 from harsanyi._core.subject import Subject
 from harsanyi._solve import recheck
 from harsanyi._solve.exact import MAX_INPUTS, MAX_VARIABLES, affordable, exact
@@ -51,17 +49,17 @@ def explain(
             towards `budget`, which is then by default twice their number. Eight are repeated, to
             check that the model is the same.
     """
-    rules = _as_rules(game) if isinstance(game, Concepts) else rules_of(game)
+    rules = _as_rules(game) if isinstance(game, Concepts) else check_game(game)
     earlier = None
     if resume is not None:
-        earlier = result_of(resume, "Pass an earlier result of explain as resume.")
+        earlier = check_concepts(resume, "Pass an earlier result of explain as resume.")
     result = concepts_of(rules, budget, seed, earlier)
-    return resume if resume is not None and result is earlier else Concepts(result)
+    return result
 
 
 def concepts_of(
-    game: Rules, budget: int | None = None, seed: int = 0, resume: Result | None = None
-) -> Result:
+    game: Game, budget: int | None = None, seed: int = 0, resume: Concepts | None = None
+) -> Concepts:
     n = len(game.live)
     seed = checks.whole_number("seed", seed, 0)
     if budget is not None:
@@ -72,24 +70,24 @@ def concepts_of(
     if wants_all and (read := game.dividends()):
         return read
     earlier = None if resume is None else _measurements(resume)
-    calls = _calls(game, budget, 0 if resume is None else resume.evidence.calls)
+    calls = _calls(game, budget, 0 if resume is None else resume.calls)
     if game.inputs > 1:
         _announce_inputs(game, calls)
     if calls == 1 << n:
         return exact(_remembering(game, earlier), budget or 0)
     result = estimate_live(game, calls, seed, resume)
-    if (measured := result.evidence.measured) and not measured.reliable:
-        warn(measured.lines()[-1])
+    if not result.fidelity.reliable and (advice := result.fidelity.advice()):
+        warn(advice)
     return result
 
 
-def planned_calls(game: Rules, budget: int | None) -> int:
+def planned_calls(game: Game, budget: int | None) -> int:
     """The masks that `concepts_of` will evaluate, if the game has no shortcut."""
     with quiet():
         return _calls(game, budget, 0)
 
 
-def _announce_inputs(game: Rules, calls: int) -> None:
+def _announce_inputs(game: Game, calls: int) -> None:
     cost = game.table_cost() if calls == 1 << len(game.live) else calls * game.inputs
     notify(
         Message(
@@ -100,13 +98,13 @@ def _announce_inputs(game: Rules, calls: int) -> None:
     )
 
 
-def _as_rules(concepts: Concepts) -> Rules:
+def _as_rules(concepts: Concepts) -> Game:
     """The game of the mean effects, about the same subject, in float64."""
-    subject = replace(result_of(concepts).subject, draws="", precision=2.0**-52, magnitude=0.0)
-    return FunctionRules(fn=concepts, names=concepts.names, subject=subject, probed=True)
+    subject = replace(check_concepts(concepts).subject, draws="", precision=2.0**-52, magnitude=0.0)
+    return Game(concepts, concepts.names).replace(subject=subject, probed=True)
 
 
-def _calls(game: Rules, budget: int | None, spent: int) -> int:
+def _calls(game: Game, budget: int | None, spent: int) -> int:
     """How many masks the result will rest on. It depends on the game, never on the clock."""
     if (n := len(game.live)) > MAX_ESTIMATED:
         raise LimitError(f"{n:,} variables are over the limit of {MAX_ESTIMATED}: ", *_GROUPS)
@@ -143,14 +141,14 @@ def _calls(game: Rules, budget: int | None, spent: int) -> int:
     return min(budget, MAX_CALLS)
 
 
-def _same_game(earlier: Result, game: Rules) -> Result:
+def _same_game(earlier: Concepts, game: Game) -> Concepts:
     """Refuse a result that is known to explain something else."""
     if earlier.names != game.names:
         raise ValueError(
             f"The result to resume has the variables {checks.listing(earlier.names)}, but the "
             f"game has {checks.listing(game.names)}. Pass the game that it came from."
         )
-    if not records.equal(_identity(earlier.subject), _identity(game.subject)):
+    if not same_data(_identity(earlier.subject), _identity(game.subject)):
         raise ValueError(
             "The result to resume explains another input, baseline or target than this game. "
             "Pass the game that it came from."
@@ -163,11 +161,11 @@ def _same_game(earlier: Result, game: Rules) -> Result:
     return earlier
 
 
-def _known_values(earlier: Result) -> tuple[Masks, Floats]:
+def _known_values(earlier: Concepts) -> tuple[Masks, Floats]:
     """A few masks, and the mean values that the model gave them."""
     if earlier.exact:
         masks = recheck.some_masks(len(earlier.names), 0)
-        return masks, Concepts(earlier)(masks)
+        return masks, earlier(masks)
     measured = _measurements(earlier)
     assert measured.masks is not None and measured.values is not None
     by_size = np.argsort(measured.masks.sum(axis=1), kind="stable")
@@ -180,9 +178,9 @@ def _identity(subject: Subject) -> Subject:
     return replace(subject, notes=(), null=(), precision=0.0, magnitude=0.0)
 
 
-def _measurements(earlier: Result) -> Measured:
-    measured = earlier.evidence.measured
-    if measured is None or measured.masks is None:
+def _measurements(earlier: Concepts) -> Measurements:
+    measured = earlier.measured
+    if measured is None:
         raise ValueError(
             f"These {earlier.kind} concepts hold no measured masks, so they cannot be resumed. "
             "Pass an estimate from explain, or leave out resume."
@@ -190,7 +188,7 @@ def _measurements(earlier: Result) -> Measured:
     return measured
 
 
-def _remembering(game: Rules, earlier: Measured | None) -> Rules:
+def _remembering(game: Game, earlier: Measurements | None) -> Game:
     # A marginal table needs each background row's own scores, and only their means are kept.
     if earlier is None or game.subject.rows:
         return game
@@ -202,17 +200,17 @@ def _remembering(game: Rules, earlier: Measured | None) -> Rules:
         subject=game.subject,
         batch=game.batch,
         null=game.null,
-        game=replace(game, gradual=False) if earlier.values.ndim == 2 else game,
+        game=game.replace(gradual=False) if earlier.values.ndim == 2 else game,
         codes=codes[order],
         values=earlier.values[..., order],
     )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Remembering(Rules):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Remembering(Game):
     """A game that answers from earlier values where it can."""
 
-    game: Rules
+    game: Game
     codes: Array  # of the masks that are known, in rising order
     values: Floats
 

@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import checks, cubes, lattice
-from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._core.cubes import Cubes
 from harsanyi._core.keys import positions_of
 from harsanyi._core.lattice import Array, Floats, Positions
-from harsanyi._core.shapley import warn_if_partial
 from harsanyi._core.terms import Dense
 
 _MAX_TERMS = 5_000_000  # sets in an index
@@ -40,11 +39,11 @@ def interaction_index(
     Returns:
         A mapping from tuples of names, in any order. A set that it lacks gives 0.0.
     """
-    result = result_of(concepts)
+    result = check_concepts(concepts)
     weight = _WEIGHTS[checks.one_of("index", index, tuple(_WEIGHTS))]
     if checks.whole_number("order", order) > len(result.names):
         raise ValueError(f"order is {order}, but there are {len(result.names)} variables.")
-    warn_if_partial(result, "indices")
+    result.warn_if_partial("indices")
     if isinstance(result.terms, Dense):
         return _Index(result.names, _share_table(result.terms, weight, order))
     return _Index(result.names, _share_cubes(result.terms.cubes, weight, order))

@@ -6,18 +6,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from harsanyi._core import cubes, lattice
-from harsanyi._core.game import Evaluation, Rules
+from harsanyi._core.concepts import Concepts, Measurements
+from harsanyi._core.game import Evaluation, Game
 from harsanyi._core.lattice import Array, Floats, Masks, Positions
-from harsanyi._core.measured import Measured
-from harsanyi._core.result import Result
 from harsanyi._core.terms import Dense, Sparse
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Narrowed(Rules):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Narrowed(Game):
     """The game of some variables, with the others present."""
 
-    game: Rules
+    game: Game
     kept: Positions
     sample_errors: list[float] = field(default_factory=list)  # one an evaluation
 
@@ -30,11 +29,11 @@ class _Narrowed(Rules):
         return found
 
 
-def estimate_live(game: Rules, budget: int, seed: int, resume: Result | None) -> Result:
+def estimate_live(game: Game, budget: int, seed: int, resume: Concepts | None) -> Concepts:
     """An estimate that spends no call on null variables, and gives them no effect."""
     from harsanyi._solve.estimate import estimate
 
-    earlier = None if resume is None else resume.evidence.measured
+    earlier = None if resume is None else resume.measured
     kept, earlier = _narrowed(game, earlier)
     if len(kept) == len(game.names) and not (game.subject.rows or game.subject.null):
         return estimate(game, budget, seed, earlier)
@@ -45,48 +44,44 @@ def estimate_live(game: Rules, budget: int, seed: int, resume: Result | None) ->
         draws=game.draws,
         game=game.for_one_job(),
         kept=kept,
-        sample_errors=[0.0 if resume is None else resume.evidence.sample_error],
+        sample_errors=[0.0 if resume is None else resume.fidelity.sample_error],
     )
     result = estimate(narrow, budget, seed, earlier)
-    measured, n = result.evidence.measured, len(game.names)
+    measured, n = result.measured, len(game.names)
     assert measured is not None
-    result = result.with_evidence(
-        measured=replace(measured, masks=_widened_masks(measured, kept, n, seed)),
-        sample_error=float(np.max(narrow.sample_errors)),
+    result = replace(
+        result, measured=replace(measured, masks=_widened_masks(measured, kept, n, seed))
     )
+    result = result.with_fidelity(sample_error=float(np.max(narrow.sample_errors)))
     return _widened(result, kept, game.names)
 
 
-def on_live(estimate: Result, method: Callable[[Result], Result]) -> Result:
+def on_live(estimate: Concepts, method: Callable[[Concepts], Concepts]) -> Concepts:
     """What `method` makes of an estimate without its null variables, with them put back."""
-    terms, evidence, n = estimate.terms, estimate.evidence, len(estimate.names)
-    assert isinstance(terms, Sparse) and evidence.measured is not None
+    terms, origin, n = estimate.terms, estimate.origin, len(estimate.names)
+    assert isinstance(terms, Sparse)
     kept = [j for j in range(n) if j not in estimate.subject.null]
-    masks = evidence.measured.masks
     narrow = replace(
         estimate,
         names=tuple(estimate.names[j] for j in kept),
         terms=replace(terms, n=len(kept), sets=cubes.pack(cubes.unpack(terms.sets, n)[:, kept])),
         subject=replace(estimate.subject, null=()),
-    ).with_evidence(
-        measured=replace(evidence.measured, masks=_columns(masks, kept)),
-        shapley=_columns(evidence.shapley, kept),
-        without_each=_columns(evidence.without_each, kept),
+        measured=None,
+    ).with_origin(
+        shapley=_columns(origin.shapley, kept),
+        without_each=_columns(origin.without_each, kept),
     )
     found = _widened(method(narrow), tuple(kept), estimate.names)
-    measured = found.evidence.measured
-    if measured is None or measured.masks is None:
-        return found
-    return found.with_evidence(measured=replace(measured, masks=masks))
+    return replace(found, measured=estimate.measured)
 
 
 def _columns(array: Array | None, kept: list[int]) -> Array | None:
     return None if array is None else np.ascontiguousarray(array[..., kept])
 
 
-def _widened(result: Result, kept: Positions, names: tuple[str, ...]) -> Result:
+def _widened(result: Concepts, kept: Positions, names: tuple[str, ...]) -> Concepts:
     """A result about some of the variables, as one about all."""
-    terms, evidence, n = result.terms, result.evidence, len(names)
+    terms, origin, n = result.terms, result.origin, len(names)
     assert isinstance(terms, Sparse)
     sets = cubes.pack(lattice.widened(cubes.unpack(terms.sets, len(kept)), kept, n, False))
 
@@ -102,13 +97,13 @@ def _widened(result: Result, kept: Positions, names: tuple[str, ...]) -> Result:
         names=names,
         terms=replace(terms, n=n, sets=sets),
         subject=replace(result.subject, null=tuple(j for j in range(n) if j not in kept)),
-    ).with_evidence(
-        shapley=among(evidence.shapley, 0.0),
-        without_each=among(evidence.without_each, evidence.prediction),
+    ).with_origin(
+        shapley=among(origin.shapley, 0.0),
+        without_each=among(origin.without_each, result.prediction),
     )
 
 
-def _narrowed(game: Rules, earlier: Measured | None) -> tuple[Positions, Measured | None]:
+def _narrowed(game: Game, earlier: Measurements | None) -> tuple[Positions, Measurements | None]:
     """The variables to work on. Masks that differ only in null variables need them all."""
     if earlier is None or earlier.masks is None:
         return game.live, earlier
@@ -118,7 +113,7 @@ def _narrowed(game: Rules, earlier: Measured | None) -> tuple[Positions, Measure
     return game.live, replace(earlier, masks=masks)
 
 
-def _widened_masks(measured: Measured, kept: Positions, n: int, seed: int) -> Masks:
+def _widened_masks(measured: Measurements, kept: Positions, n: int, seed: int) -> Masks:
     """Uniform masks stay uniform, and the empty one stays empty."""
     assert measured.masks is not None and measured.uniform is not None
     coins = np.random.default_rng([seed, n]).random((len(measured.masks), n)) < 0.5

@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from harsanyi._core import checks, lattice
-from harsanyi._core.concepts import Concepts, result_of
-from harsanyi._core.evidence import Profile
+from harsanyi._core.concepts import Concepts, Profile, check_concepts
 from harsanyi._core.feedback import progress, warn
-from harsanyi._core.game import Game, Rules, rules_of
+from harsanyi._core.game import Game, check_game
 from harsanyi._core.lattice import Floats, Masks
-from harsanyi._core.result import Result
 from harsanyi._core.terms import Sparse
 from harsanyi._solve import rounding
 from harsanyi._solve.exact import affordable, exact
@@ -41,7 +39,7 @@ def by_order(concepts_or_many: Concepts | Game | Iterable[Concepts | Game]) -> "
     items = [concepts_or_many] if single else concepts_or_many
     pool, units, unlisted = Pool(), set(), False
     for item in checks.instance(items, Iterable, "Pass results."):  # type: ignore[type-abstract]
-        result, found = _stream(rules_of(item)) if isinstance(item, Game) else _profiled(item)
+        result, found = _stream(check_game(item)) if isinstance(item, Game) else _profiled(item)
         pool.add(result, found)
         units.add(result.subject.unit)
         unlisted |= bool(np.isnan(found.strength).any())
@@ -64,9 +62,9 @@ class Pool:
         self.inputs = 0
         self._columns: dict[str, _Moments] = defaultdict(_Moments)
 
-    def add(self, result: Result, found: Profile) -> None:
+    def add(self, result: Concepts, found: Profile) -> None:
         self.inputs += 1
-        columns = vars(found) | {"floor": rounding.floor(result), "noise": result.evidence.noise}
+        columns = vars(found) | {"floor": rounding.floor(result), "noise": result.fidelity.noise}
         for name, values in columns.items():
             if values is not None:
                 self._columns[name].add(values)
@@ -114,28 +112,28 @@ class _Moments:
         return np.asarray(np.sqrt(self._state[2] / pairs))
 
 
-def profile(result: Result) -> Profile:
+def profile(result: Concepts) -> Profile:
     """The profile of an exact result, or the one that a summary carries."""
     terms = result.terms
     if result.exact and isinstance(terms, Sparse):
         return _accumulate(np.atleast_2d(terms.effects), partial(_sparse_means, terms))
     if result.exact:
         return _accumulate(np.atleast_2d(terms.effects), lattice.mean_by_order)
-    if result.evidence.profile is None:
+    if result.origin.profile is None:
         raise ValueError(
             f"Strength by order needs a complete table, and these concepts are {result.kind}: "
             "a few concepts keep almost none of the strength of high orders. Explain fewer "
             "variables (use groups), or give a budget of 2**n."
         )
-    return result.evidence.profile
+    return result.origin.profile
 
 
-def _profiled(item: object) -> tuple[Result, Profile]:
-    result = result_of(item)
+def _profiled(item: object) -> tuple[Concepts, Profile]:
+    result = check_concepts(item)
     return result, profile(result)
 
 
-def _stream(game: Rules) -> tuple[Result, Profile]:
+def _stream(game: Game) -> tuple[Concepts, Profile]:
     """The concepts of the game's first draws, and the profile of all."""
     n = len(game.names)
     if read := game.dividends():

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harsanyi._core import cubes, lattice, wording
+from harsanyi._core.concepts import Concepts, Kind
 from harsanyi._core.cubes import Cubes
 from harsanyi._core.lattice import Array
-from harsanyi._core.result import Kind, Result
 from harsanyi._core.terms import Dense, Sparse
 from harsanyi._solve import faithfulness, fitting, pruning
 from harsanyi._solve.candidates import Allowed, Candidates, burden
@@ -21,21 +21,16 @@ KINDS: dict[str, Kind] = {"fit": "fitted", "prune": "pruned"}
 _SMALL_TABLE, _LARGE_TABLE = 14, 24  # variables up to which sparse terms always or may become one
 
 
-def lists_all(terms: Dense | Sparse) -> bool:
-    """Whether the rows are the whole game, and not just a forest's low orders."""
-    return isinstance(terms, Dense) or terms.whole is None
-
-
 @dataclass(frozen=True)
 class Problem:
     """A result to summarise, the target that stands for it, and the concepts that may be used."""
 
-    source: Result
+    source: Concepts
     target: Target
     allowed: Allowed
 
     @classmethod
-    def of(cls, source: Result, allowed: Allowed) -> "Problem":
+    def of(cls, source: Concepts, allowed: Allowed) -> "Problem":
         terms = source.terms
         if source.is_summary and isinstance(terms, Sparse):
             return cls(source, OwnConcepts(terms), allowed)
@@ -44,17 +39,17 @@ class Problem:
         # A narrow AND summary keeps idle variables, so that its storage makes no difference.
         keeps_all = not allowed.ors and (isinstance(terms, Dense) or terms.n <= wording.WIDE)
         positions = np.arange(terms.n) if keeps_all else _in_use(terms)
-        if isinstance(terms, Dense) or (lists_all(terms) and _fits_table(terms, len(positions))):
+        if isinstance(terms, Dense) or (terms.lists_all and _fits_table(terms, len(positions))):
             return cls(source, Table(_as_table(terms, positions), positions), allowed)
         return cls(source, target_of(_narrowed(terms, positions), positions), allowed)
 
     @property
     def rounding_error(self) -> float:
         """The mean squared error that the rounding of the model's outputs can account for."""
-        evidence = self.source.evidence
-        return min((30 * evidence.rounding) ** 2, 1e-10 * evidence.variance)
+        fidelity = self.source.fidelity
+        return min((30 * fidelity.rounding) ** 2, 1e-10 * fidelity.variance)
 
-    def solve(self, size: int | None, allowance: float, method: str) -> Result:
+    def solve(self, size: int | None, allowance: float, method: str) -> Concepts:
         """At most `size` concepts, or else the fewest that lose at most `allowance` of R².
 
         With both gates, an additive model keeps its own terms, and gains no interaction if it
@@ -90,7 +85,7 @@ class Problem:
         terms = self.target.terms
         strength = np.abs(terms.mean)
         is_real = strength[1:] > strength.max() * 2.0 ** (min(terms.n, 26) / 2 - 48)
-        if np.count_nonzero(is_real) > size or not lists_all(terms):
+        if np.count_nonzero(is_real) > size or not terms.lists_all:
             return None
         rows = np.flatnonzero(is_real) + 1
         concepts = Candidates.of_rows(terms, rows)
@@ -115,7 +110,7 @@ class Problem:
             return None
         return choice if abs(target.total - _mean(choice).sum()) ** 2 <= 4 * enough else None
 
-    def summary(self, choice: Choice, method: str) -> Result:
+    def summary(self, choice: Choice, method: str) -> Concepts:
         source, n = self.source, len(self.source.names)
         members = np.zeros((len(choice.concepts), n), dtype=bool)
         members[:, self.target.positions] = cubes.unpack(choice.concepts.sets, self.target.n)
@@ -123,10 +118,11 @@ class Problem:
         order = np.lexsort((*concepts.sets.T, -np.abs(_mean(choice))))
         constant = source.terms.effects[..., :1]
         few = concepts[order].with_effects(n, constant, choice.effects[..., order])
-        evidence = faithfulness.evidence_of(
+        fidelity = faithfulness.fidelity_of(
             source, self.target, few, choice.errors, method == "fit"
         )
-        return Result(source.names, KINDS[method], few, source.subject, evidence)
+        origin = faithfulness.origin_of(source)
+        return replace(source, kind=KINDS[method], terms=few, fidelity=fidelity, origin=origin)
 
 
 def _mean(choice: Choice) -> lattice.Floats:

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from harsanyi._core.game import Rules
+from harsanyi._core.concepts import Concepts
+from harsanyi._core.game import Game
 from harsanyi._core.lattice import Floats, Masks
-from harsanyi._core.result import Result
 
 MASKS = 8  # that stand for a game
 _TOLERANCE = 1e-5  # relative; float32 networks differ by less from one processor to another
 _REPEATS = 16  # calls that show how much a model that samples differs from itself
 
 
-def mean_values(game: Rules, masks: Masks) -> Floats:
+def mean_values(game: Game, masks: Masks) -> Floats:
     return np.asarray(np.atleast_2d(game.evaluate(masks).values).mean(axis=0))
 
 
@@ -22,7 +22,7 @@ def some_masks(n: int, seed: int) -> Masks:
     return masks
 
 
-def disagreement(game: Rules, earlier: Result, masks: Masks, values: Floats) -> str | None:
+def disagreement(game: Game, earlier: Concepts, masks: Masks, values: Floats) -> str | None:
     """How `game` departs from the mean `values` that gave `earlier`, beyond rounding and noise."""
     now = mean_values(game, masks)
     excess = np.abs(now - values) - _rounding(earlier, values)
@@ -38,10 +38,10 @@ def disagreement(game: Rules, earlier: Result, masks: Masks, values: Floats) -> 
     return f"{which} gave {values[at]:.7g} and now gives {now[at]:.7g}"
 
 
-def _rounding(earlier: Result, values: Floats) -> Floats:
+def _rounding(earlier: Concepts, values: Floats) -> Floats:
     """How far values can move with the processor or the size of the batch."""
     subject = earlier.subject
-    scale = max(np.abs(values).max(), np.sqrt(earlier.evidence.variance), subject.magnitude)
+    scale = max(np.abs(values).max(), np.sqrt(earlier.fidelity.variance), subject.magnitude)
     reach = np.full(len(values), max(_TOLERANCE, 4 * subject.precision) * scale)
     if subject.unit == "log-odds":
         # Rounding a probability p moves its log-odds by precision / (p (1 - p)), until it clips.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from harsanyi._core import lattice
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.lattice import Floats
-from harsanyi._core.result import Result
 from harsanyi._core.subject import Subject
 
 
@@ -16,13 +16,13 @@ def error(subject: Subject, size: float) -> float:
     return float(0.72 * subject.precision * max(size, subject.magnitude) / np.sqrt(12))
 
 
-def floor(result: Result) -> Floats:
+def floor(result: Concepts) -> Floats:
     """The mean |I(S)| from rounding alone, by order: an error of sd s gives sd 2^(|S|/2) s."""
     orders = np.arange(1, len(result.names) + 1)
-    return np.asarray(result.evidence.rounding * np.sqrt(2 / np.pi) * 2.0 ** (orders / 2))
+    return np.asarray(result.fidelity.rounding * np.sqrt(2 / np.pi) * 2.0 ** (orders / 2))
 
 
-def dominates_from(result: Result) -> int | None:
+def dominates_from(result: Concepts) -> int | None:
     """The first order at which rounding makes up half of the strength or more."""
     effects = np.atleast_2d(np.abs(result.terms.effects)).mean(axis=0)
     drowned = np.flatnonzero(lattice.mean_by_order(effects) <= 2 * floor(result))

@@ -18,11 +18,11 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from harsanyi._core import lattice
-from harsanyi._core.evidence import r_squared
+from harsanyi._core.concepts import Concepts, Origin
 from harsanyi._core.feedback import warn
+from harsanyi._core.fidelity import r_squared
 from harsanyi._core.keys import Term
 from harsanyi._core.lattice import Floats
-from harsanyi._core.result import Result
 from harsanyi._core.terms import Sparse
 from harsanyi._solve import orders
 
@@ -49,7 +49,7 @@ class Split:
         return lattice.subset_sums(self.ands.copy()) + any_present
 
 
-def split_of(source: Result, tolerance: float) -> Result:
+def split_of(source: Concepts, tolerance: float) -> Concepts:
     """The split of an exact result, as fitted concepts with their true R²."""
     n, table = len(source.names), source.terms.table
     split = solve(table, tolerance)
@@ -58,14 +58,13 @@ def split_of(source: Result, tolerance: float) -> Result:
     chosen = [Term(lattice.to_positions(row % len(table)), row >= len(table)) for row in rows]
     terms = Sparse.of(n, chosen, np.append(table[0], effects[rows]))
     error = float(np.mean((table - table[0] - split.values()) ** 2))
-    evidence = replace(
-        source.evidence,
-        r2=r_squared(error, source.evidence.variance),
-        profile=orders.profile(source),
-        table=table,
-        shapley=source.terms.shapley_values(),
+    result = replace(
+        source,
+        kind="fitted",
+        terms=terms,
+        fidelity=replace(source.fidelity, r2=r_squared(error, source.fidelity.variance)),
+        origin=Origin(source.terms.shapley_values(), orders.profile(source), table),
     )
-    result = Result(source.names, "fitted", terms, source.subject, evidence)
     if split.converged:
         return result
     note = "The split stopped short of its optimum. Its R² is true; a larger tolerance is easier."

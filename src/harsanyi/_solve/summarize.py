@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from harsanyi._core import checks, lattice, wording
-from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._core.feedback import warn
-from harsanyi._core.result import Result
 from harsanyi._core.terms import Dense
 from harsanyi._solve import pruning
 from harsanyi._solve.candidates import Allowed
 from harsanyi._solve.live import on_live
-from harsanyi._solve.problem import KINDS, READABLE, Problem, lists_all
+from harsanyi._solve.problem import READABLE, Problem
 
 GATES = ("and", "and-or")
 _MAX_SIZE = {"fit": 500, "prune": 50_000}
@@ -49,8 +48,8 @@ def summarize(
             present. Their keys are `AnyOf`.
         max_order: the most variables in one concept.
     """
-    result = result_of(concepts)
-    return Concepts(summary_of(result, size, r2, method, gates=gates, max_order=max_order))
+    result = check_concepts(concepts)
+    return summary_of(result, size, r2, method, gates=gates, max_order=max_order)
 
 
 def check_options(
@@ -72,41 +71,36 @@ def check_options(
 
 
 def summary_of(
-    result: Result,
+    result: Concepts,
     size: int | None = None,
     r2: float = 0.95,
     method: str = "fit",
     *,
     gates: str = "and",
     max_order: int | None = None,
-) -> Result:
+) -> Concepts:
     check_options(size, r2, method, gates, max_order)
-    if result.subject.null and result.evidence.measured is not None:
+    if result.subject.null and result.fidelity.estimated:
         # On the measured masks, a null variable can stand in for others by chance.
         return on_live(
             result,
             lambda live: summary_of(live, size, r2, method, gates=gates, max_order=max_order),
         )
     _check_source(result, size, method, max_order)
-    if result.is_summary and result.evidence.curve is None and result.evidence.table is not None:
+    if result.is_summary and result.fidelity.curve is None and result.origin.table is not None:
         # A split is no least-squares fit, so its own concepts would give a wrong R².
-        gates, result = "and-or", _complete(result, result.evidence.table)
-    if not len(result.terms) and result.kind != "estimated" and lists_all(result.terms):
+        gates, result = "and-or", _complete(result, result.origin.table)
+    if not len(result.terms) and result.kind != "estimated" and result.terms.lists_all:
         return result
     ors = result.terms.has_or if result.is_summary else gates == "and-or"
-    allowance = 0.0 if size else result.evidence.r2 - _aim(result, r2)
-    if result.evidence.measured is not None and not ors and max_order is None:
-        from harsanyi._solve.estimate import summarize_estimate
-
-        summary = summarize_estimate(result, size or READABLE, allowance, KINDS[method])
-    else:
-        problem = Problem.of(result, Allowed(ors, max_order or len(result.names)))
-        summary = problem.solve(size, allowance, method)
-    if not result.is_summary and summary.evidence.table is None:
-        summary = summary.with_evidence(without_each=result.terms.without_each())
-    if method == "prune" and not lists_all(result.terms):
+    allowance = 0.0 if size else result.r2 - _aim(result, r2)
+    problem = Problem.of(result, Allowed(ors, max_order or len(result.names)))
+    summary = problem.solve(size, allowance, method)
+    if not result.is_summary and summary.origin.table is None:
+        summary = summary.with_origin(without_each=result.terms.without_each())
+    if method == "prune" and not result.terms.lists_all:
         summary = summary.with_note(_PRUNED_LOW)
-    if size is None and summary.evidence.r2 < r2 - 1e-9:
+    if size is None and summary.r2 < r2 - 1e-9:
         note = _out_of_reach(result, summary, r2, max_order) + _coarser_text(summary)
         warn(note)
         return summary.with_note(note)
@@ -115,7 +109,7 @@ def summary_of(
     return summary
 
 
-def readable(result: Result) -> Result:
+def readable(result: Concepts) -> Concepts:
     """What plots and pages show: a summary as it is, and the summary of anything else.
 
     An answer's has OR concepts too, since sources often back each other up.
@@ -124,17 +118,17 @@ def readable(result: Result) -> Result:
     few = READABLE if result.kind == "estimated" else _SHOWN_WHOLE
     if result.is_summary:
         return result
-    if len(result.terms) > few or not lists_all(result.terms):
+    if len(result.terms) > few or not result.terms.lists_all:
         return summary_of(result, gates=gates)
     if gates == "and":
         return without_rounding(result)
     return summary_of(result, size=max(len(result.terms), 1), gates=gates)
 
 
-def without_rounding(result: Result) -> Result:
+def without_rounding(result: Concepts) -> Concepts:
     """A small complete result less the concepts that only rounding made; others as they are."""
     terms = result.terms
-    if not (result.exact and result.evidence.variance and len(terms) and lists_all(terms)):
+    if not (result.exact and result.fidelity.variance and len(terms) and terms.lists_all):
         return result
     problem = Problem.of(result, Allowed(False, terms.n))
     choice = pruning.prune(problem.target, terms.n, len(terms), problem.rounding_error)
@@ -142,23 +136,23 @@ def without_rounding(result: Result) -> Result:
     return problem.summary(choice, "prune") if dropped else result
 
 
-def _complete(summary: Result, table: lattice.Floats) -> Result:
+def _complete(summary: Concepts, table: lattice.Floats) -> Concepts:
     terms = Dense(len(summary.names), lattice.moebius(table.copy()))
-    return replace(summary, kind="complete", terms=terms).with_evidence(r2=1.0)
+    return replace(summary, kind="complete", terms=terms).with_fidelity(r2=1.0)
 
 
-def _aim(result: Result, r2: float) -> float:
+def _aim(result: Concepts, r2: float) -> float:
     """Where an estimate itself falls short of `r2`, the aim is that share of its own R²."""
-    evidence = result.evidence
-    return r2 * evidence.r2 if evidence.measured and evidence.r2 < r2 else r2
+    fidelity = result.fidelity
+    return r2 * fidelity.r2 if fidelity.estimated and fidelity.r2 < r2 else r2
 
 
-def _check_source(result: Result, size: int | None, method: str, max_order: int | None) -> None:
+def _check_source(result: Concepts, size: int | None, method: str, max_order: int | None) -> None:
     terms = result.terms
-    possible = len(terms) if lists_all(terms) else np.inf
+    possible = len(terms) if terms.lists_all else np.inf
     if size and min(size, possible) > _MAX_SIZE[method]:
         raise ValueError(f"size is {size:,}, but {method!r} keeps at most {_MAX_SIZE[method]:,}.")
-    prunable = result.evidence.measured is not None and not terms.has_or
+    prunable = result.fidelity.estimated and not terms.has_or
     if result.kind == "pruned" or (result.is_summary and method == "prune" and not prunable):
         raise ValueError(
             f"These concepts are {result.kind} already, and method={method!r} needs the "
@@ -172,24 +166,24 @@ def _check_source(result: Result, size: int | None, method: str, max_order: int 
         )
 
 
-def _out_of_reach(source: Result, summary: Result, r2: float, max_order: int | None) -> str:
+def _out_of_reach(source: Concepts, summary: Concepts, r2: float, max_order: int | None) -> str:
     count = wording.counted(len(summary.terms), "concept")
-    reached = f"{count} give {wording.r2_text(summary.evidence.r2)}"
-    if max_order and len(summary.terms) < READABLE and source.evidence.r2 >= r2:
+    reached = f"{count} give {wording.r2_text(summary.r2)}"
+    if max_order and len(summary.terms) < READABLE and source.r2 >= r2:
         return f"R² {r2:g} is out of reach with max_order={max_order}: {reached}. Allow more."
-    if source.evidence.measured is None:
+    if not source.fidelity.estimated:
         return f"R² {r2:g} is out of reach at a readable size: {reached}. Pass size= for more."
-    remedy = "Pass size= for more" if source.evidence.r2 >= r2 else "Add calls with resume="
-    whole = wording.r2_text(source.evidence.r2)
+    remedy = "Pass size= for more" if source.r2 >= r2 else "Add calls with resume="
+    whole = wording.r2_text(source.r2)
     return f"R² {r2:g} is out of reach: {reached}, and the whole estimate {whole}. {remedy}."
 
 
-def _coarser_text(summary: Result) -> str:
+def _coarser_text(summary: Concepts) -> str:
     """Advice for a poor summary of many single words, to follow another sentence."""
     subject = summary.subject
     pieces = [(subject.text or "")[start:stop] for start, stop in subject.spans]
     are_words = all(len(piece.split()) <= 1 for piece in pieces)
-    if summary.evidence.r2 >= _POOR or len(pieces) <= _FEW_WORDS or not are_words:
+    if summary.r2 >= _POOR or len(pieces) <= _FEW_WORDS or not are_words:
         return ""
     return (
         f" {len(pieces)} words are too many for a few concepts. Make sentences or phrases the "

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import cubes, lattice
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.cubes import Cubes
-from harsanyi._core.evidence import Evidence
+from harsanyi._core.fidelity import Fidelity
 from harsanyi._core.lattice import Floats
-from harsanyi._core.result import Result
 from harsanyi._core.subject import Subject
 from harsanyi._core.terms import Dense, Sparse
 
@@ -22,7 +22,7 @@ _MOST_WORK = 1_000_000  # dividends of single cubes, before equal ones are added
 _MASKS = 1024  # from which the variance of a game is estimated, if it cannot be listed
 
 
-def result_of_cubes(game: Cubes, names: tuple[str, ...], subject: Subject) -> Result:
+def result_of_cubes(game: Cubes, names: tuple[str, ...], subject: Subject) -> Concepts:
     listed = _listed(game)
     terms: Dense | Sparse
     if game.n <= _DENSE:
@@ -33,15 +33,19 @@ def result_of_cubes(game: Cubes, names: tuple[str, ...], subject: Subject) -> Re
     else:
         terms = _sparse(low_orders(game), whole=game)
         variance = game.values(np.random.default_rng(0).random((_MASKS, game.n)) < 0.5).var()
-    prediction = game.prediction
-    evidence = Evidence(
-        calls=0,
-        prediction=prediction,
+    fidelity = Fidelity(
         variance=float(variance) if terms.mean[1:].any() else 0.0,
         rounding=2.0**-52 * float(np.abs(game.weights).max()),
     )
-    evidence = evidence if game.n <= _DENSE else evidence.of_wide_exact()
-    return Result(names, "complete", terms, subject, evidence)
+    return Concepts(
+        names=names,
+        kind="complete",
+        prediction=game.prediction,
+        calls=0,
+        terms=terms,
+        subject=subject,
+        fidelity=fidelity,
+    )
 
 
 def quick_terms(game: Cubes) -> Dense | Sparse:

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from harsanyi._core import cubes
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.lattice import Floats
-from harsanyi._core.result import Result
 from harsanyi._core.subject import Subject
 from harsanyi._trees import listing
 from harsanyi._trees.grove import Grove
@@ -25,12 +25,12 @@ class Reading:
     reader: Leaves | Walk
     sample: Floats | None = None  # the encoded background, if it is a sample of a larger one
 
-    def result(self, row: Floats, names: tuple[str, ...], subject: Subject) -> Result:
+    def result(self, row: Floats, names: tuple[str, ...], subject: Subject) -> Concepts:
         """The exact result of one encoded row."""
         result = listing.result_of_cubes(self.reader.cubes(row), names, subject)
         if not subject.rows:
             return result
-        return result.with_evidence(sample_error=self.sample_error(row, subject.population))
+        return result.with_fidelity(sample_error=self.sample_error(row, subject.population))
 
     def sample_error(self, row: Floats, population: int) -> float:
         """The largest standard error of a dividend, from its spread over parts of the sample."""

@@ -15,7 +15,7 @@ import torch
 
 from harsanyi._core import feedback, lattice
 from harsanyi._core.checks import as_array, listing, whole_number
-from harsanyi._core.game import Evaluation, Game, Rules, rules_of
+from harsanyi._core.game import Evaluation, Game, check_game
 from harsanyi._core.lattice import Array, Masks, Positions
 from harsanyi._masking.image import image
 from harsanyi._masking.maskers import Masker
@@ -121,8 +121,8 @@ class _Side:
     example: Any
     labels: Array  # of the training inputs
 
-    def game(self, item: Any, target: Any = None) -> Rules:
-        return rules_of(self.entry(self.model, item, target=target, **self.options))
+    def game(self, item: Any, target: Any = None) -> Game:
+        return check_game(self.entry(self.model, item, target=target, **self.options))
 
     @cached_property
     def probed(self) -> ModelGame:
@@ -160,7 +160,7 @@ class _Side:
         )
 
     def profiles(self, data: Data, rows: Sequence[int], name: str, seed: int) -> Profiles:
-        def games() -> Iterator[Rules]:
+        def games() -> Iterator[Game]:
             for row in rows:
                 game = self.game(data[row], self._target(self.labels[row]))
                 yield _few_variables(game, np.random.default_rng([seed, row]))
@@ -212,23 +212,23 @@ class _Unmasked(Masker):
         return self.rows.batch()
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Sampled(Rules):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Sampled(Game):
     """The game of some variables, in which the others stay masked."""
 
-    whole: Rules
+    whole: Game
     positions: Positions
 
     def score(self, masks: Masks) -> Evaluation:
         width = len(self.whole.names)
         return self.whole.evaluate(lattice.widened(masks, self.positions, width, False))
 
-    def replicated(self) -> Rules | None:
+    def replicated(self) -> Game | None:
         twin = self.whole.replicated()
         return None if twin is None else replace(self, whole=twin, draws=twin.draws)
 
 
-def _few_variables(game: Rules, rng: np.random.Generator) -> Rules:
+def _few_variables(game: Game, rng: np.random.Generator) -> Game:
     if len(game.names) <= MAX_VARIABLES:
         return game
     positions = tuple(sorted(rng.choice(len(game.names), MAX_VARIABLES, replace=False).tolist()))

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from harsanyi._core import feedback
 from harsanyi._core.checks import as_array, positive_number, whole_number
-from harsanyi._core.game import Rules, as_game
+from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array, Floats, mean_by_order, moebius
 from harsanyi._core.subject import Subject
 from harsanyi._masking.arrays.segments import Grid, as_labels, fitted, numbered, sampled
@@ -53,11 +53,11 @@ class Case:
         return connect(adapted, self.masker, names, Subject(), target=self.target)
 
 
-def measure(games: Iterable[Rules], count: int, label: str) -> Profiles:
+def measure(games: Iterable[Game], count: int, label: str) -> Profiles:
     frames = []
     with feedback.progress(count, f"Explaining the {label}", "rows") as advance:
         for game in games:
-            frames.append(by_order(as_game(game)))
+            frames.append(by_order(game))
             advance(1)
     return Profiles.of(frames)
 

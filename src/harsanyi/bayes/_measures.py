@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from harsanyi._core.checks import listing, positive_number, whole_number
-from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._core.lattice import Floats, mean_by_order
 
 __all__ = ["change_by_order", "generalization", "variance_curve"]
@@ -95,12 +95,12 @@ def _many(results: Many) -> Iterable[Concepts]:
 
 def _effects(result: Concepts, names: list[tuple[str, ...]]) -> Floats:
     """All dividends of a result whose variables must be those in `names`, if it has any yet."""
-    if not result_of(result).exact:
+    if not check_concepts(result).exact:
         raise ValueError(f"This needs every dividend, but got {result.kind} concepts.")
     names[:] = names or [result.names]
     if result.names != names[0]:
         raise ValueError(f"The variables differ: {listing(names[0])} and {listing(result.names)}.")
-    return result_of(result).terms.mean
+    return check_concepts(result).terms.mean
 
 
 def _class_means(
@@ -110,7 +110,7 @@ def _class_means(
     if isinstance(results, Mapping):
         pairs = ((label, one) for label, group in results.items() for one in _many(group))
     else:
-        pairs = ((result_of(one).subject.target, one) for one in _many(results))
+        pairs = ((check_concepts(one).subject.target, one) for one in _many(results))
     totals: dict[Hashable, tuple[Floats, int]] = {}
     for label, one in pairs:
         total, count = totals.get(label, (np.zeros(1), 0))

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from harsanyi._core import captions, checks
-from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core import checks, wording
+from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._solve.orders import by_order
-from harsanyi._solve.problem import READABLE, lists_all
+from harsanyi._solve.problem import READABLE
 from harsanyi._solve.summarize import summarize
 from harsanyi.plot import _style
 
@@ -30,16 +30,16 @@ def sparsity(concepts: Concepts | Mapping[str, Concepts], *, ax: Axes | None = N
     ax, results = _style.axes(ax), _by_label(concepts)
     lines = []
     for i, result in enumerate(results.values()):
-        strength = np.sort(np.abs(result_of(result).terms.mean[1:]))[::-1]
+        strength = np.sort(np.abs(check_concepts(result).terms.mean[1:]))[::-1]
         ranks = np.unique(np.geomspace(1, max(len(strength), 1), 2000).round().astype(int))
         ranks = ranks[ranks <= len(strength)]
         lines += ax.plot(ranks, strength[ranks - 1], color=_style.series(i)["color"])
-    partial = not all(lists_all(result_of(result).terms) for result in results.values())
+    partial = not all(check_concepts(result).terms.lists_all for result in results.values())
     listed = "listed concepts (low orders only)" if partial else "concepts"
     ax.set(xlabel=f"{listed}, strongest first", ylabel="|effect|", ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     if isinstance(concepts, Mapping):
-        _style.legend(ax, lines, [*map(captions.isolated, results)])
+        _style.legend(ax, lines, [*map(wording.isolated, results)])
     return ax
 
 
@@ -50,7 +50,7 @@ def faithfulness(concepts: Concepts, *, size: int = READABLE, ax: Axes | None = 
     """
     ax, curves = _style.axes(ax), {}
     checks.whole_number("size", size)
-    if result_of(concepts).exact:
+    if check_concepts(concepts).exact:
         for method, label in (("fit", "fitted"), ("prune", "pruned (true dividends)")):
             curves[label] = _curve(summarize(concepts, size=size, method=method), size)
     else:
@@ -89,7 +89,7 @@ def orders(profile: Any, *, measure: str = "strength", ax: Axes | None = None) -
     ax, entries = _style.axes(ax), {}
     for i, (label, frame) in enumerate(frames.items()):
         style, values = _style.series(i), frame[measure]
-        entries[captions.isolated(label) or measure] = ax.plot(values, markersize=4, **style)[0]
+        entries[wording.isolated(label) or measure] = ax.plot(values, markersize=4, **style)[0]
         if (error := frame.get(f"{measure}_se")) is not None:
             band = {"color": style["color"], "alpha": 0.18, "linewidth": 0}
             ax.fill_between(frame.index, (values - error).clip(lower=0), values + error, **band)
@@ -134,7 +134,7 @@ def _by_label(items: Any) -> dict[str, Any]:
 
 
 def _curve(summary: Concepts, size: int) -> tuple[Array, Floats]:
-    if (curve := result_of(summary).evidence.curve) is not None:
+    if (curve := check_concepts(summary).fidelity.curve) is not None:
         return np.arange(1, len(curve) + 1)[:size], curve[:size]
     sizes = np.unique(np.geomspace(1, max(min(size, len(summary)), 1), 8).round().astype(int))
     return sizes, np.array([summarize(summary, size=int(k)).r2 for k in sizes])

@@ -3,10 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from harsanyi._core import captions, checks, wording
-from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core import checks, wording
+from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._core.lattice import Floats
-from harsanyi._core.result import Result
 from harsanyi._solve.summarize import readable
 from harsanyi.plot import _remarks, _style
 
@@ -18,7 +17,7 @@ def bars(concepts: Concepts, *, top: int = 20, ax: Axes | None = None) -> Axes:
 
     A result with many concepts is summarized first, since its largest alone mislead.
     """
-    summary = readable(result_of(concepts))
+    summary = readable(check_concepts(concepts))
     rows = summary.terms.strongest(checks.whole_number("top", top))
     remarks = _remarks.remarks(summary, rows)
     ax, heights = labelled_rows(ax, _labels(summary, rows), _style.footnote_height(remarks))
@@ -29,7 +28,7 @@ def bars(concepts: Concepts, *, top: int = 20, ax: Axes | None = None) -> Axes:
     ax.axvline(0, color=_style.GREY, linewidth=0.8)
     ax.set_xlabel(f"effect on {summary.subject.output}", **_style.literal())
     shown = f"the {len(rows)} strongest of " if len(rows) < len(summary.terms) else ""
-    _style.title(ax, shown + wording.count_and_r2(summary))
+    _style.title(ax, shown + summary.count_and_r2())
     _style.footnote(ax, remarks)
     return ax
 
@@ -39,11 +38,11 @@ def waterfall(concepts: Concepts, *, top: int = 12, ax: Axes | None = None) -> A
 
     Concepts past the `top` strongest, and those that a summary left out, make one last step.
     """
-    summary = readable(result_of(concepts))
+    summary = readable(check_concepts(concepts))
     rows = summary.terms.strongest(checks.whole_number("top", top))
     labels, columns = _labels(summary, rows), summary.columns(rows)
     steps, low, high = columns["effect"], columns.get("low"), columns.get("high")
-    start, end = summary.masked_output, summary.evidence.prediction
+    start, end = summary.masked_output, summary.prediction
     rest = end - start - steps.sum()
     if len(rows) < len(summary.terms) or abs(rest) > 1e-9 * np.abs(steps).sum():
         labels.append("all other concepts")
@@ -59,15 +58,18 @@ def waterfall(concepts: Concepts, *, top: int = 12, ax: Axes | None = None) -> A
     middle = (levels.min() + levels.max()) / 2
     for value, height in ((start, heights[0]), (end, heights[-1])):
         ax.plot(value, height, "o", color=_style.INK)
-        _note(ax, wording.output_text(summary, value), value, height, value <= middle)
+        _note(ax, summary.output_text(value), value, height, value <= middle)
     ax.set_xlabel(summary.subject.output, **_style.literal())
-    _style.title(ax, wording.count_and_r2(summary))
+    _style.title(ax, summary.count_and_r2())
     _style.footnote(ax, remarks)
     return ax
 
 
-def _labels(summary: Result, rows: list[int]) -> list[str]:
-    plain, first = captions.labels(summary), captions.labels(summary, baselines=True)
+def _labels(summary: Concepts, rows: list[int]) -> list[str]:
+    plain, first = (
+        wording.drawn_labels(summary.names, summary.subject),
+        wording.drawn_labels(summary.names, summary.subject, baselines=True),
+    )
     return wording.concept_labels(map(summary.terms.term, rows), plain, first, _LINE)
 
 

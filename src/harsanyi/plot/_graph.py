@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
 
 from harsanyi._core import wording
-from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._solve.graph import AndOrGraph
 from harsanyi._solve.graph.graph import nodes_of
 from harsanyi._solve.graph.layout import Point
@@ -20,9 +20,9 @@ _BEND = 1.22  # where an edge turns towards the root, past the effect beside its
 def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
     """Variables on the left, then shared coalitions, then concepts, whose effects are summed."""
     if isinstance(result, AndOrGraph):
-        drawn = nodes_of(result_of(result.summary))
+        drawn = nodes_of(check_concepts(result.summary))
     else:
-        drawn = nodes_of(readable(result_of(result)))
+        drawn = nodes_of(readable(check_concepts(result)))
     places, effects, first = drawn.places, drawn.effects, drawn.first_concept
     labels = drawn.leaf_labels(_LINE, _NAME, baselines=True)
     signed = wording.signed_format(effects)
@@ -65,7 +65,7 @@ def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
     ax.tick_params(length=0)
     ax.tick_params(axis="x", labelcolor=_style.GREY)
     ax.set(xlim=(-0.015, 1.6), ylim=(rows + 0.7, -0.7), frame_on=False)
-    _style.title(ax, f"{wording.count_and_r2(drawn.summary)}: {drawn.summary.subject.output}")
+    _style.title(ax, f"{drawn.summary.count_and_r2()}: {drawn.summary.subject.output}")
     _style.footnote(ax, remarks)
     return ax
 

@@ -8,9 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from harsanyi._core import captions, checks, wording
-from harsanyi._core.concepts import Concepts, result_of
-from harsanyi._core.result import Result
+from harsanyi._core import checks, wording
+from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._solve.summarize import readable
 from harsanyi.plot import _remarks, _style
 
@@ -21,7 +20,7 @@ _HEADING = 46  # letters
 
 def highlight(concepts: Concepts, *, top: int = 8, ax: Axes | None = None) -> Axes:
     """The text or picture once for each of the `top` strongest concepts, with its parts marked."""
-    summary = readable(result_of(concepts))
+    summary = readable(check_concepts(concepts))
     rows = summary.terms.strongest(checks.whole_number("top", top))
     if summary.subject.picture is None and summary.subject.text is None:
         raise ValueError("highlight needs the result of a text, an image or an array. Use bars.")
@@ -30,11 +29,11 @@ def highlight(concepts: Concepts, *, top: int = 8, ax: Axes | None = None) -> Ax
     ax = draw(summary, rows, ax, _style.footnote_height(remarks))
     _style.footnote(ax, remarks, below_label=False)
     ax.set_axis_off()
-    _style.title(ax, f"{wording.count_and_r2(summary)}: {summary.subject.output}")
+    _style.title(ax, f"{summary.count_and_r2()}: {summary.subject.output}")
     return ax
 
 
-def _words(summary: Result, rows: list[int], ax: Axes | None, below: float) -> Axes:
+def _words(summary: Concepts, rows: list[int], ax: Axes | None, below: float) -> Axes:
     """Words stand on a grid of monospaced letters, so that no text needs measuring."""
     cells, column, line = [], 0, 0
     for piece, variable in wording.text_pieces(summary.subject):
@@ -45,7 +44,7 @@ def _words(summary: Result, rows: list[int], ax: Axes | None, below: float) -> A
                 column, line = 0, line + 1
             cells.append((word, variable, column, line, width))
             column += width
-    if captions.is_right_to_left(summary.subject.text or ""):
+    if wording.is_right_to_left(summary.subject.text or ""):
         end = _LINE if line else column
         cells = [(word, variable, end - x - size, y, size) for word, variable, x, y, size in cells]
     headings = _headings(summary, rows)
@@ -69,7 +68,7 @@ def _words(summary: Result, rows: list[int], ax: Axes | None, below: float) -> A
     return ax
 
 
-def _patches(summary: Result, rows: list[int], ax: Axes | None, below: float) -> Axes:
+def _patches(summary: Concepts, rows: list[int], ax: Axes | None, below: float) -> Axes:
     picture, segments = summary.subject.picture, summary.subject.segments
     assert picture is not None and segments is not None
     is_array = summary.subject.medium == "array"
@@ -97,7 +96,7 @@ def _patches(summary: Result, rows: list[int], ax: Axes | None, below: float) ->
     return ax
 
 
-def _headings(summary: Result, rows: list[int]) -> list[str]:
+def _headings(summary: Concepts, rows: list[int]) -> list[str]:
     """Each concept's effect, and its gate if there is an OR among them."""
     signed, marks = wording.signed_format(summary.terms.mean[rows]), _remarks.marks(summary, rows)
     headings = []
@@ -108,9 +107,12 @@ def _headings(summary: Result, rows: list[int]) -> list[str]:
     return headings
 
 
-def _named(summary: Result, rows: list[int]) -> list[str]:
+def _named(summary: Concepts, rows: list[int]) -> list[str]:
     """Each concept's effect, and its variables as far as they fit."""
-    signed, labels = wording.signed_format(summary.terms.mean[rows]), captions.labels(summary)
+    signed, labels = (
+        wording.signed_format(summary.terms.mean[rows]),
+        wording.drawn_labels(summary.names, summary.subject),
+    )
     headings = []
     for row, mark in zip(rows, _remarks.marks(summary, rows), strict=True):
         label = wording.concept_label(summary.terms.term(row), labels)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harsanyi._core import captions, wording
+from harsanyi._core import wording
 from harsanyi._core.lattice import Array
 from harsanyi._core.subject import Scalar
 from harsanyi._runs import Run, store_of
@@ -39,4 +39,4 @@ def output(ledger: Ledger) -> str:
 def label(text: str) -> str:
     """A name or a category on one line. A long one loses its middle, since ends tell them apart."""
     half = _LONGEST // 2
-    return captions.isolated(text if len(text) <= _LONGEST else f"{text[:half]}…{text[1 - half :]}")
+    return wording.isolated(text if len(text) <= _LONGEST else f"{text[:half]}…{text[1 - half :]}")

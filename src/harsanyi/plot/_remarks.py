@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from harsanyi._core import captions, wording
-from harsanyi._core.result import Result
+from harsanyi._core import wording
+from harsanyi._core.concepts import Concepts
 
 _NAMED = 5  # variables that a remark lists
 
@@ -13,12 +13,12 @@ class Mark(NamedTuple):
     dagger: str = ""  # follows an effect whose dividend has the opposite sign
 
 
-def marks(summary: Result, rows: list[int]) -> list[Mark]:
-    opposed = captions.opposed(summary, rows)
+def marks(summary: Concepts, rows: list[int]) -> list[Mark]:
+    opposed = summary.unsupported(rows)
     return [Mark(summary.terms.term(row).is_or, "†" * (row in opposed)) for row in rows]
 
 
-def remarks(summary: Result, rows: list[int], or_look: str = "A hatched bar is") -> list[str]:
+def remarks(summary: Concepts, rows: list[int], or_look: str = "A hatched bar is") -> list[str]:
     """The small print under a plot of `rows`. `or_look` says how that plot draws an OR."""
     subject, shown, lines = summary.subject, marks(summary, rows), []
     if any(mark.is_or for mark in shown):
@@ -29,11 +29,11 @@ def remarks(summary: Result, rows: list[int], or_look: str = "A hatched bar is")
         lines.append("(vs …) is the baseline: the value that a variable takes when masked.")
     if subject.rows:
         averaged = f"Averaged over {wording.counted(subject.rows, 'background row')}"
-        sampling = wording.sampling_text(summary)
+        sampling = summary.sampling_text()
         drawn = f" of {subject.population:,}; {sampling}" if sampling else ""
         lines.append(f"{averaged}{drawn}.")
     if unchanged := subject.null:
-        names = [captions.isolated(summary.names[variable]) for variable in unchanged[:_NAMED]]
+        names = [wording.isolated(summary.names[variable]) for variable in unchanged[:_NAMED]]
         more = f" and {len(unchanged) - _NAMED:,} more" if len(unchanged) > _NAMED else ""
         other = "every background row" if subject.rows else "the baseline"
         lines.append(f"No effect only because equal to {other}: {', '.join(names)}{more}.")

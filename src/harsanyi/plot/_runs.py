@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogFormatter, PercentFormatter
 
-from harsanyi._core import captions, checks, wording
+from harsanyi._core import checks, wording
 from harsanyi._core.subject import Scalar
 from harsanyi._runs import Run, display, store_of, views
 from harsanyi.plot import _style
@@ -130,8 +130,8 @@ def scatter(frame: pd.DataFrame, output: str, ax: Axes | None) -> Axes:
             ax.scatter(x[codes == i], shown["effect"][codes == i], **points, **_style.series(i))
             for i in range(len(levels))
         ]
-        name = captions.isolated(variables[1])
-        _style.legend(ax, groups, [f"{name} = {captions.isolated(level)}" for level in levels])
+        name = wording.isolated(variables[1])
+        _style.legend(ax, groups, [f"{name} = {wording.isolated(level)}" for level in levels])
     ax.set_xlabel(wording.printable(variables[0]), **_style.literal())
     ax.set_ylabel("effect")
     _style.title(ax, f"{_label(tuple(frame.columns[3:]))}\non {output}")
@@ -154,7 +154,7 @@ def _color(index: int) -> str:
 
 
 def _label(concept: tuple[str, ...]) -> str:
-    return captions.key_label(concept, _LINE)
+    return wording.drawn_key_label(concept, _LINE)
 
 
 def _strength_axis(ax: Axes, run: Run, target: Scalar, strength: pd.Series) -> None:

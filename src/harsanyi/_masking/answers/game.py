@@ -16,7 +16,7 @@ from harsanyi._masking.text import spans
 from harsanyi._masking.text.request import checked_text
 from harsanyi._masking.text.spans import Span
 from harsanyi._masking.text.tokens import is_pretrained
-from harsanyi._masking.text.tree import InTreeOrder
+from harsanyi._masking.text.tree import keeping_paths
 from harsanyi._models.libraries import transformers as pretrained
 from harsanyi._models.models import is_instance
 
@@ -27,8 +27,10 @@ _CLIPPED = (
 )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class AnswerRules(InTreeOrder):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class AnswerGame(Game):
+    """A game with the whole `answer`, and the `prompt` that has every source."""
+
     sources: Sources
     prompts: Prompts
     reader: Reader
@@ -43,8 +45,17 @@ class AnswerRules(InTreeOrder):
         certain = np.isposinf(values)
         return Evaluation(np.where(certain, _CERTAIN, values), (_CLIPPED,) if certain.any() else ())
 
-    def masked_input(self) -> str:
+    @property
+    def baseline(self) -> str:
         return self.prompts.text("")
+
+    @property
+    def answer(self) -> str:
+        return self.reader.answer
+
+    @property
+    def prompt(self) -> str:
+        return self.prompts.text(self.sources.whole)
 
     def _read(self, masks: Masks) -> Floats:
         return self.reader.read([self.sources.context(mask) for mask in masks])
@@ -54,14 +65,6 @@ class AnswerRules(InTreeOrder):
         if new:
             shared.update(zip(new, self._read(np.array(list(new.values()))), strict=True))
         return np.array([shared[mask.tobytes()] for mask in masks])
-
-
-class AnswerGame(Game):
-    """A game with the whole `answer`, and the `prompt` that has every source."""
-
-    def __init__(self, rules: AnswerRules) -> None:
-        self._rules = rules
-        self.answer, self.prompt = rules.reader.answer, rules.prompts.text(rules.sources.whole)
 
 
 def answer(
@@ -119,20 +122,21 @@ def answer(
     else:
         by_token = any(each is not None for each in wanted)
         reader = function_reader(model, prompts, passages.whole, given, by_token)
-    whole = AnswerRules(
+    whole = AnswerGame(
         names=passages.names,
         subject=_subject(passages, prompts, reader),
         batch=reader.batch,
         costly=True,
         probed=local,
         sparse_prior=True,
+        prefix_cache=keeping_paths,
         sources=passages,
         prompts=prompts,
         reader=reader,
         tokens=slice(None),
         shared={} if len(wanted) > 1 else None,
     )
-    games = [AnswerGame(_narrowed(whole, each)) for each in wanted]
+    games = [_narrowed(whole, each) for each in wanted]
     return games if several else games[0]
 
 
@@ -172,7 +176,7 @@ def _subject(sources: Sources, prompts: Prompts, reader: Reader) -> Subject:
     return subject.noted(*reader.notes)
 
 
-def _narrowed(whole: AnswerRules, span: Any) -> AnswerRules:
+def _narrowed(whole: AnswerGame, span: Any) -> AnswerGame:
     """The game of the tokens that a span touches."""
     if span is None:
         return whole

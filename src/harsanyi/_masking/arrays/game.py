@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.game import Game, as_game
+from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import Subject
 from harsanyi._masking.arrays.masker import read_background, segment_masker
@@ -70,7 +70,7 @@ def array(
     with first_call(given, "Pass x as the model takes one input, without the batch axis."):
         adapted = replace(adapted, batch=batches.of_arrays(adapted, point.shape, point.shape[-2:]))
         rules = connect(adapted, masker, _names(names, used), subject, target=target, costly=True)
-    return as_game(replace(rules, gradual=True))
+    return replace(rules, gradual=True)
 
 
 def _numbers(name: str, value: Any) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.game import Game, as_game
+from harsanyi._core.game import Game
 from harsanyi._core.lattice import Floats
 from harsanyi._core.subject import Subject
 from harsanyi._masking.arrays.masker import segment_masker
@@ -104,7 +104,7 @@ def image(
         batch = batches.of_arrays(adapted, masker.point.shape, canvas.size)
         adapted = replace(adapted, batch=batch)
         target = _label(target, adapted)
-        return as_game(connect(adapted, masker, names, subject, target=target, costly=True))
+        return connect(adapted, masker, names, subject, target=target, costly=True)
 
 
 def _statistics(canvas: Canvas, background: Any, scale: Any) -> tuple[Floats | None, Floats | None]:

@@ -1,6 +1,7 @@
 """`tabular`: a model, a row and a baseline, joined into a game."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from harsanyi._core.game import Game
@@ -9,16 +10,11 @@ from harsanyi._masking.tabular.setup import Setup, prepare
 from harsanyi._models.adapt import adapt
 
 
-class TableGame(Game):
-    """The game of a model on one row. `with_row` makes that of another."""
-
-    def __init__(self, setup: Setup, row: Any, target: Any) -> None:
-        self._setup, self._target = setup, target
-        self._rules = setup.game(setup.layout.row(row, "row"), target)
-
-    def with_row(self, row: Any, *, target: Any = None) -> "TableGame":
-        """The game of another row with the same options, without reading the background again."""
-        return TableGame(self._setup, row, self._target if target is None else target)
+def _row_game(setup: Setup, usual_target: Any, row: Any, *, target: Any = None) -> Game:
+    target = usual_target if target is None else target
+    game = setup.game(setup.layout.row(row, "row"), target)
+    vars(game)["with_row"] = partial(_row_game, setup, target)
+    return game
 
 
 def tabular(
@@ -39,7 +35,7 @@ def tabular(
     samples: int | None = None,
     seed: int = 0,
     unit: str | None = None,
-) -> TableGame:
+) -> Game:
     """The game of a model on one row, whose masked columns take other values.
 
     Args:
@@ -86,4 +82,4 @@ def tabular(
         samples=samples,
         seed=seed,
     )
-    return TableGame(prepare(adapted, row, request), row, target)
+    return _row_game(prepare(adapted, row, request), target, row)

@@ -8,7 +8,7 @@ import numpy as np
 
 from harsanyi._core import lattice
 from harsanyi._core.feedback import progress
-from harsanyi._core.game import Evaluation, Rules, check_memory
+from harsanyi._core.game import Evaluation, Game, check_memory
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.subject import Subject
 from harsanyi._masking.maskers import Masker
@@ -75,8 +75,8 @@ class Mixer(Masker):
         return replace(subject, values=self.variables.values(self.pool.cells(-1).tolist()))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class MarginalGame(Rules):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MarginalGame(Game):
     single: ModelGame  # scores single inputs
     mixer: Mixer
     sample: Sample
@@ -111,20 +111,21 @@ class MarginalGame(Rules):
     def table_cost(self) -> int:
         return sum(1 << size for size in self.donors.differs.sum(axis=1).tolist())
 
-    def masked_input(self) -> Any:
+    @property
+    def baseline(self) -> Any:
         return self.sample.rows.batch()
 
-    def draw_range(self, start: int, stop: int) -> Rules:
+    def draw_range(self, start: int, stop: int) -> Game:
         return self._around(self.single.draw_range(start, stop))
 
-    def replicated(self) -> Rules | None:
+    def replicated(self) -> Game | None:
         twin = self.single.replicated()
         return None if twin is None else self._around(twin)
 
-    def for_one_job(self) -> Rules:
+    def for_one_job(self) -> Game:
         return replace(self, memo=self._memo())
 
-    def _around(self, single: Rules) -> Rules:
+    def _around(self, single: Game) -> Game:
         assert isinstance(single, ModelGame)
         return replace(self, single=single, draws=single.draws, memo=None)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.game import Rules
+from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array
 from harsanyi._core.subject import Subject
 from harsanyi._masking.maskers import Masker
@@ -37,7 +37,7 @@ class Setup:
     notes: tuple[str, ...] = ()  # reasons for care, in every row's result
     walks: int = MOST_WALKS  # see `TreeGames`
 
-    def game(self, point: Array, target: object = None) -> Rules:
+    def game(self, point: Array, target: object = None) -> Game:
         """The game of a row, given as its cells."""
         variables, reference = self.variables, self.reference
         subject = Subject("table", baseline=reference.text).noted(*self.notes)

@@ -1,16 +1,16 @@
 """Games on a table that take their dividends from the model's trees."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from harsanyi._core.checks import LimitError, Message, Option
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.feedback import notify
-from harsanyi._core.game import Evaluation, Rules
+from harsanyi._core.game import Evaluation, Game
 from harsanyi._core.lattice import Array, Floats, Masks
-from harsanyi._core.result import Result
 from harsanyi._masking.model_game import ModelGame
 from harsanyi._masking.tabular.marginal import Mixer, Sample, sample_text
 from harsanyi._masking.tabular.rows import RowMasker, Rows, value_codes
@@ -47,26 +47,23 @@ class ModelTrees:
         return np.asarray(~(np.abs(found - scores) <= _TOLERANCE * size))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class RowGame(ModelGame):
-    """One row against one baseline row. The trees are read when the dividends are asked for."""
-
-    def dividends(self) -> Result | None:
-        if not isinstance(self.masker, RowMasker):
-            return None
-        trees = trees_of(self, self.masker.variables.owner, len(self.live) > _ENUMERATED)
-        if trees is None:
-            return None
-        masks = _checked_masks(len(self.names))
-        row, baseline = trees.forest.encode(self.masker(masks[:2].copy()))
-        if not _agree(self, trees, masks, np.where(masks[:, trees.owner], row, baseline)):
-            return None
-        route = paths_of(trees.grove, baseline[None]) or trees.grove
-        return reading_of(route, [baseline[None]], False).result(row, self.names, self.subject)
+def _row_dividends(game: ModelGame) -> Concepts | None:
+    """Read the dividends of one row against one baseline row from the trees."""
+    if not isinstance(game.masker, RowMasker):
+        return None
+    trees = trees_of(game, game.masker.variables.owner, len(game.live) > _ENUMERATED)
+    if trees is None:
+        return None
+    masks = _checked_masks(len(game.names))
+    row, baseline = trees.forest.encode(game.masker(masks[:2].copy()))
+    if not _agree(game, trees, masks, np.where(masks[:, trees.owner], row, baseline)):
+        return None
+    route = paths_of(trees.grove, baseline[None]) or trees.grove
+    return reading_of(route, [baseline[None]], False).result(row, game.names, game.subject)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class TreeGame(Rules):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class TreeGame(Game):
     """Marginal masking of a tree model. Masks too get their values from the trees."""
 
     single: ModelGame  # scores single inputs
@@ -78,17 +75,17 @@ class TreeGame(Rules):
     def score(self, masks: Masks) -> Evaluation:
         return Evaluation(self.reading.reader.cubes(self.row).values(masks))
 
-    def masked_input(self) -> Any:
+    @property
+    def baseline(self) -> Any:
         return self.background.batch()
 
-    def dividends(self) -> Result:
+    def dividends(self) -> Concepts:
         return self.reading.result(self.row, self.names, self.subject)
 
 
 def row_game(game: ModelGame) -> ModelGame:
     """The same game, with the way through the trees if the model has some."""
-    parts = {part.name: getattr(game, part.name) for part in fields(game)}
-    return game if game.model.forest is None else RowGame(**parts)
+    return game if game.model.forest is None else game.replace(read_dividends=_row_dividends)
 
 
 @dataclass(frozen=True, eq=False)

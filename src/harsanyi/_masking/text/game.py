@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from harsanyi._core.game import Game, Rules, as_game
+from harsanyi._core.game import Game
 from harsanyi._core.subject import Subject
 from harsanyi._masking.model_game import connect
 from harsanyi._masking.text import spans, strings
@@ -62,13 +62,13 @@ def text(
     adapted = pretrained.labelled(adapted, labels)
     request = Request(parts, tokenizer, target, variables, fixed, baseline)
     if not is_instance(model, "torch.nn", "Module"):
-        return as_game(_string_game(adapted, request))
+        return _string_game(adapted, request)
     from harsanyi._masking.text.networks import network_game
 
-    return as_game(network_game(cast(Any, adapted), request))
+    return network_game(cast(Any, adapted), request)
 
 
-def _string_game(model: Model, request: Request) -> Rules:
+def _string_game(model: Model, request: Request) -> Game:
     chosen = request.choose()
     filler, wording = strings.filler_for(request.baseline, request.tokenizer)
     subject = Subject("text", baseline=wording, text=request.text, spans=tuple(chosen))

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -24,18 +24,13 @@ from harsanyi._masking.text.continuation import Continuation, by_length
 from harsanyi._masking.text.embedding import embedded, hiding
 from harsanyi._masking.text.request import Request
 from harsanyi._masking.text.tokens import ROLES, Encoding, Tokens, assign, encode, tokenize
-from harsanyi._masking.text.tree import InTreeOrder
+from harsanyi._masking.text.tree import keeping_paths
 from harsanyi._models import batches
 from harsanyi._models.contrast import classes_in
 from harsanyi._models.libraries import transformers as pretrained
 from harsanyi._models.libraries.torch import TorchModel
 from harsanyi._models.models import architecture, has_draws
 from harsanyi._models.networks.returned import tensor_in
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class PrefixGame(InTreeOrder, ModelGame):
-    """The game of a language model that shares prefixes."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -235,8 +230,7 @@ def _next_token_game(model: TorchModel, masking: _Masking) -> ModelGame:
                 *(Option("baseline", ""), " deletes them, and suits it better."),
             )
         )
-    parts = {part.name: getattr(game, part.name) for part in fields(game)}
-    return PrefixGame(**parts) if token.shares else game
+    return game.replace(prefix_cache=keeping_paths) if token.shares else game
 
 
 def _baseline(request: Request, tokens: Tokens) -> tuple[int | Array, str]:

@@ -3,7 +3,7 @@
 import torch
 
 from harsanyi._core import lattice
-from harsanyi._core.game import FunctionRules
+from harsanyi._core.game import Game
 from harsanyi._core.lattice import Floats, Masks
 from harsanyi._masking.maskers import ArrayMasker
 from harsanyi._masking.model_game import ModelGame
@@ -36,5 +36,5 @@ def baseline_gradient(game: ModelGame, masker: ArrayMasker, weights: Floats) -> 
 
     draws = len(getattr(model.module, "members", [0]))
     batch = batches.of_gradients(min(game.batch, model.batch), costly=game.costly, draws=draws)
-    FunctionRules(fn=accumulate, names=game.names, subject=game.subject, batch=batch).table()
+    Game(accumulate, game.names, batch_size=batch).table()
     return None if baseline.grad is None else in_float64(baseline.grad).cpu().numpy()

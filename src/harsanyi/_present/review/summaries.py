@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harsanyi._core import captions, wording
+from harsanyi._core import wording
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.feedback import progress
-from harsanyi._core.result import Result
 from harsanyi._present.review import packing
 from harsanyi._runs.store import Store
 
@@ -47,9 +47,9 @@ def summaries_of(
     return Summaries(entries, len(chosen))
 
 
-def _entry(summary: Result, ranks: dict[str, int]) -> dict[str, Any]:
+def _entry(summary: Concepts, ranks: dict[str, int]) -> dict[str, Any]:
     rows = list(summary.terms.strongest(_CONCEPTS))
-    opposed = captions.opposed(summary, rows)
+    opposed = summary.unsupported(rows)
     concepts = []
     for row in rows:
         term = summary.terms.term(row)
@@ -57,17 +57,19 @@ def _entry(summary: Result, ranks: dict[str, int]) -> dict[str, Any]:
             "any": bool(term.is_or),
             "effect": packing.number(summary.terms.mean[row]),
             "opposed": row in opposed,
-            "remainder": bool(wording.is_remainder(summary, term)),
+            "remainder": bool(summary.is_remainder(term)),
         }
         if len(term.members) > _NAMED:
-            concept["label"] = wording.concept_label(term, captions.labels(summary))
+            concept["label"] = wording.concept_label(
+                term, wording.drawn_labels(summary.names, summary.subject)
+            )
         else:
             concept["members"] = [ranks[summary.names[member]] for member in term.members]
         concepts.append(concept)
     return {
-        "r2": round(float(summary.evidence.r2), 9),
-        "fit": wording.r2_text(summary.evidence.r2),
+        "r2": round(float(summary.r2), 9),
+        "fit": wording.r2_text(summary.r2),
         "count": len(summary.terms),
         "concepts": concepts,
-        "cautions": wording.cautions(summary),
+        "cautions": summary.cautions(),
     }

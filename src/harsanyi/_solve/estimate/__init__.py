@@ -11,6 +11,5 @@
 """
 
 from harsanyi._solve.estimate.fit import estimate
-from harsanyi._solve.estimate.summary import summarize_estimate
 
-__all__ = ["estimate", "summarize_estimate"]
+__all__ = ["estimate"]

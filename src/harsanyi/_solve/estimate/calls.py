@@ -1,14 +1,13 @@
 """The record of what a game answered, which keeps to a budget."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
+from harsanyi._core.concepts import Measurements
 from harsanyi._core.feedback import as_part
-from harsanyi._core.game import Evaluation, Rules
+from harsanyi._core.game import Evaluation, Game
 from harsanyi._core.lattice import Floats, Masks, Positions
-from harsanyi._core.measured import Measured
 from harsanyi._solve.estimate import design
 
 _FEW_CALLS = 256  # the most for a sparse prior, whose time grows with their cube
@@ -22,7 +21,7 @@ class Calls:
     """Masks, their values, and which of them are uniform draws. The two ends come first."""
 
     def __init__(
-        self, game: Rules, budget: int, earlier: Measured | None, advance: Callable[[int], None]
+        self, game: Game, budget: int, earlier: Measurements | None, advance: Callable[[int], None]
     ) -> None:
         self._advance = advance
         self._game, self.budget, self.n = game, budget, len(game.names)
@@ -40,7 +39,7 @@ class Calls:
         elif not game.probed:
             self.draw(0, leave=budget - 2)
         if self.values.ndim == 2:
-            self._game = replace(game, gradual=False)  # which would ask its first masks twice
+            self._game = game.replace(gradual=False)  # which would ask its first masks twice
             if earlier is None and not game.probed:
                 self._try_draws()
 

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from harsanyi._core.evidence import Evidence, r_squared
+from harsanyi._core.concepts import Concepts, Measurements
 from harsanyi._core.feedback import progress
-from harsanyi._core.game import Rules
+from harsanyi._core.fidelity import Fidelity, r_squared
+from harsanyi._core.game import Game
 from harsanyi._core.keys import Term
 from harsanyi._core.lattice import Array, Floats, Masks, Positions
-from harsanyi._core.measured import Measured
-from harsanyi._core.result import Result
 from harsanyi._core.terms import Sparse
 from harsanyi._solve.estimate import design, hunt, rare, readout, teachers, trust
 from harsanyi._solve.estimate.calls import Calls
@@ -24,7 +23,7 @@ _ROUNDING = 1e-6  # of the largest gain: a smaller miss is none
 _PROBES = 1024  # masks on which concepts are compared with their teacher
 
 
-def estimate(game: Rules, budget: int, seed: int, earlier: Measured | None = None) -> Result:
+def estimate(game: Game, budget: int, seed: int, earlier: Measurements | None = None) -> Concepts:
     """Concepts from `budget` distinct masks, fewer than 2^n, those of `earlier` among them."""
     spent = 0 if earlier is None or earlier.masks is None else len(earlier.masks)
     with progress(budget - spent, "Evaluating the model", "calls") as advance:
@@ -38,24 +37,37 @@ def estimate(game: Rules, budget: int, seed: int, earlier: Measured | None = Non
         fit = exact
     else:
         fit, cliff = _fit_beside(found, calls, seed, cliff)
-    measured = replace(trust.figures(fit, calls), suspects=suspects, cliff=cliff)
-    return _result(game, calls, fit, measured)
+    return _result(game, calls, fit, suspects, cliff)
 
 
-def _result(game: Rules, calls: Calls, fit: Fit, measured: Measured) -> Result:
+def _result(
+    game: Game, calls: Calls, fit: Fit, suspects: tuple[Positions, ...], cliff: float
+) -> Concepts:
     kept = np.flatnonzero(fit.effects.any(axis=0))
     terms = [Term(fit.sets[index]) for index in kept]
     effects, se = calls.unit * fit.effects[:, kept], calls.unit * fit.se[kept]
-    measured = trust.with_confidence(measured, effects.mean(axis=0), se, measured.reliable)
+    error, spread = trust.nearly_full(fit, calls)
+    fidelity = Fidelity(
+        variance=fit.variance * calls.unit * calls.unit,
+        r2=fit.r2[0],
+        r2_interval=fit.r2[1:],
+        estimated=True,
+        cliff=cliff,
+        nearly_full_error=error,
+        nearly_full_sd=spread,
+    )
+    fidelity = trust.with_confidence(fidelity, effects.mean(axis=0), se)
     table = np.atleast_2d(calls.values)
     effects = np.hstack([table[:, :1], effects])
-    variance = fit.variance * calls.unit * calls.unit
-    return Result(
-        game.names,
-        "estimated",
-        Sparse.of(calls.n, terms, effects if calls.values.ndim == 2 else effects[0]),
-        calls.subject,
-        Evidence(calls.budget, float(table[:, 1].mean()), variance, fit.r2[0], measured=measured),
+    return Concepts(
+        names=game.names,
+        kind="estimated",
+        prediction=float(table[:, 1].mean()),
+        calls=calls.budget,
+        terms=Sparse.of(calls.n, terms, effects if calls.values.ndim == 2 else effects[0]),
+        subject=calls.subject,
+        fidelity=fidelity,
+        measured=Measurements(calls.masks, calls.values, calls.uniform, suspects),
     )
 
 

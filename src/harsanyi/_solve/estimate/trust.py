@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from harsanyi._core.evidence import r_squared
+from harsanyi._core.fidelity import Fidelity, r_squared
 from harsanyi._core.lattice import Floats, Positions
-from harsanyi._core.measured import Measured
 from harsanyi._solve.estimate import design
 from harsanyi._solve.estimate.calls import Calls
 
@@ -65,22 +64,18 @@ def covariance(
     return float(first_effects @ np.reshape(shares, (len(first), len(second))) @ second_effects)
 
 
-def figures(fit: Fit, calls: Calls) -> Measured:
-    """The calls, with the interval of R² and the figures for any nearly full masks."""
-    measured = Measured(calls.masks, calls.values, calls.uniform, *fit.r2[1:])
+def nearly_full(fit: Fit, calls: Calls) -> tuple[float | None, float | None]:
+    """The error on the nearly full masks, if there are any, and the output's spread there."""
     near = design.is_nearly_full(calls.masks)
     if near.sum() < 2:
-        return measured
+        return None, None
     error = float(np.mean(fit.errors[near] ** 2)) + fit.nearly_full_loss
-    return replace(
-        measured,
-        nearly_full_error=calls.unit * math.sqrt(beyond_rounding(error)),
-        nearly_full_sd=calls.unit * float(calls.gains.mean(axis=0)[near].std(ddof=1)),
-    )
+    spread = float(calls.gains.mean(axis=0)[near].std(ddof=1))
+    return calls.unit * math.sqrt(beyond_rounding(error)), calls.unit * spread
 
 
-def with_confidence(measured: Measured, effects: Floats, se: Floats, reliable: bool) -> Measured:
-    """Add Φ(|effect| / se) for the non-empty concepts; one half if nothing is `reliable`."""
+def with_confidence(fidelity: Fidelity, effects: Floats, se: Floats) -> Fidelity:
+    """Add Φ(|effect| / se) for the non-empty concepts; one half if nothing is reliable."""
     z = np.divide(np.abs(effects), se, out=np.where(effects == 0, 0, np.inf), where=se > 0)
-    confidence = ndtr(z) if reliable else np.full(len(se), 0.5)
-    return replace(measured, se=np.append(0.0, se), confidence=np.append(1.0, confidence))
+    confidence = ndtr(z) if fidelity.reliable else np.full(len(se), 0.5)
+    return replace(fidelity, se=np.append(0.0, se), confidence=np.append(1.0, confidence))

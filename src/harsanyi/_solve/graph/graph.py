@@ -6,17 +6,15 @@ from os import PathLike
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harsanyi._core import captions, checks, wording
-from harsanyi._core.concepts import Concepts, result_of
+from harsanyi._core import checks, wording
+from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._core.feedback import for_console, notify
 from harsanyi._core.keys import Key
 from harsanyi._core.lattice import Floats, Masks
-from harsanyi._core.result import Result
 from harsanyi._core.writing import write_text
 from harsanyi._solve.graph import svg
 from harsanyi._solve.graph.coalitions import share
 from harsanyi._solve.graph.nodes import Nodes
-from harsanyi._solve.problem import lists_all
 from harsanyi._solve.summarize import summary_of, without_rounding
 
 _MAX_CONCEPTS = 500
@@ -32,7 +30,7 @@ class AndOrGraph:
     @property
     def summary(self) -> Concepts:
         """The concepts that it draws."""
-        return Concepts(self._nodes.summary)
+        return self._nodes.summary
 
     @property
     def description_length(self) -> float:
@@ -72,7 +70,7 @@ class AndOrGraph:
     def to_dot(self, path: str | PathLike[str] | None = None) -> str:
         """The graph in Graphviz's DOT, with OR nodes as diamonds. Also written to `path`."""
         signed = wording.signed_format(self._nodes.effects)
-        labels = captions.labels(self._nodes.summary)
+        labels = wording.drawn_labels(self._nodes.summary.names, self._nodes.summary.subject)
         lines = ["digraph concepts {", "  rankdir=LR;", '  root [label="sum", shape=doublecircle];']
         for leaf in sorted({c for own in self._nodes.children for c in own if c < len(labels)}):
             text = labels[leaf].replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
@@ -103,13 +101,13 @@ def and_or_graph(summary: Concepts) -> AndOrGraph:
     Sets of variables that several concepts share become nodes of their own, nested if need be,
     wherever that shortens the description. More than 500 concepts are summarized first.
     """
-    return AndOrGraph(nodes_of(result_of(summary)))
+    return AndOrGraph(nodes_of(check_concepts(summary)))
 
 
-def nodes_of(summary: Result) -> Nodes:
-    if np.count_nonzero(summary.terms.mean[1:]) > _MAX_CONCEPTS or not lists_all(summary.terms):
+def nodes_of(summary: Concepts) -> Nodes:
+    if np.count_nonzero(summary.terms.mean[1:]) > _MAX_CONCEPTS or not summary.terms.lists_all:
         summary = summary_of(summary)
-        notify(f"Too many concepts for a graph; it shows {wording.count_and_r2(summary)}.")
+        notify(f"Too many concepts for a graph; it shows {summary.count_and_r2()}.")
     elif len(summary.terms) <= _MAX_CONCEPTS:
         summary = without_rounding(summary)
     terms = summary.terms

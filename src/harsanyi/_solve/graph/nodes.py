@@ -4,10 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from harsanyi._core import captions, wording
+from harsanyi._core import wording
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.keys import Key, Term
 from harsanyi._core.lattice import Floats, Positions
-from harsanyi._core.result import Result
 from harsanyi._solve.graph import layout
 
 _LEAVES = 30  # variables past which a drawing bundles those that play the same part,
@@ -16,7 +16,7 @@ _BUNDLE = 6  # where there are at least this many
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
-    summary: Result
+    summary: Concepts
     description_length: float
     rows: tuple[int, ...]  # of the summary, strongest first
     # The children of every node: the n variables (none), the coalitions, then the concepts.
@@ -49,7 +49,7 @@ class Nodes:
     def description(self) -> str:
         return (
             f"And-Or graph of {wording.counted(len(self.rows), 'concept')} "
-            f"(R² = {wording.r2_text(self.summary.evidence.r2)}): "
+            f"(R² = {wording.r2_text(self.summary.r2)}): "
             f"{wording.counted(len(self.coalitions), 'shared coalition')}, "
             f"{wording.counted(self.count, 'node')}, {wording.counted(self.edges, 'edge')}"
         )
@@ -81,7 +81,9 @@ class Nodes:
         return {
             leaf: [f"{len(self.bundles[leaf]):,} other variables"]
             if leaf in self.bundles
-            else captions.label_lines(self.summary, leaf, letters, longest, baselines)
+            else wording.label_lines(
+                self.summary.names, self.summary.subject, leaf, letters, longest, baselines
+            )
             for leaf in self.places
             if not self.children[leaf]
         }

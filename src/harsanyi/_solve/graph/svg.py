@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from html import escape
 
-from harsanyi._core import captions, wording
+from harsanyi._core import wording
 from harsanyi._solve.graph.layout import Point
 from harsanyi._solve.graph.nodes import Nodes
 
@@ -97,7 +97,7 @@ def _edges(graph: Nodes, frame: _Frame) -> Iterator[str]:
 
 
 def _nodes(graph: Nodes, frame: _Frame) -> Iterator[str]:
-    effects, names = graph.effects, captions.labels(graph.summary)
+    effects, names = graph.effects, wording.drawn_labels(graph.summary.names, graph.summary.subject)
     signed = wording.signed_format(effects)
     for node, place in frame.at.items():
         term = graph.term(node)
