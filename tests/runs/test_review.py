@@ -260,7 +260,7 @@ def test_a_review_without_a_folder_leaves_nothing_behind():
 
 
 def test_a_run_of_format_1_says_what_it_lacks():
-    run = hs.load(Path(__file__).parent / "format-1")
+    run = hs.load(Path(__file__).parent / "stored/format-1")
     assert len(run.concepts()) and "format 1" in repr(run)
     for view in (hs.shapley_values, hs.Run.variables, lambda own: own.additive_share):
         with pytest.raises(ValueError, match="only their summaries"):

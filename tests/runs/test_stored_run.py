@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import harsanyi as hs
 
-STORED = Path(__file__).with_name("format-1")
+STORED = Path(__file__).parent / "stored" / "format-1"
 DATA = pd.DataFrame({"size": [2.0, -1.0, 3.0], "weight": [3.0, 5.0, 0.5], "kind": list("aéa")})
 
 
