@@ -1,0 +1,138 @@
+"""Weighted rows dealt into folds by their content, and held-out statistics over them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.util import hash_array
+
+from harsanyi._core.checks import as_array
+from harsanyi._core.lattice import Array, Floats, Masks
+
+FOLDS = 5
+FEWEST_ROWS = 30  # below which a held-out figure says nothing
+Z = 1.96  # standard errors to each side of a 95% interval
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The distinct rows of a data set, each with a weight and a fold.
+
+    Equal rows are merged and put in an order that only their content decides. So whole-number
+    weights give the very sample that repeated rows give. A row's copies stay in one fold, unless
+    fresh data would repeat it too: it is common, or the data is so dense that it has a neighbour.
+    """
+
+    rows: Array  # positions in the data
+    weights: Floats  # they add up to the effective number of rows
+    copies: Floats  # how many independent rows each entry stands for
+    folds: Array
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def where(self, kept: Masks) -> "Sample":
+        return Sample(self.rows[kept], self.weights[kept], self.copies[kept], self.folds[kept])
+
+    @property
+    def count(self) -> float:
+        """The effective number of rows."""
+        return float(self.weights.sum())
+
+    def mean(self, values: Floats) -> float:
+        return float(self.weights @ values) / self.count
+
+    def variance(self, values: Floats) -> float:
+        return self.mean((values - self.mean(values)) ** 2)
+
+    def estimate(self, values: Floats) -> tuple[float, float]:
+        """Return the weighted mean of one value an entry, and its standard error."""
+        mean = self.mean(values)
+        spread = (self.weights * (values - mean)) ** 2 / self.copies
+        return mean, math.sqrt(spread.sum()) / self.count
+
+    def r2(self, misses: Floats, spread: Floats) -> tuple[float, tuple[float, float]]:
+        """Return R² and its 95% interval, from squared residuals and squared deviations."""
+        total = self.mean(spread)
+        if not total > 0:
+            return math.nan, (math.nan, math.nan)
+        missed = self.mean(misses) / total
+        if missed < 1e-10:  # the rounding of single precision
+            return 1.0, (1.0, 1.0)
+        _, error = self.estimate((misses - missed * spread) / total)
+        # Squared residuals are skewed, so the interval is symmetric in their logarithm.
+        factor = math.exp(Z * error / missed)
+        return 1 - missed, (1 - missed * factor, 1 - missed / factor)
+
+
+def deal(
+    columns: Sequence[Array], weights: Floats, seed: int, most: int, labels: Array | None = None
+) -> Sample:
+    """Merge equal rows, and deal at most about `most` distinct ones into folds.
+
+    Rows that differ only in their label stay apart, in the same folds.
+    """
+    rows = np.flatnonzero(weights > 0)
+    weights = weights[rows]
+    salts = np.random.default_rng(seed).integers(2**63, size=len(columns), dtype=np.uint64)
+    hashes = np.array(
+        [hash_array(hash_array(c[rows]) ^ salt) for c, salt in zip(columns, salts, strict=True)]
+    )
+    _, first, pattern = np.unique(hashes.sum(axis=0), return_index=True, return_inverse=True)
+    repeats = weights if not (weights % 1).any() else np.ones(len(rows))
+    mass, seen = np.bincount(pattern, weights), np.bincount(pattern, repeats)
+    common = seen >= FOLDS + seen.sum() / 250
+    spread = common | _has_neighbour(hashes[:, first]) if seen.max() > 1 else common
+
+    kept = common | (np.cumsum(~common) <= most)
+    scale = kept * 1.0
+    if not kept.all():
+        scale[kept & ~common] = mass[~common].sum() / mass[kept & ~common].sum()
+    scale *= mass.sum() / ((scale * mass) ** 2 / np.where(spread, seen, 1)).sum()
+    pieces = np.where(spread, np.minimum(seen, FOLDS), 1).astype(int) * kept
+    first_fold = np.cumsum(pieces) - pieces
+
+    entry = pattern
+    if labels is not None:
+        entry = pattern * len(rows) + np.unique(labels[rows], axis=0, return_inverse=True)[1]
+    _, first, entry = np.unique(entry, return_index=True, return_inverse=True)
+    each = np.repeat(np.arange(len(first)), pieces[pattern[first]])
+    piece, pattern = np.arange(len(each)) - np.searchsorted(each, each), pattern[first[each]]
+    return Sample(
+        rows=rows[first[each]],
+        weights=np.bincount(entry, weights)[each] * scale[pattern] / pieces[pattern],
+        copies=np.where(spread[pattern], np.bincount(entry, repeats)[each] / pieces[pattern], 1.0),
+        folds=(first_fold[pattern] + piece) % FOLDS,
+    )
+
+
+def _has_neighbour(hashes: Array) -> Masks:
+    """Whether each distinct row differs from another in one variable only."""
+    whole = hashes.sum(axis=0)
+    return np.any([pd.Index(whole - one).duplicated(keep=False) for one in hashes], axis=0)
+
+
+def check_weights(weights: Any, rows: int, name: str = "sample_weight") -> Floats:
+    """Return one weight a row, all ones for None, or say what is wrong with them."""
+    if weights is None:
+        return np.ones(rows)
+    try:
+        numbers = as_array(weights).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold one number for each row: {error}.") from None
+    if numbers.shape != (rows,):
+        raise ValueError(
+            f"{name} must hold one number for each of the {rows:,} rows, but has shape "
+            f"{numbers.shape}."
+        )
+    if len(odd := np.flatnonzero(~(np.isfinite(numbers) & (numbers >= 0)))):
+        raise ValueError(
+            f"{name} must be finite and not negative, but is {numbers[odd[0]]} at position "
+            f"{odd[0]}. Give a row the weight 0 to leave it out."
+        )
+    if not numbers.any():
+        raise ValueError(f"{name} is 0 in every row. At least one row must have a positive weight.")
+    return numbers
