@@ -1,7 +1,8 @@
 """The game of a model on one input: masker, then model, then score."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from harsanyi._core import checks
 from harsanyi._core.game import Evaluation, Game, check_game
-from harsanyi._core.lattice import Masks
+from harsanyi._core.lattice import Array, Masks
 from harsanyi._core.subject import Subject
 from harsanyi._masking.maskers import ArrayMasker, Masker
 from harsanyi._models.models import Model
@@ -23,12 +24,47 @@ class ModelGame(Game):
     masker: Masker
     scorer: Score
 
+    @classmethod
+    def connect(
+        cls,
+        model: Model,
+        masker: Masker,
+        names: Iterable[str],
+        subject: Subject,
+        *,
+        target: object = None,
+        raw: Any = None,
+        **fields: Any,
+    ) -> Self:
+        """Try the model on a few masks to settle the score and the target, and make the game.
+
+        `raw` is the user's untouched input, as a batch of one. `fields` are further ones of the
+        game, such as `costly`.
+        """
+        names = checks.unique_names(names)
+        found = probe(model, masker.simplest, names, masker.describe(subject), target)
+        return cls(
+            names=names,
+            subject=found.subject,
+            batch=found.model.batch_for(masker.simplest),
+            draws=found.model.draws,
+            null=masker.null(),
+            model=found.model,
+            masker=masker,
+            scorer=found.score,
+            **fields,
+        )
+
     @cached_property
     def outputs(self) -> Callable[[Masks], Any]:
-        return self.model.bind(self.masker)
+        """The function from masks to the model's outputs."""
+        return self.model.bind(self.masker.simplest)
 
     def score(self, masks: Masks) -> Evaluation:
-        outputs = shaped(self.outputs(masks), len(masks), self.model.draws)
+        return self.scored(shaped(self.outputs(masks), len(masks), self.model.draws))
+
+    def scored(self, outputs: Array) -> Evaluation:
+        """Take the explained number from each of the model's outputs."""
         with np.errstate(invalid="ignore"):  # the game names the mask that gave NaN
             values = self.scorer(outputs)
         if not self.scorer.clips(outputs):
@@ -45,12 +81,28 @@ class ModelGame(Game):
     def baseline(self) -> Any:
         return self.masker.masked_input()
 
+    @property
+    def numbers(self) -> ArrayMasker | None:
+        """The numbers of the input and of one baseline, for those who move them."""
+        return self.masker if isinstance(self.masker, ArrayMasker) else None
+
+    def moved(self, *, point: Array | None = None, baseline: Array | None = None) -> Self:
+        """Return the game with other `numbers` in the input, or in the baseline."""
+        assert self.numbers is not None
+        game = self.using(masker=self.numbers.moved(point=point, baseline=baseline))
+        return game if point is None else game.replace(check=None)
+
     def using(self, *, model: Model | None = None, masker: Masker | None = None) -> Self:
-        """The same target and score, with another model or masker."""
+        """Return the game of the same target and score, with another model or masker."""
+        check = self.check if model is None else None
         model, masker = model or self.model, masker or self.masker
-        batch = model.batch_for(masker)
-        return replace(
-            self, model=model, masker=masker, batch=batch, draws=model.draws, null=masker.null()
+        return self.replace(
+            model=model,
+            masker=masker,
+            batch=model.batch_for(masker.simplest),
+            draws=model.draws,
+            null=masker.null(),
+            check=check,
         )
 
     def draw_range(self, start: int, stop: int) -> Game:
@@ -61,40 +113,26 @@ class ModelGame(Game):
         return None if model is None else self.using(model=model)
 
 
-def connect(
-    model: Model,
-    masker: Masker,
-    names: Iterable[str],
-    subject: Subject,
-    *,
-    target: object = None,
-    costly: bool = False,
-) -> ModelGame:
-    """Try the model on a few masks to settle the score and the target, and make the game."""
-    names = checks.unique_names(names)
-    found = probe(model, masker, names, subject, target)
-    return ModelGame(
-        names=names,
-        subject=found.subject,
-        batch=found.model.batch_for(masker),
-        costly=costly,
-        draws=found.model.draws,
-        model=found.model,
-        null=masker.null(),
-        masker=masker,
-        scorer=found.score,
-    )
+connect = ModelGame.connect
 
 
 def movable(game: Game, purpose: str) -> tuple[ModelGame, ArrayMasker]:
-    """The game and its masker, if the input has numbers that can change a little."""
-    rules = check_game(game, "Make one with tabular, text or image.")
-    if isinstance(rules, ModelGame):
-        masker = rules.masker
-        if isinstance(masker, ArrayMasker) and np.any(masker.movable):
-            return rules, masker
+    """Return the game and its `numbers`, if the input has some that can change a little."""
+    check_game(game, "Make one with tabular, text or image.")
+    if isinstance(game, ModelGame) and game.numbers is not None and np.any(game.numbers.movable):
+        return game, game.numbers
     raise ValueError(
         f"{purpose} needs an input with continuous numbers, and this game offers none. Give it a "
         "game from tabular (with a numeric column), from image, or from text with a baseline "
-        "embedding, before any perturb and without marginal masking."
+        "embedding, before any perturb."
     )
+
+
+@contextmanager
+def first_call(given: str, remedy: str) -> Iterator[None]:
+    """Say what the model was given, if it fails on the first inputs that it sees."""
+    try:
+        yield
+    except (RuntimeError, IndexError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise ValueError(f"The model failed on {given}: {cause}. {remedy}") from error

@@ -10,11 +10,17 @@ from harsanyi._core import checks
 from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import Subject
-from harsanyi._masking.arrays.masker import read_background, segment_masker
 from harsanyi._masking.arrays.preview import preview
-from harsanyi._masking.arrays.segments import as_labels, fitted, label_names, numbered
-from harsanyi._masking.media import first_call
-from harsanyi._masking.model_game import connect
+from harsanyi._masking.arrays.segments import (
+    as_labels,
+    fitted,
+    label_names,
+    numbered,
+    read_background,
+    segment_masker,
+    untouched,
+)
+from harsanyi._masking.model_game import connect, first_call
 from harsanyi._models import batches
 from harsanyi._models.adapt import adapt
 from harsanyi._models.libraries import transformers as pretrained
@@ -34,7 +40,7 @@ def array(
     unit: str | None = None,
     labels: Sequence[str] | None = None,
 ) -> Game:
-    """The game of a model on one array of any shape, whose masked segments take their baseline.
+    """Make the game of a model on one array of any shape, whose masked segments take a baseline.
 
     Args:
         model: a torch module or a function, which gets batches of shape (m, *x.shape); or a
@@ -69,8 +75,16 @@ def array(
     given = f"inputs of shape (batch, {', '.join(map(str, masker.point.shape))})"
     with first_call(given, "Pass x as the model takes one input, without the batch axis."):
         adapted = replace(adapted, batch=batches.of_arrays(adapted, point.shape, point.shape[-2:]))
-        rules = connect(adapted, masker, _names(names, used), subject, target=target, costly=True)
-    return replace(rules, gradual=True)
+        return connect(
+            adapted,
+            masker,
+            _names(names, used),
+            subject,
+            target=target,
+            raw=untouched(x, masker),
+            costly=True,
+            gradual=True,
+        )
 
 
 def _numbers(name: str, value: Any) -> Array:

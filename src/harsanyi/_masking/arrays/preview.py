@@ -24,7 +24,7 @@ _PAPER, _INK = (232, 235, 240), (31, 41, 55)
 
 
 def preview(point: Array, owner: Array) -> tuple[Array, Array]:
-    """RGB of shape (height, width, 3), and the owners of shape (height, width)."""
+    """Draw an array as RGB of shape (height, width, 3), and return it with each pixel's owner."""
     values = np.atleast_2d(point.squeeze())
     owners = np.broadcast_to(owner, point.shape).reshape(values.shape)
     few, steps = min(values.shape), max(values.shape)
@@ -39,7 +39,7 @@ def preview(point: Array, owner: Array) -> tuple[Array, Array]:
 
 
 def thumbnail(shades: Floats, owner: Array) -> tuple[Array, Array]:
-    """An image whose RGB runs from 0 to 1, and its owners, both small enough for a page."""
+    """Shrink an image whose RGB runs from 0 to 1, and its owners, to a size that suits a page."""
     picture = Image.fromarray(np.round(shades * 255).astype(np.uint8))
     picture.thumbnail((_SIDE, _SIDE))
     return np.array(picture), _resized(owner, picture.size)

@@ -1,4 +1,4 @@
-"""Which elements of an array form each variable: given segments, or the patches of a grid.
+"""An array of any shape under masks: which elements form each variable, and their masker.
 
 An `owner` array holds each element's variable, or ALWAYS_PRESENT or ALWAYS_MASKED.
 """
@@ -10,8 +10,15 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core import checks
-from harsanyi._core.lattice import Array
-from harsanyi._masking.maskers import ALWAYS_MASKED, ALWAYS_PRESENT
+from harsanyi._core.lattice import Array, Floats
+from harsanyi._masking.maskers import (
+    ALWAYS_MASKED,
+    ALWAYS_PRESENT,
+    ArrayMasker,
+    common_dtype,
+    form_of,
+)
+from harsanyi._models.models import Model
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,7 @@ class Grid:
 
     @classmethod
     def of(cls, grid: Any, size: tuple[int, int]) -> "Grid":
-        """From the patches a side, or (rows, columns)."""
+        """Make a grid from the patches a side, or (rows, columns)."""
         sides = (grid, grid) if isinstance(grid, Integral) else grid
         if not isinstance(sides, tuple | list) or len(sides) != 2:
             raise TypeError(f"grid must be a whole number or (rows, columns), but is {grid!r}.")
@@ -38,7 +45,7 @@ class Grid:
 
     @property
     def owner(self) -> Array:
-        """Where the grid does not divide the size, patches differ by one pixel."""
+        """Each pixel's patch. Where the grid does not divide the size, sides differ by one."""
         height, width = self.size
         down = np.arange(height) * self.rows // height
         across = np.arange(width) * self.columns // width
@@ -63,7 +70,7 @@ def as_labels(segments: Any) -> Array:
 
 
 def numbered(labels: Array) -> tuple[Array, list[int]]:
-    """The owners, and each variable's label in rising order. Negative labels are never masked."""
+    """Return the owners, and the variables' labels in rising order. Negative ones never mask."""
     used = np.unique(labels[labels >= 0])
     if not len(used):
         raise ValueError("segments has no label of 0 or more in the part that the model sees.")
@@ -77,10 +84,7 @@ def label_names(labels: list[int]) -> list[str]:
 def sampled(
     owner: Array, eligible: Array, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """The owners when only `count` random variables remain, and which those are.
-
-    The others stay masked.
-    """
+    """Draw `count` variables. Return the owners, with the others always masked, and those drawn."""
     chosen = np.sort(rng.choice(eligible, count, replace=False))
     position = np.full(owner.max() + 1, ALWAYS_MASKED)
     position[chosen] = np.arange(count)
@@ -88,7 +92,7 @@ def sampled(
 
 
 def fitted(name: str, array: Array, shape: tuple[int, ...]) -> Array:
-    """`array` with as many axes as an input of `shape`, to which it must broadcast."""
+    """Give `array` as many axes as an input of `shape`, to which it must broadcast."""
     missing = len(shape) - array.ndim
     if _broadcasts(array.shape, shape):
         return array.reshape((1,) * missing + array.shape)
@@ -101,3 +105,52 @@ def fitted(name: str, array: Array, shape: tuple[int, ...]) -> Array:
 def _broadcasts(own: tuple[int, ...], shape: tuple[int, ...]) -> bool:
     ends = zip(reversed(own), reversed(shape), strict=False)
     return len(own) <= len(shape) and all(length in (1, wanted) for length, wanted in ends)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SegmentMasker(ArrayMasker):
+    shape: tuple[int, ...]  # of the array; `point` is flat for a model that takes rows
+
+    def masked_input(self) -> Array:
+        masked = np.where(self.owner == ALWAYS_PRESENT, self.point, self.baseline)
+        return masked.reshape(self.shape)
+
+
+def segment_masker(
+    model: Model, point: Array, baseline: Array, owner: Array, scale: Floats | None, *, like: Any
+) -> SegmentMasker:
+    """Make the masker of an array, whose batches have the form `like` the user's own input."""
+    dtype, shape = common_dtype(point, baseline), point.shape
+    if model.width == point.size:
+        owner, shape = np.broadcast_to(owner, point.shape).ravel(), (point.size,)
+    return SegmentMasker(
+        np.array(point, dtype, order="C").reshape(shape),
+        np.array(baseline, dtype, order="C").reshape(shape),
+        owner,
+        scale=None if scale is None else np.array(scale, np.float64).reshape(shape),
+        form=form_of(like),
+        shape=point.shape,
+    )
+
+
+def untouched(given: Any, masker: SegmentMasker) -> Any:
+    """Return a copy of a user's array or tensor as a batch of one, flat if the model takes rows."""
+    own = given.detach().clone() if hasattr(given, "detach") else np.array(given)
+    return own.reshape(1, *masker.point.shape)
+
+
+def read_background(background: Any, point: Array) -> Array:
+    """Read inputs like `point`, along a first axis."""
+    data = checks.as_array(background)
+    if data.shape[1:] != point.shape or not len(data) or data.dtype.kind not in "biuf":
+        axes = ", ".join(map(str, point.shape))
+        raise ValueError(
+            f"The background must be model inputs of shape (count, {axes}), but has shape "
+            f"{data.shape} and dtype {data.dtype}."
+        )
+    if data.dtype == np.uint8 and point.dtype != np.uint8:
+        raise ValueError(
+            "The background holds 8-bit pixels, but the model gets floats. Scale it as the model's "
+            "inputs are scaled."
+        )
+    return data

@@ -5,25 +5,34 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from PIL import Image, ImageColor
 
 from harsanyi._core import checks
 from harsanyi._core.game import Game
-from harsanyi._core.lattice import Floats
+from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import Subject
-from harsanyi._masking.arrays.masker import segment_masker
-from harsanyi._masking.image import baselines
-from harsanyi._masking.image.canvas import Canvas, canvas_of
-from harsanyi._masking.image.preparing import preparation
-from harsanyi._masking.image.reading import is_picture, read
-from harsanyi._masking.image.regions import regions
-from harsanyi._masking.media import first_call
-from harsanyi._masking.model_game import connect
-from harsanyi._masking.shift import shift_of
+from harsanyi._masking.arrays.segments import (
+    Grid,
+    as_labels,
+    label_names,
+    numbered,
+    read_background,
+    sampled,
+    segment_masker,
+    untouched,
+)
+from harsanyi._masking.image.pictures import Canvas, canvas_of, is_picture, preparation, read
+from harsanyi._masking.maskers import shift_of
+from harsanyi._masking.model_game import connect, first_call
 from harsanyi._models import batches
 from harsanyi._models.adapt import adapt
 from harsanyi._models.ensembles import member_by_member
 from harsanyi._models.libraries import transformers as pretrained
 from harsanyi._models.models import Model, architecture, is_instance
+
+_GRID = 3
+_BLUR = 0.1  # the Gaussian's standard deviation, over the longer side
+_CHUNK = 1 << 22  # elements of a background that are held in float64 at once
 
 
 @member_by_member
@@ -46,7 +55,7 @@ def image(
     labels: Sequence[str] | None = None,
     seed: int = 0,
 ) -> Game:
-    """The game of a model on one image, whose masked patches take their baseline values.
+    """Make the game of a model on one image, whose masked patches take their baseline values.
 
     Args:
         model: a Hugging Face name or folder; a transformers classifier or pipeline; a timm or
@@ -85,10 +94,10 @@ def image(
     network = is_instance(model, "torch.nn", "Module")
     prepare = preparation(architecture(model), preprocess, adapted.width)
     canvas = canvas_of(image, prepare, network=network)
-    owner, names = regions(canvas, grid, segments, sample, checks.whole_number("seed", seed, 0))
+    owner, names = _regions(canvas, grid, segments, sample, checks.whole_number("seed", seed, 0))
 
     mean, deviation = _statistics(canvas, background, scale)
-    masked, wording = baselines.reference(canvas, baseline, mean)
+    masked, wording = _reference(canvas, baseline, mean)
     if shift := shift_of(tau, overshoot):
         masked = shift.moved(canvas.point, masked, deviation)
         wording = shift.text("value", wording, deviation)
@@ -97,6 +106,8 @@ def image(
 
     owners = canvas.laid_out(owner[..., None])
     masker = segment_masker(adapted, canvas.point, masked, owners, deviation, like=image)
+    as_given = image if canvas.source is None else masker.form(canvas.point)
+    raw = None if sample is not None else canvas.untouched() or untouched(as_given, masker)
     picture, shown = canvas.preview(owner)
     subject = Subject("image", baseline=wording, picture=picture, segments=shown)
     given = f"images of shape (batch, {', '.join(map(str, masker.point.shape))})"
@@ -104,7 +115,7 @@ def image(
         batch = batches.of_arrays(adapted, masker.point.shape, canvas.size)
         adapted = replace(adapted, batch=batch)
         target = _label(target, adapted)
-        return connect(adapted, masker, names, subject, target=target, costly=True)
+        return connect(adapted, masker, names, subject, target=target, raw=raw, costly=True)
 
 
 def _statistics(canvas: Canvas, background: Any, scale: Any) -> tuple[Floats | None, Floats | None]:
@@ -112,9 +123,9 @@ def _statistics(canvas: Canvas, background: Any, scale: Any) -> tuple[Floats | N
     mean = None
     deviation = np.ones(canvas.point.shape) if canvas.prepare.standardises else None
     if background is not None:
-        mean, deviation = baselines.moments(canvas, background)
+        mean, deviation = _moments(canvas, background)
     if scale is not None:
-        deviation = baselines.spread(canvas, "scale", scale)
+        deviation = _spread(canvas, "scale", scale)
         checks.positive_number("scale", deviation.min().item())
     return mean, deviation
 
@@ -127,3 +138,131 @@ def _label(target: Any, model: Model) -> Any:
         return target
     matches = [label for label in model.labels or () if target in str(label).split(", ")]
     return matches[0] if len(matches) == 1 else target
+
+
+def _regions(
+    canvas: Canvas, grid: Any, segments: Any, sample: int | None, seed: int
+) -> tuple[Array, list[str]]:
+    """Each pixel's variable, of shape (height, width), and the variables' names."""
+    if segments is None:
+        default = [min(_GRID, length) for length in canvas.size]
+        patches = Grid.of(default if grid is None else grid, canvas.size)
+        owner, names, eligible = patches.owner, patches.names, patches.central
+        kind = f"central patches in a {patches.rows} x {patches.columns} grid"
+    elif grid is None:
+        owner, used = numbered(_seen(canvas, as_labels(segments)))
+        names, eligible, kind = label_names(used), np.arange(len(used)), "segments"
+    else:
+        raise ValueError("Both grid and segments are given. Pass one of them.")
+    if sample is None:
+        return owner, names
+    if checks.whole_number("sample", sample) > len(eligible):
+        raise ValueError(
+            f"sample is {sample}, but there are {len(eligible)} {kind}. Sample fewer, or divide "
+            "the image more finely."
+        )
+    owner, chosen = sampled(owner, eligible, sample, np.random.default_rng(seed))
+    return owner, [names[i] for i in chosen]
+
+
+def _seen(canvas: Canvas, labels: Array) -> Array:
+    """The labels of the pixels that the model sees."""
+    original = canvas.size if canvas.source is None else canvas.source.size[::-1]
+    if labels.shape not in (original, canvas.size):
+        also = "" if original == canvas.size else f" or, as the model sees it, {canvas.size}"
+        raise ValueError(f"segments has shape {labels.shape}, but the image has {original}{also}.")
+    if canvas.source is not None and canvas.prepare.own and labels.shape == original:
+        return _carried(canvas, canvas.source.mode, labels)
+    return labels
+
+
+def _carried(canvas: Canvas, mode: str, labels: Array) -> Array:
+    """Resizes and crops each segment as the picture is; a pixel goes to what covers most of it."""
+    carried, best = np.full(canvas.size, -1), np.full(canvas.size, -np.inf)
+    for label in np.unique(labels):
+        stencil = Image.fromarray(labels == label).convert(mode)
+        cover = canvas.brightness(canvas.prepare(stencil)).mean(axis=-1)
+        carried[cover > best], best = label, np.fmax(best, cover)
+    return carried
+
+
+def _moments(canvas: Canvas, background: Any) -> tuple[Floats, Floats]:
+    """The mean of each pixel, and the standard deviation of each channel."""
+    data, shape = read_background(background, canvas.point), canvas.point.shape
+    mean, step = data.mean(axis=0, dtype=np.float64), max(_CHUNK // canvas.point.size, 1)
+    colour = _channel_means(canvas, mean)
+    parts = (data[start : start + step] for start in range(0, len(data), step))
+    squares = sum((np.square(part - colour).sum(axis=0) for part in parts), np.zeros(shape))
+    return mean, np.sqrt(_channel_means(canvas, squares / len(data)))
+
+
+def _reference(canvas: Canvas, baseline: Any, mean: Floats | None) -> tuple[Array, str]:
+    """The image with everything masked, and that in words. `mean` is the background's."""
+    point = canvas.point
+    if baseline is None or (isinstance(baseline, str) and baseline == "mean"):
+        if mean is not None:
+            return _as_pixels(mean, point), "the background's mean image"
+        return _as_pixels(_channel_means(canvas, point), point), "the image's mean colour"
+    if isinstance(baseline, str):
+        if baseline == "blur":
+            return _as_pixels(_blurred(canvas), point), "the blurred image"
+        return _coloured(canvas, baseline), f"the colour {baseline}"
+    if is_picture(baseline):
+        picture = read(baseline)
+        baseline = canvas.prepare(picture.convert((canvas.source or picture).mode))
+    given = _spread(canvas, "baseline", baseline)
+    if np.size(checks.as_array(baseline)) > 4:
+        return given, "the given image"
+    numbers = ", ".join(f"{number:g}" for number in checks.as_array(baseline).flat)
+    return given, f"the constant {numbers}"
+
+
+def _spread(canvas: Canvas, name: str, value: Any) -> Array:
+    """A number, one for each channel, or a whole input, in the shape of the input."""
+    array, shape = checks.as_array(value), canvas.point.shape
+    planes = canvas.planes(canvas.point).shape
+    if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+        raise ValueError(f"{name} must hold finite numbers, but is {value!r:.60}.")
+    if array.shape in ((), (1,), planes[-1:]):
+        return canvas.laid_out(np.broadcast_to(array, planes))
+    if array.shape not in (shape, (1, *shape)):
+        raise ValueError(
+            f"{name} must be a number, one for each of {planes[-1]} channels, or of the input's "
+            f"shape {shape}, but has shape {array.shape}."
+        )
+    return array.reshape(shape)
+
+
+def _channel_means(canvas: Canvas, array: Array) -> Floats:
+    planes = canvas.planes(array)
+    means = np.nanmean(planes, axis=(0, 1), dtype=np.float64)
+    return canvas.laid_out(np.broadcast_to(means, planes.shape))
+
+
+def _as_pixels(array: Array, point: Array) -> Array:
+    """Whole-number pixels stay whole, since a function may need them so."""
+    return array.round() if point.dtype.kind in "iu" else array
+
+
+def _blurred(canvas: Canvas) -> Array:
+    from scipy.ndimage import gaussian_filter
+
+    planes, sigma = canvas.planes(canvas.point).astype(np.float64), _BLUR * max(canvas.size)
+    return canvas.laid_out(gaussian_filter(planes, sigma, axes=(0, 1)))
+
+
+def _coloured(canvas: Canvas, colour: str) -> Floats:
+    try:
+        ImageColor.getrgb(colour)
+    except ValueError:
+        raise ValueError(
+            f'baseline is {colour!r}, but must be "mean", "blur", a colour such as "black" or '
+            '"#808080", a number or an image.'
+        ) from None
+    solid = canvas.solid(colour)
+    if solid is None:
+        raise ValueError(
+            f"The image is in the model's own units, in which {colour!r} is not known. Pass the "
+            "baseline as a number, or as one number for each channel."
+        )
+    return solid
