@@ -1,0 +1,1 @@
+"""Games on the rows of a table, and the prepared table that reviews and scorecards build on."""

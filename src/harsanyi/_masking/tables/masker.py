@@ -1,0 +1,73 @@
+"""The one masker for tables: masked variables take their cells from one of k reference rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from harsanyi._core.lattice import Array, Masks, Positions
+from harsanyi._core.subject import Scalar, Subject
+from harsanyi._masking.maskers import ArrayMasker, Masker, padded
+from harsanyi._masking.tables.rows import Rows
+from harsanyi._masking.tables.variables import Variables
+
+
+@dataclass(frozen=True, eq=False)
+class TableMasker(Masker):
+    """Input i is the pool's row `own[i]` where mask i is True, and its row `other[i]` elsewhere.
+
+    In a row's game the pool holds the reference rows and then that row, and a baseline is k = 1.
+    """
+
+    pool: Rows
+    variables: Variables
+    own: Array | int = -1  # one for each mask, or the same for all
+    other: Array | int = 0
+
+    def __call__(self, masks: Masks) -> Any:
+        owner = self.variables.owner
+        present = masks if self._is_one_to_one else padded(masks).take(owner, axis=1)
+        own = self.own % len(self.pool)
+        return self.pool.mixed(present, own, np.broadcast_to(self.other, len(masks)))
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return (len(self.variables.columns),)
+
+    @cached_property
+    def simplest(self) -> Masker:
+        """One baseline row of numbers needs no gathering, and lets a network take shortcuts."""
+        is_baseline = len(self.pool) == 2 and (np.ndim(self.own), np.ndim(self.other)) == (0, 0)
+        block = self.pool.block if is_baseline else None
+        if block is None or block.data.dtype == object:
+            return self
+        point, baseline = block.data[self.own], block.data[self.other]
+        return ArrayMasker(point, baseline, self.variables.owner, form=block.form)
+
+    def null(self) -> Positions:
+        return self._null
+
+    def describe(self, subject: Subject) -> Subject:
+        values = self.variables.values(self.pool.cells(-1))
+        subject = replace(subject, values=values, baselines=(), null=self.null())
+        if len(self.pool) > 2:
+            return subject
+        baselines = self.variables.values(self.pool.cells(0))
+        return replace(subject, baselines=tuple(map(_shown, baselines, values)))
+
+    @cached_property
+    def _null(self) -> Positions:
+        owners = self.variables.owner[self.pool.varies()]
+        return tuple(np.setdiff1d(np.arange(len(self.variables.names)), owners).tolist())
+
+    @property
+    def _is_one_to_one(self) -> bool:
+        return len(self.variables.names) == len(self.variables.columns)
+
+
+def _shown(baseline: Scalar, value: Scalar) -> Scalar:
+    """The mean of a standardised column is shown as 0, and not as its rounding error."""
+    if isinstance(baseline, float) and isinstance(value, float):
+        return 0.0 if abs(baseline) < 1e-7 * min(abs(value), 1.0) else baseline
+    return baseline
