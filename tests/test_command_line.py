@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -56,3 +57,41 @@ print({"pandas", "scipy", "sklearn", "torch", "matplotlib"} & set(sys.modules))
     environment = os.environ | {"HOME": str(tmp_path / "none")}
     printed = subprocess.check_output([sys.executable, "-B", "-c", script], env=environment)
     assert printed.split() == [b"6.0", b"set()"]
+
+
+def run_command(*arguments, cwd):
+    command = [sys.executable, "-m", "harsanyi", *arguments]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=True)
+
+
+def test_a_name_of_our_choosing_replaces_only_our_own_page(tmp_path):
+    hs.save(hs.explain(hs.Game(lambda masks: masks.sum(1), ["a", "b"])), tmp_path / "row.npz")
+    (tmp_path / "row.html").write_text("mine")
+    for _ in range(2):
+        result = CliRunner().invoke(main, ["report", str(tmp_path / "row.npz")])
+        assert result.stdout.strip() == str(tmp_path / "row-2.html")
+    assert (tmp_path / "row.html").read_text() == "mine"
+
+
+def test_only_json_reaches_standard_output_whatever_the_model_prints(tmp_path):
+    (tmp_path / "loud.py").write_text(
+        "import ctypes, os\n"
+        "print('loading')\n"
+        "def model(rows):\n"
+        "    os.write(1, b'from a descriptor'); ctypes.CDLL(None).puts(b'from C')\n"
+        "    return rows['a'] * rows['b']\n"
+    )
+    (tmp_path / "data.csv").write_text("a,b\n1,2\n3,5\n")
+    done = run_command("explain", "loud.py:model", "data.csv", "--row", "1", "--json", cwd=tmp_path)
+    assert json.loads(done.stdout)["prediction"] == 15
+    assert all(noise in done.stderr for noise in ("loading", "descriptor", "from C"))
+
+
+def test_a_warning_is_printed_once_with_flags_and_a_name_cannot_reorder_the_line(tmp_path):
+    (tmp_path / "sure.py").write_text("model = lambda rows: 1.0 * (rows.iloc[:, 0] > 2)\n")
+    (tmp_path / "data.csv").write_text("a\u202eb,c\n1,2\n3,5\n", "utf-8")
+    options = ["--row", "1", "--output", "probabilities", "--unit", "log-odds"]
+    files = [f"{tmp_path / 'sure.py'}:model", str(tmp_path / "data.csv")]
+    printed = CliRunner().invoke(main, ["explain", *files, *options]).output
+    assert printed.count("clipped") == 1 and "--unit probability" in printed
+    assert "unit=" not in printed and "\u202e" not in printed and "a\\u202eb" in printed

@@ -11,7 +11,7 @@ is the Harsanyi dividend::
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 # Each name loads on first use, so that importing the package costs next to nothing.
 _HOMES = {

@@ -59,14 +59,14 @@ def test_the_unit_changes_nothing():
     summaries = [hs.summarize(hs.explain(table_game(values * k)), size=40) for k in (1, 2**20)]
     plain, scaled = map(hs.and_or_graph, summaries)
     assert plain.coalitions == scaled.coalitions != ()
-    assert plain._nodes.places == scaled._nodes.places
+    assert plain.places == scaled.places
 
 
 def test_the_layout_untangles_a_chain():
     chain = [5, 0, 7, 2, 4, 1, 6, 3]
     graph = graph_of({pair: 1.0 + pair[0] for pair in pairwise(chain)}, 8)
-    y = {node: place[1] for node, place in graph._nodes.places.items()}
-    edges = [(child, node) for node, own in enumerate(graph._nodes.children) for child in own]
+    y = {node: place[1] for node, place in graph.places.items()}
+    edges = [(child, node) for node, own in enumerate(graph.children) for child in own]
     assert not any((y[a] - y[c]) * (y[b] - y[d]) < 0 for (a, b), (c, d) in combinations(edges, 2))
 
 

@@ -25,7 +25,8 @@ def test_distractors_cannot_pass_for_the_evidence_in_print(concepts):
     assert concepts[1, 2] == pytest.approx(8)
     for result in (concepts, hs.summarize(concepts)):
         words = " ".join(str(result).split())
-        assert "+3.00 [1] Ada was born in <b>Bath</b>. +0.00 [4] It rained. -4.00" in words
+        assert "+3.00 [1] Ada was born in <b>Bath</b>. -4.00 [2]" in words
+        assert "(1 source with little or none)" in words
         assert "Oslo. & [3] Eve is from Rome.” has a positive effect, but it is no evid" in words
         assert "&lt;b&gt;" in result._repr_html_() and "importance" in result._repr_html_()
     assert "no evidence" not in str(hs.summarize(concepts, gates="and-or"))

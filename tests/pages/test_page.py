@@ -201,8 +201,16 @@ def test_words_are_marked_in_their_sentence(show):
 
 def test_an_effect_against_its_dividend_gets_a_caution(tmp_path):
     summary = gated_summary({(1,): 5.0, (0,): 2.0}, 2, dividends=[4.0, -0.2])
-    rows = hs.report(summary, tmp_path / "page.html").read_text().split('<tr class="concept')[1:]
-    assert [(">x0<" in row, "opposite sign" in row) for row in rows] == [(False,) * 2, (True,) * 2]
+    rows = (
+        hs.report(summary, tmp_path / "page.html")
+        .read_text()
+        .split("</tbody>")[0]
+        .split('<tr class="concept')[1:]
+    )
+    assert [(">x0<" in row, "stands for others" in row) for row in rows] == [
+        (False,) * 2,
+        (True,) * 2,
+    ]
 
 
 def test_a_sampled_background_is_stated(tmp_path):
@@ -218,3 +226,40 @@ def test_the_same_result_gives_the_same_page(tmp_path):
     concepts = hs.explain(table_game(smooth_table(3, 0)))
     pages = [hs.report(concepts, tmp_path / f"{i}.html").read_bytes() for i in range(2)]
     assert pages[0] == pages[1]
+
+
+def test_a_variable_in_no_concept_still_shows_its_shapley_value(show):
+    concepts = hs.explain(planted_game({(0,): 5.0, (1, 2): 0.4}, 3))
+    page = show(hs.summarize(concepts, size=1))
+    assert page.locator("#shapley .effect").all_inner_texts() == ["+5.00", "+0.20", "+0.20"]
+
+
+def test_a_logarithm_reads_as_amounts_and_per_cent(show):
+    concepts = hs.explain(planted_game({(): np.log(100), (0,): np.log(1.5)}, 2))
+    subject = replace(concepts.subject, unit="margin", link="log", name="rentals")
+    page = show(replace(concepts, subject=subject))
+    assert page.inner_text("h1") == "Why the model predicts 150 for rentals"
+    assert "+50%" in page.inner_text(".concept")
+    page.click("button[data-variable='0']")
+    assert page.inner_text("#model-output span") == "100 rentals"
+
+
+def test_the_curve_of_faithfulness_has_the_summarys_gates():
+    concepts = hs.explain(table_game(smooth_table(6, 0)))
+    summary = hs.summarize(concepts, size=5, gates="and-or")
+    for ax in (
+        hs.plot.faithfulness(summary),
+        hs.plot.faithfulness(concepts, size=5, gates="and-or"),
+    ):
+        assert ax.lines[0].get_ydata()[-1] == pytest.approx(summary.r2)
+
+
+def test_a_concept_at_the_windows_edge_shows_its_path_and_a_narrow_panel_is_whole(show):
+    game = planted_game({(0, 69): 2.0, (5,): 1.0}, 70)
+    page = show(hs.explain(game, budget=600), viewport={"width": 360, "height": 640})
+    page.eval_on_selector(".concept", "e => scrollBy(0, e.getBoundingClientRect().top - 630)")
+    page.mouse.move(100, 635)
+    assert boxes(page, "#lens .node")
+    page.evaluate(PRESS, [69, 1, 2, 3, 4])
+    assert "estimated" in page.inner_text("#model-source")
+    assert page.eval_on_selector("#model-source", "e => e.scrollWidth <= e.clientWidth")

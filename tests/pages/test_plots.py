@@ -113,7 +113,7 @@ def test_every_plot_tells_the_gates_apart_without_colour(ax):
 
 def test_remarks_name_an_opposed_sign_and_an_idle_variable(ax):
     hs.plot.bars(gated_summary({(1,): 5.0, (0,): 2.0}, 2, dividends=[4.0, -0.2]), ax=ax)
-    assert texts(ax)[:2] == ["+5.00", "+2.00†"] and "opposite sign" in texts(ax)[2]
+    assert texts(ax)[:2] == ["+5.00", "+2.00†"] and "other sign" in texts(ax)[2]
     ax.clear()
     game = hs.tabular(lambda x: x.age + x.kids, {"age": 52.0, "kids": 0.0}, baseline=0)
     hs.plot.bars(hs.explain(game), ax=ax)

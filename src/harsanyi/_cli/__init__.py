@@ -1,42 +1,22 @@
-"""The command line. It owns printing and exit codes, and uses public names only."""
+"""The command line. It owns printing and exit codes, and explains through public names only."""
 
-import codecs
-import io
-import json
-import sys
-import warnings
-from functools import partial
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
 import click
 
 from harsanyi import __version__
-from harsanyi._cli.errors import message, notices_with_flags
+from harsanyi._cli import console
 
 _COMMANDS = ("demo", "review", "explain", "answer", "compare", "report", "reproduce")
-_BAD_INPUT = (ValueError, TypeError, LookupError, OSError, ImportError, MemoryError)
-
-
-def _escaped(error: Any) -> tuple[str, int]:
-    """What the console cannot show, in escapes that also keep JSON valid."""
-    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
-
-
-def _show_once(shown: set[str], warning: Warning, *_: Any, **__: Any) -> None:
-    """A command may make several games, which all give the same warning."""
-    if (text := message(warning)) not in shown:
-        shown.add(text)
-        click.echo(f"Warning: {text}", err=True)
 
 
 class _Commands(click.Group):
-    """Loads each command from the module of its name, and reports bad input in one message."""
+    """Loads each command from the module of its name, and reports any error in one message."""
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
-        codecs.register_error("harsanyi", _escaped)
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="harsanyi")
+        console.escape_what_cannot_be_encoded()
         return super().main(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -47,16 +27,16 @@ class _Commands(click.Group):
         return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if known else None
 
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings(), notices_with_flags():
-            warnings.showwarning = partial(_show_once, set())
+        output = console.only_results() if "--json" in ctx.args else nullcontext()
+        with console.plain_feedback(), output:
             try:
                 return super().invoke(ctx)
-            except BrokenPipeError:
+            except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
                 raise
-            except _BAD_INPUT as error:
+            except Exception as error:
                 if ctx.params["traceback"]:
                     raise
-                raise click.ClickException(message(error)) from error
+                raise console.failure(error) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

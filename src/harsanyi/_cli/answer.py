@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import harsanyi as hs
+from harsanyi._cli import console
 from harsanyi._cli.explaining import media_model, plain_errors
 from harsanyi._cli.result_options import COUNT, FILE, check_forms, check_outputs, result_options
 
@@ -86,7 +87,7 @@ def answer(model: str, question: str, files: tuple[Path, ...], **options: Any) -
         games = hs.answer(loaded, question, sources, span=spans, **_some(options, _FOR_ANSWER))
         wholes = [hs.explain(game, **_some(options, _FOR_EXPLAIN)) for game in games]
         summaries = [hs.summarize(whole, **_some(options, _FOR_SUMMARY)) for whole in wholes]
-        click.echo(_printed(summaries, options["as_json"]))
+        console.show(_printed(summaries, options["as_json"]))
         kept = wholes if options["keep"] == "all" else summaries
         for path, result in zip(saved, kept, strict=False):
             hs.save(result, path)

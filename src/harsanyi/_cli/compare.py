@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from harsanyi._cli import console
 from harsanyi._cli.table_options import TableReader, column_named, table_options
 from harsanyi._core.writing import atomic, write_text
 
@@ -96,7 +97,7 @@ def compare(
         options["comparisons"] = comparisons
     training = {"epochs": epochs, "kl_weight": kl_weight}
     result = bayes.compare_table(frame, label, training=training, **options)
-    click.echo(_as_json(result) if as_json else str(result))
+    console.show(_as_json(result) if as_json else str(result))
     if result.scores["collapsed"]["BNN"]:
         click.echo(
             "The BNN collapsed. If the columns can predict the label at all, try fewer --layers, "

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import harsanyi as hs
+from harsanyi._cli import console
 from harsanyi._cli.errors import message
 from harsanyi._cli.model_options import ModelRequest
 from harsanyi._cli.runs import cluster, show_run
@@ -47,7 +48,7 @@ def explain_one(request: Request) -> None:
     summary = hs.summarize(
         whole, size=request.size, r2=request.r2, gates=request.gates, max_order=request.max_order
     )
-    click.echo(summary.to_json().rstrip() if request.as_json else summary)
+    console.show(summary.to_json().rstrip() if request.as_json else summary)
     if request.out:
         hs.save(whole if request.keep == "all" else summary, request.out)
         click.echo(f"Wrote {request.out}", err=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 import harsanyi as hs
+from harsanyi._core.writing import page_name
 
 
 @click.command()
@@ -21,7 +22,8 @@ import harsanyi as hs
 )
 def report(result: Path, out: Path | None, against: Path | None) -> None:
     """Write the page of a saved result or a run folder."""
-    out = out or (result / "report.html" if result.is_dir() else result.with_suffix(".html"))
+    usual = result / "report.html" if result.is_dir() else result.with_suffix(".html")
+    out = out or page_name(usual)
     if out.resolve() == result.resolve():
         raise ValueError(f"The page would overwrite {result}. Name another file with --out.")
     click.echo(hs.report(hs.load(result), out, other=against and hs.load(against)))

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from harsanyi import papers
+from harsanyi._cli import console
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -46,7 +47,7 @@ def reproduce(
     if listing:
         width = max(map(len, papers.EXPERIMENTS))
         lines = [f"{key:{width}}  {title}" for key, title in papers.EXPERIMENTS.items()]
-        click.echo(json.dumps(dict(papers.EXPERIMENTS)) if as_json else "\n".join(lines))
+        console.show(json.dumps(dict(papers.EXPERIMENTS)) if as_json else "\n".join(lines))
         return
     if name is None:
         raise click.UsageError("Name an experiment. --list shows them.")
@@ -55,5 +56,5 @@ def reproduce(
     scale = scale or ("quick" if quick else "paper")
     path = papers.reproduce(name, scale=scale, data=data, out=out, cache=cache)
     text = path.read_text(encoding="utf-8")
-    click.echo(text.rstrip() if as_json else papers.tables(path))
+    console.show(text.rstrip() if as_json else papers.tables(path))
     click.echo(f"Wrote {path} and {', '.join(json.loads(text)['pictures'])}.", err=True)

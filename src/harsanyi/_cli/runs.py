@@ -7,13 +7,14 @@ from typing import Any
 import click
 
 import harsanyi as hs
+from harsanyi._cli import console
 from harsanyi._cli.model_options import ModelRequest
 
 
 def show_run(run: "hs.Run", request: ModelRequest) -> None:
     """Print the run and write its page. Rows that failed then fail the command."""
     assert request.out is not None
-    click.echo(run.to_json().rstrip() if request.as_json else run)
+    console.show(run.to_json().rstrip() if request.as_json else run)
     click.echo(f"Wrote {hs.report(run, request.html or request.out / 'report.html')}", err=True)
     if run.finished < len(run):
         raise click.ClickException(

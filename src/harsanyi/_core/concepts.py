@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harsanyi._core import checks, export, lattice, wording
-from harsanyi._core.feedback import warn
+from harsanyi._core.feedback import warn, without_remedy
 from harsanyi._core.fidelity import Fidelity
 from harsanyi._core.keys import Key, Term, gate_of, term_of
 from harsanyi._core.lattice import Array, Floats, Masks, Positions
 from harsanyi._core.printing import Printout, Table
 from harsanyi._core.subject import Scalar, Subject
+from harsanyi._core.support import Support, find_support
 from harsanyi._core.terms import Dense, Sparse
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Kind = Literal["complete", "pruned", "fitted", "estimated"]
 _ENOUGH_DRAWS = 6  # fewer share a sign by chance more than one time in twenty
 _FEW = 8  # variables, beyond which hardly a mask holds all of a set, or none
+_MATTERS = 0.05  # of the largest importance: a source with less is not printed
 _LOOKED_AT = 10  # of the strongest concepts
 _IN_OUTPUT_UNITS = ("effect", "low", "high", "dividend", "se")
 _REMAINDER = (
@@ -180,7 +182,7 @@ class Concepts:
         return replace(self, origin=replace(self.origin, **changes))
 
     def with_note(self, note: str) -> "Concepts":
-        return self.with_fidelity(notes=(*self.fidelity.notes, note))
+        return self.with_fidelity(notes=(*self.fidelity.notes, without_remedy(note)))
 
     def key(self, row: int) -> Key:
         return self.terms.term(row).key(self.names)
@@ -325,11 +327,14 @@ class Concepts:
             text = signed(value) if key in _IN_OUTPUT_UNITS else f"{value:.2f}"
             return text.removeprefix("+") if key == "se" else text
 
-        return {
+        cells = {
             key: [cell(key, value) for value in column.tolist()]
             for key, column in columns.items()
             if key not in hidden
         }
+        if self.subject.is_logarithm:
+            cells["change"] = [wording.change_text(effect) for effect in columns["effect"]]
+        return cells
 
     def unsupported(self, rows: list[int]) -> list[int]:
         """Pick the rows with a fitted effect whose true dividend is 0 or of the other sign."""
@@ -401,6 +406,17 @@ class Concepts:
             "fitted effect stands for concepts that are left out."
         ]
 
+    def support(self) -> Support:
+        """Find the sources that an answer rests on, and how they depend on each other."""
+        measured = self.measured and np.atleast_2d(self.measured.values).mean(axis=0)
+        values = self.terms.values if self.origin.table is None else self._true_values
+        importances, reliable = self.shapley_values(), self.fidelity.reliable
+        return find_support(values, importances, measured=measured, reliable=reliable)
+
+    def _true_values(self, masks: Masks) -> Floats:
+        assert self.origin.table is not None
+        return np.asarray(self.origin.table[lattice.to_codes(masks)])
+
     def distractor_lines(self) -> list[str]:
         """Remark on an answer's strongest raising concept, if all its sources are distractors.
 
@@ -433,8 +449,10 @@ class Concepts:
         if self.terms.has_or:
             remarks.insert(0, wording.GATES)
         if self.subject.answer:
-            tables.insert(0, self._source_table())
-            remarks = [wording.IMPORTANCE, *self.distractor_lines(), *remarks]
+            support = self.support()
+            tables.insert(0, self._source_table(support))
+            answer = wording.printable(support.in_words(self.names))
+            remarks = [answer, wording.IMPORTANCE, *self.distractor_lines(), *remarks]
         return Printout(self._headline(), self._facts(), tables, remarks)
 
     def _headline(self) -> str:
@@ -447,13 +465,14 @@ class Concepts:
         subject = self.subject
         other = subject.predicted is not None and subject.predicted != subject.target
         remark = f" (the model predicts {subject.predicted!r})" if other else ""
+        masked = self.output_text(self.masked_output)
         pairs = [
             ("question", subject.question.strip()),
             ("answer", subject.answer.strip()),
             ("explains", subject.output + remark),
             ("baseline", subject.baseline),
             ("sampling", self.sampling_text()),
-            ("all masked", self.output_text(self.masked_output)),
+            ("all masked", ", ".join(filter(None, [masked, wording.base_meaning(subject)]))),
             ("this input", self.output_text(self.prediction)),
             ("draws", f"{self.draws:,} {subject.draws}".strip() if self.draws else ""),
         ]
@@ -470,10 +489,16 @@ class Concepts:
             table.append([effect, *[""] * (len(columns) - 2), "(remainder)"])
         return table
 
-    def _source_table(self) -> Table:
+    def _source_table(self, support: Support) -> Table:
+        """List the sources that matter, the most helpful first."""
         labels, values = wording.variable_labels(self.names, self.subject), self.shapley_values()
         signed, order = wording.signed_format(values), (-values).argsort(kind="stable")
-        return [["importance", "source"], *([signed(values[i]), labels[i]] for i in order)]
+        least = _MATTERS * np.abs(values).max()
+        shown = [i for i in order if abs(values[i]) > least or i in support.sources]
+        table = [["importance", "source"], *([signed(values[i]), labels[i]] for i in shown)]
+        if rest := len(values) - len(shown):
+            table.append(["", f"({wording.counted(rest, 'source')} with little or none)"])
+        return table
 
 
 def check_concepts(

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import re
 import sys
 import time
 import unicodedata
@@ -11,7 +12,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from harsanyi._core.checks import Option
+
 _PATIENCE = 2.0  # seconds of work that need no progress bar
+_LOG_PACE = 10.0  # seconds, at least, between two lines of progress in a log
+_warned: ContextVar[set[str] | None] = ContextVar("warned", default=None)
 _reporting: ContextVar[bool] = ContextVar("reporting", default=False)
 # The `advance` of a task of which the next one is a part, and the units that the part counts for.
 _whole: ContextVar[tuple[Callable[[int], None], int] | None] = ContextVar("whole", default=None)
@@ -41,6 +46,35 @@ def warn(message: str) -> None:
     while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("harsanyi."):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, HarsanyiWarning, stacklevel=level)
+
+
+def without_remedy(message: Any) -> str:
+    """Leave out the clauses that name an option, which a result's later reader cannot pass."""
+
+    def marked(piece: Any) -> str:
+        pieces = getattr(piece, "args", ()) if isinstance(piece, str | Warning) else ()
+        return "\0" if isinstance(piece, Option) else "".join(map(marked, pieces)) or str(piece)
+
+    if "\0" not in (text := marked(message)):
+        return text
+    clauses = [clause for clause in re.split(r"(?<=[.;]) ", text) if "\0" not in clause]
+    return re.sub(r";(?= [A-Z]|$)", ".", " ".join(clauses)) or str(message)
+
+
+@contextmanager
+def remembering_warnings() -> Iterator[set[str]]:
+    """Yield a set for the warnings that are shown, which printed results then do not repeat."""
+    shown: set[str] = set()
+    token = _warned.set(shown)
+    try:
+        yield shown
+    finally:
+        _warned.reset(token)
+
+
+def was_shown(remark: str) -> bool:
+    """Tell whether a command has already printed a remark as a warning."""
+    return remark in (_warned.get() or ())
 
 
 @contextmanager
@@ -102,12 +136,9 @@ def progress(total: int, task: str, unit: str) -> Iterator[Callable[[int], None]
         if bar is not None:
             bar.update(count)
         elif not silent and elapsed > 0.3 and elapsed * (total - done) > _PATIENCE * done > 0:
-            from tqdm import tqdm
-
             expected = _duration(elapsed * total / done)
             logger.warning(f"{task}: {total:,} {unit}, about {expected}.")
-            pace = 0.1 if sys.stderr and sys.stderr.isatty() else 2.0
-            bar = tqdm(total=total, initial=done, unit=f" {unit}", leave=False, mininterval=pace)
+            bar = _bar(task, total, done, unit)
 
     try:
         with quiet():
@@ -115,6 +146,32 @@ def progress(total: int, task: str, unit: str) -> Iterator[Callable[[int], None]
     finally:
         if bar is not None:
             bar.close()
+
+
+def _bar(task: str, total: int, done: int, unit: str) -> Any:
+    if not (sys.stderr and sys.stderr.isatty()):
+        return _LoggedProgress(task, total, done)
+    from tqdm import tqdm
+
+    return tqdm(total=total, initial=done, unit=f" {unit}", leave=False)
+
+
+class _LoggedProgress:
+    """Progress for a log or a notebook: a plain line for each tenth of the work, at most."""
+
+    def __init__(self, task: str, total: int, done: int) -> None:
+        self._task, self._total, self._done = task, total, done
+        self._tenths, self._time = 10 * done // total, time.monotonic()
+
+    def update(self, count: int) -> None:
+        self._done += count
+        tenths, now = 10 * self._done // self._total, time.monotonic()
+        if self._tenths < tenths < 10 and now - self._time >= _LOG_PACE:
+            self._tenths, self._time = tenths, now
+            logging.getLogger("harsanyi").warning(f"{self._task}: {10 * tenths}% done.")
+
+    def close(self) -> None:
+        """Do nothing, since the lines stay."""
 
 
 def _duration(seconds: float) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
-from harsanyi._core.feedback import for_console
+from harsanyi._core.feedback import for_console, was_shown
 
 Table = list[list[str]]  # a header and rows of cells, with the label last
 _WIDTH = 96
@@ -26,8 +26,8 @@ class Printout:
         lines += [f"  {heading + ':':<12}{text}" for heading, text in self.facts]
         for table in self.tables:
             lines += ["", *_aligned(table)] if len(table) > 1 else []
-        if self.remarks:
-            lines += ["", *map(_filled, self.remarks)]
+        if remarks := [remark for remark in self.remarks if not was_shown(remark)]:
+            lines += ["", *map(_filled, remarks)]
         return for_console("\n".join(lines))
 
     def as_html(self) -> str:

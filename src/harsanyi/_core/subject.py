@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from harsanyi._core.feedback import warn
+from harsanyi._core.feedback import warn, without_remedy
 from harsanyi._core.lattice import Array
 
 Scalar = str | int | float | bool | None
@@ -80,10 +80,11 @@ class Subject:
         return self.name or ("the game's value" if self.medium == "game" else "the model's output")
 
     def noted(self, *notes: str) -> "Subject":
-        """The same subject with these reasons for care. Warns of those that are new."""
-        new = tuple(note for note in dict.fromkeys(notes) if note not in self.notes)
-        for note in new:
-            warn(note)
+        """Return the same subject with these reasons for care, and warn of those that are new."""
+        facts = {without_remedy(note): note for note in notes}
+        new = tuple(fact for fact in facts if fact not in self.notes)
+        for fact in new:
+            warn(facts[fact])
         return replace(self, notes=self.notes + new) if new else self
 
 

@@ -183,11 +183,26 @@ def output_text(subject: Subject, value: float, beside: Iterable[float] = ()) ->
     """
     number = signed_format([value, *beside])(value).removeprefix("+")
     if subject.is_log_odds:
-        return f"{number} (probability {percent(probability(value))})"
+        return f"{number} (probability {in_own_terms(subject, value)})"
     if subject.is_logarithm:
-        amount = amount_text(math.exp(min(value, 700)))
-        return f"{number} ({amount} {subject.name or 'as a prediction'})"
+        return f"{number} ({in_own_terms(subject, value)} {subject.name or 'as a prediction'})"
     return number
+
+
+def in_own_terms(subject: Subject, value: float) -> str:
+    """Write the probability that a log-odds stands for, or the amount that a logarithm does."""
+    if subject.is_log_odds:
+        return percent(probability(value))
+    return amount_text(math.exp(min(value, 700)) if subject.is_logarithm else value)
+
+
+def base_meaning(subject: Subject) -> str:
+    """Say what the output with everything masked is, where background rows stand in."""
+    if subject.rows < 2:
+        return ""
+    if subject.is_log_odds:
+        return "the background's mean log-odds, not the class's rate"
+    return f"the background's {'geometric ' * subject.is_logarithm}mean"
 
 
 def null_text(names: Sequence[str], subject: Subject) -> str:

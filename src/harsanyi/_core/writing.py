@@ -65,6 +65,19 @@ def remove_drafts(folder: Path) -> None:
         draft.unlink()
 
 
+def write_new(wanted: Path, content: bytes) -> Path:
+    """Write to `wanted`, or to a numbered name if it holds something else, and return the path."""
+    path = free_name(wanted, lambda found: found.read_bytes() == content)
+    with atomic(path) as stream:
+        stream.write(content)
+    return path
+
+
+def page_name(wanted: Path) -> Path:
+    """Return `wanted`, or a numbered name if a file is there that is no page of ours."""
+    return free_name(wanted, lambda found: b"<footer>Made with harsanyi " in found.read_bytes())
+
+
 def free_name(wanted: Path, is_ours: Callable[[Path], bool] | None = None) -> Path:
     """Return `wanted`, or `wanted-2` and so on, so that no file is replaced unless `is_ours`."""
     numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))

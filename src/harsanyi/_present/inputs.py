@@ -5,6 +5,7 @@ three macros: `style()`, `whole(view)` for the input itself, and `within(view, r
 row in the table. An element that carries `variable(i)` from `parts.html` masks variable i.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from harsanyi._core import wording
 from harsanyi._core.concepts import Concepts
 from harsanyi._present.picture import picture
 
+_IN_GRID = re.compile(r"r\d+c\d+")
 _SHORT_TEXT = 140  # letters up to which each concept repeats the text
 _IN_SIGHT = 24  # variables past which those in no concept are folded away
 
@@ -35,10 +37,8 @@ def _answer(summary: Concepts) -> View | None:
     subject = summary.subject
     if not subject.answer:
         return None
-    own, texts = (
-        summary.shapley_values(),
-        list(map(wording.signed_format(summary.shapley_values()), summary.shapley_values())),
-    )
+    own = summary.shapley_values()
+    texts = list(map(wording.signed_format(own), own))
     low, spread = own.min(initial=0), (own.max(initial=0) - own.min(initial=0)) / 100 or 1
     rows = [
         {
@@ -62,16 +62,8 @@ def _answer(summary: Concepts) -> View | None:
         "estimated": summary.fidelity.estimated,
     }
     title = f"The sources behind “{subject.short_target}”"
-    return View("inputs/answer.html", "source", values, title, _best_source(summary))
-
-
-def _best_source(summary: Concepts) -> str:
-    own = summary.shapley_values()
-    if own.max() <= 0:
-        return "No source speaks for this answer."
-    name = wording.isolated(summary.names[own.argmax()])
-    best = f"The source that speaks most for this answer is “{name}”."
-    return " ".join([best, *summary.distractor_lines()])
+    lead = " ".join([summary.support().in_words(summary.names), *summary.distractor_lines()])
+    return View("inputs/answer.html", "source", values, title, wording.printable(lead))
 
 
 def _key(name: str, position: int) -> str:
@@ -90,10 +82,11 @@ def _array(summary: Concepts) -> View | None:
 def _image(summary: Concepts) -> View | None:
     if (shown := picture(summary.subject, len(summary.names))) is None:
         return None
+    labels = wording.drawn_labels(summary.names, summary.subject)
     return View(
         "inputs/image.html",
         "patch",
-        shown | {"labels": wording.drawn_labels(summary.names, summary.subject)},
+        shown | {"labels": labels, "is_grid": all(map(_IN_GRID.fullmatch, labels))},
     )
 
 

@@ -27,7 +27,9 @@ def script_data(result: Concepts, summary: Concepts, rows: list[int]) -> dict[st
         "base": summary.masked_output,
         "concepts": [(term.members, term.is_or, effect) for term, effect in concepts],
         "places": wording.places([summary.prediction, summary.masked_output]),
-        "logOdds": summary.subject.unit == "log-odds",
+        "link": "logit" if summary.subject.is_log_odds else summary.subject.link,
+        "quantity": summary.subject.name or "as a prediction",
+        "remainder": _remainder(summary),
         "estimated": result.fidelity.estimated,  # then only `known` holds the model's own outputs
         "known": {},  # by the positions of the masked variables
         "withoutEach": None if origin.without_each is None else origin.without_each.tolist(),
@@ -52,6 +54,13 @@ def script_data(result: Concepts, summary: Concepts, rows: list[int]) -> dict[st
     ends = np.array([[True] * n, [False] * n])
     data["known"] |= _by_masked(ends, np.array([summary.prediction, summary.masked_output]))
     return data
+
+
+def _remainder(summary: Concepts) -> tuple[list[int], list[float]] | None:
+    """Give the variables that the remainder counts, and its value by how many are present."""
+    if not isinstance(summary.terms, Sparse) or (rest := summary.terms.remainder) is None:
+        return None
+    return np.flatnonzero(rest.variables).tolist(), rest.by_count.tolist()
 
 
 def _listed(function: Cubes) -> list[tuple[float, list[int], list[int]]]:

@@ -26,7 +26,7 @@ _LEVELS: dict[str, Any] = {"noise": ("--", "Monte Carlo noise"), "floor": (":", 
 
 
 def sparsity(concepts: Concepts | Mapping[str, Concepts], *, ax: Axes | None = None) -> Axes:
-    """|effect| of all concepts in falling order, for one result or several by label."""
+    """Plot |effect| of all concepts in falling order, for one result or several by label."""
     ax, results = _style.axes(ax), _by_label(concepts)
     lines = []
     for i, result in enumerate(results.values()):
@@ -43,16 +43,20 @@ def sparsity(concepts: Concepts | Mapping[str, Concepts], *, ax: Axes | None = N
     return ax
 
 
-def faithfulness(concepts: Concepts, *, size: int = READABLE, ax: Axes | None = None) -> Axes:
-    """R² against the number of concepts, up to `size`.
+def faithfulness(
+    concepts: Concepts, *, size: int = READABLE, gates: str = "and", ax: Axes | None = None
+) -> Axes:
+    """Plot R² against the number of concepts, up to `size`.
 
-    A complete table gives a curve for each method, and a summary the curve that led to it.
+    A complete result gives a curve for each method, the fitted one with these `gates`. A summary
+    gives the curve that led to it.
     """
     ax, curves = _style.axes(ax), {}
     checks.whole_number("size", size)
     if check_concepts(concepts).exact:
-        for method, label in (("fit", "fitted"), ("prune", "pruned (true dividends)")):
-            curves[label] = _curve(summarize(concepts, size=size, method=method), size)
+        curves["fitted"] = _curve(summarize(concepts, size=size, gates=gates), size)
+        pruned = summarize(concepts, size=size, method="prune")
+        curves["pruned (true dividends)"] = _curve(pruned, size)
     else:
         curves[concepts.kind] = _curve(concepts, size)
     lines = [
@@ -67,7 +71,7 @@ def faithfulness(concepts: Concepts, *, size: int = READABLE, ax: Axes | None = 
 
 
 def orders(profile: Any, *, measure: str = "strength", ax: Axes | None = None) -> Axes:
-    """A profile by order, with its standard error, Monte Carlo noise and rounding floor.
+    """Plot a profile by order, with its standard error, Monte Carlo noise and rounding floor.
 
     Args:
         profile: a frame from `by_order`, anything that `by_order` takes, or a mapping from
@@ -134,7 +138,7 @@ def _by_label(items: Any) -> dict[str, Any]:
 
 
 def _curve(summary: Concepts, size: int) -> tuple[Array, Floats]:
-    if (curve := check_concepts(summary).fidelity.curve) is not None:
+    if (curve := summary.fidelity.curve) is not None:
         return np.arange(1, len(curve) + 1)[:size], curve[:size]
     sizes = np.unique(np.geomspace(1, max(min(size, len(summary)), 1), 8).round().astype(int))
     return sizes, np.array([summarize(summary, size=int(k)).r2 for k in sizes])

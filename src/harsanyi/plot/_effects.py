@@ -13,13 +13,15 @@ _LINE = 48  # letters, past which a concept gets a line for each variable
 
 
 def bars(concepts: Concepts, *, top: int = 20, ax: Axes | None = None) -> Axes:
-    """The effects of the `top` strongest concepts, with bars over 95% of any draws.
+    """Plot the effects of the `top` strongest concepts, with bars over 95% of any draws.
 
     A result with many concepts is summarized first, since its largest alone mislead.
     """
     summary = readable(check_concepts(concepts))
     rows = summary.terms.strongest(checks.whole_number("top", top))
     remarks = _remarks.remarks(summary, rows)
+    if summary.remainder:
+        remarks.append(f"All other concepts add a remainder of {summary.remainder:+.3g}.")
     ax, heights = labelled_rows(ax, _labels(summary, rows), _style.footnote_height(remarks))
     columns = summary.columns(rows)
     effects = columns["effect"]
@@ -34,7 +36,7 @@ def bars(concepts: Concepts, *, top: int = 20, ax: Axes | None = None) -> Axes:
 
 
 def waterfall(concepts: Concepts, *, top: int = 12, ax: Axes | None = None) -> Axes:
-    """From the output with everything masked to the prediction, one concept a step.
+    """Plot the steps from the output with everything masked to the prediction, a concept each.
 
     Concepts past the `top` strongest, and those that a summary left out, make one last step.
     """

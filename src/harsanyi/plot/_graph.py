@@ -7,8 +7,7 @@ from matplotlib.transforms import ScaledTranslation
 
 from harsanyi._core import wording
 from harsanyi._core.concepts import Concepts, check_concepts
-from harsanyi._solve.graph import AndOrGraph
-from harsanyi._solve.graph.graph import nodes_of
+from harsanyi._solve.graph import AndOrGraph, and_or_graph
 from harsanyi._solve.graph.layout import Point
 from harsanyi._solve.summarize import readable
 from harsanyi.plot import _remarks, _style
@@ -18,16 +17,18 @@ _BEND = 1.22  # where an edge turns towards the root, past the effect beside its
 
 
 def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
-    """Variables on the left, then shared coalitions, then concepts, whose effects are summed."""
+    """Draw variables on the left, then shared coalitions, then concepts, whose effects are summed."""
     if isinstance(result, AndOrGraph):
-        drawn = nodes_of(check_concepts(result.summary))
+        drawn = result
     else:
-        drawn = nodes_of(readable(check_concepts(result)))
+        drawn = and_or_graph(readable(check_concepts(result)))
     places, effects, first = drawn.places, drawn.effects, drawn.first_concept
     labels = drawn.leaf_labels(_LINE, _NAME, baselines=True)
     signed = wording.signed_format(effects)
     marks = _remarks.marks(drawn.summary, list(drawn.rows))
     remarks = _remarks.remarks(drawn.summary, list(drawn.rows), "A diamond is")
+    if drawn.summary.remainder:
+        remarks.append(f"The sum also has a remainder of {signed(drawn.summary.remainder)}.")
     letters = max([8, *(wording.text_width(line) for lines in labels.values() for line in lines)])
     rows = max([1, *(y for _, y in places.values())])
     tall = max(0.29 * rows, 0.17 * len(labels) * max([1, *map(len, labels.values())]))

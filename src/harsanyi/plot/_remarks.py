@@ -10,7 +10,7 @@ _NAMED = 5  # variables that a remark lists
 
 class Mark(NamedTuple):
     is_or: bool = False
-    dagger: str = ""  # follows an effect whose dividend has the opposite sign
+    dagger: str = ""  # follows an effect whose dividend is 0 or of the other sign
 
 
 def marks(summary: Concepts, rows: list[int]) -> list[Mark]:
@@ -24,7 +24,11 @@ def remarks(summary: Concepts, rows: list[int], or_look: str = "A hatched bar is
     if any(mark.is_or for mark in shown):
         lines.append(f"{or_look} an OR: any one part is enough. An AND needs all.")
     if any(mark.dagger for mark in shown):
-        lines.append("† This fitted effect has the opposite sign to its exact dividend.")
+        lines.append(
+            "† This fitted effect stands for others: its dividend is 0 or of the other sign."
+        )
+    if subject.is_logarithm:
+        lines.append("Effects add up to a logarithm, so each multiplies the prediction.")
     if subject.baselines and rows:
         lines.append("(vs …) is the baseline: the value that a variable takes when masked.")
     if subject.rows:

@@ -11,7 +11,9 @@ const isOff = (members, isOr) => (isOr ? members.every(isMasked) : members.some(
 
 function summaryOutput() {
   const active = data.concepts.filter(([members, isOr]) => !isOff(members, isOr));
-  return active.reduce((sum, [, , effect]) => sum + effect, data.base);
+  const [counted, byCount] = data.remainder ?? [[], [0]];
+  const rest = byCount[counted.filter((position) => !isMasked(position)).length];
+  return active.reduce((sum, [, , effect]) => sum + effect, data.base + rest);
 }
 
 function modelOutput() {
@@ -31,7 +33,12 @@ function modelOutput() {
 function spell(value) {
   const digits = { minimumFractionDigits: data.places, maximumFractionDigits: data.places, signDisplay: "negative" };
   const number = data.places === null ? value.toExponential(2) : value.toLocaleString("en", digits);
-  if (!data.logOdds) return [number, ""];
+  if (data.link === "log") {
+    const amount = Math.exp(value);
+    const shown = amount >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+    return [number, `${amount.toLocaleString("en", shown)} ${data.quantity}`];
+  }
+  if (data.link !== "logit") return [number, ""];
   const share = 100 / (1 + Math.exp(-value));
   const percent = share > 99.9 ? "> 99.9" : share < 0.1 ? "< 0.1" : share.toFixed(1);
   return [number, `probability ${percent}%`];
@@ -57,7 +64,7 @@ function update() {
   const missing = ["?", data.estimated ? "not measured" : "not in this page"];
   write("summary-output", spell(summaryOutput()));
   write("model-output", value === undefined ? missing : spell(value));
-  byId("model-source").textContent = estimated ? "The model, estimated" : "The model gives";
+  byId("model-source").textContent = estimated ? "Model, estimated" : "The model gives";
   byId("reset").disabled = !masked.size;
 }
 

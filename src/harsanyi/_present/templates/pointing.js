@@ -8,6 +8,11 @@ function inSight(element) {
   return box.top >= panel.getBoundingClientRect().bottom && box.bottom <= innerHeight;
 }
 
+function partlyInSight(element) {
+  const box = element.getBoundingClientRect();
+  return box.bottom > panel.getBoundingClientRect().bottom && box.top < innerHeight;
+}
+
 // A copy of the lit nodes and edges, moved close together.
 function gathered(graph) {
   const copy = graph.cloneNode(false);
@@ -39,7 +44,7 @@ function gathered(graph) {
 
 function placeLens() {
   const graph = all("#graph .graph").find((each) => each.getBoundingClientRect().width);
-  lens.hidden = !pointed || !inSight(pointed) || all(".node.lit", graph).every(inSight);
+  lens.hidden = !pointed || !partlyInSight(pointed) || all(".node.lit", graph).every(inSight);
   lens.replaceChildren(...(lens.hidden ? [] : [gathered(graph)]));
   if (lens.hidden) return;
   const { top, bottom } = pointed.getBoundingClientRect();
