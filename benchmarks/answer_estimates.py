@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 import harsanyi as hs
 from harsanyi._core.feedback import quiet
-from harsanyi._solve.estimate.design import new_masks
+from harsanyi._solve.sampling import new_masks
 
 N, CALLS, FRESH = questions.SOURCES, 64, 60
 

@@ -27,7 +27,7 @@ from threadpoolctl import threadpool_limits
 import harsanyi as hs
 from harsanyi._core.feedback import quiet
 from harsanyi._core.lattice import mask_range
-from harsanyi._solve.estimate.design import nearly_full
+from harsanyi._solve.sampling import nearly_full
 
 HERE = Path(__file__).parent
 INPUTS = range(5)

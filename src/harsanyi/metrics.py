@@ -9,7 +9,7 @@ from harsanyi._core import checks
 from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._core.keys import positions_of
 from harsanyi._core.terms import Dense
-from harsanyi._solve import rounding
+from harsanyi._solve import exact
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -125,5 +125,5 @@ def rounding_floor(concepts: Concepts) -> "pd.Series":
     """
     import pandas as pd
 
-    floor = rounding.floor(check_concepts(concepts))
+    floor = exact.rounding_floor(check_concepts(concepts))
     return pd.Series(floor, index=pd.RangeIndex(1, len(floor) + 1, name="order"), name="floor")

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import harsanyi as hs
 from harsanyi._core.lattice import mask_range
-from harsanyi._solve.estimate.design import new_masks
+from harsanyi._solve.sampling import new_masks
 
 EVERY_MASK = mask_range(0, 1 << 14, 14)
 EIGHT = tuple(range(8))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import harsanyi as hs
-from harsanyi._solve.estimate.design import nearly_full
+from harsanyi._solve.sampling import nearly_full
 
 
 def test_stated_r2_does_not_overstate_and_its_interval_covers(games):

@@ -4,7 +4,7 @@ A cube counts when all variables of one set are present and all of another are a
 concept is a cube, and so is a tree's leaf seen from one background row. An OR is one minus a cube.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import comb
 from typing import Any
@@ -16,6 +16,8 @@ from harsanyi._core.lattice import Array, Floats, Masks, Positions, mask_range
 
 Bits = NDArray[np.uint64]  # (sets, words): variable j is bit j % 64 of word j // 64
 _BLOCK = 1 << 20  # entries of a temporary matrix
+_MASKS = 4096  # evaluated at a time
+_OCTETS = mask_range(0, 256, 8).astype(np.float64)  # the bits of each byte
 
 
 def pack(masks: Masks) -> Bits:
@@ -36,14 +38,14 @@ def pack_sets(sets: Iterable[Positions], n: int) -> Bits:
 
 
 def singles(n: int) -> Bits:
-    """Each variable alone."""
+    """Return each variable as a set of its own."""
     variables, bits = np.arange(n), np.zeros((n, -(-n // 64)), np.uint64)
     bits[variables, variables // 64] = np.uint64(1) << (variables % 64).astype(np.uint64)
     return bits
 
 
 def incidence(bits: Bits, n: int) -> Any:
-    """A sparse matrix (sets, n), with 1 where a set holds a variable."""
+    """Return a sparse matrix (sets, n), with 1 where a set holds a variable."""
     from scipy.sparse import csr_array
 
     octets = np.ascontiguousarray(bits).view(np.uint8)
@@ -61,13 +63,13 @@ def sizes(bits: Bits) -> Array:
 
 
 def lowest(bits: Bits) -> Bits:
-    """The first variable of each set, alone."""
+    """Return the first variable of each set, alone."""
     is_first = np.cumsum(bits != 0, axis=1) == 1
     return np.where(is_first, bits & -bits, 0)
 
 
 def distinct(bits: Bits) -> tuple[Bits, Array]:
-    """The distinct rows in rising order, and each row's place among them."""
+    """Return the distinct rows in rising order, and each row's place among them."""
     order = np.lexsort(bits.T) if bits.shape[1] > 1 else np.argsort(bits[:, 0])
     ordered = bits[order]
     is_new = np.ones(len(bits), dtype=bool)
@@ -93,7 +95,7 @@ class Cubes:
 
     @classmethod
     def joined(cls, parts: Sequence["Cubes"]) -> "Cubes":
-        """The sum of several games."""
+        """Add up several games."""
         present = np.vstack([part.present for part in parts])
         absent = np.vstack([part.absent for part in parts])
         return cls(parts[0].n, present, absent, np.concatenate([part.weights for part in parts]))
@@ -103,18 +105,16 @@ class Cubes:
         """v(N)."""
         return float(self.weights[~self.absent.any(axis=1)].sum())
 
+    def __getitem__(self, rows: slice | Array) -> "Cubes":
+        return Cubes(self.n, self.present[rows], self.absent[rows], self.weights[rows])
+
     def values(self, masks: Masks) -> Floats:
-        kept, values = pack(masks), np.zeros(len(masks))
-        step = max(1, _BLOCK // max(kept.size, 1))
-        for start in range(0, len(self.weights), step):
-            part = slice(start, start + step)
-            present = self.present[part, None]
-            holds = (kept & (present | self.absent[part, None])) == present
-            values += self.weights[part] @ holds.all(axis=2)
-        return values
+        """Return v on each mask."""
+        parts = (MaskSet(masks[start : start + _MASKS]) for start in range(0, len(masks), _MASKS))
+        return np.concatenate([np.zeros(0), *(part.values(self) for part in parts)])
 
     def last_steps(self) -> Floats:
-        """For each variable j, v(N) - v(N without j)."""
+        """Return for each variable j v(N) - v(N without j)."""
         missing = sizes(self.absent)
         losses = _by_variable(self.present[missing == 0], self.weights[missing == 0], self.n)
         return losses - _by_variable(self.absent[missing == 1], self.weights[missing == 1], self.n)
@@ -139,7 +139,7 @@ class Cubes:
         return gains - _by_variable(self.absent, stakes / np.maximum(b, 1), self.n)
 
     def merged(self) -> "Cubes":
-        """The same game with each cube once."""
+        """Return the same game with each cube once."""
         if self.n <= 32:  # one word sorts several times faster than two
             word: Array = self.absent << 32 | self.present
             both, places = distinct(word)
@@ -151,7 +151,7 @@ class Cubes:
         return Cubes(self.n, present, absent, weights)
 
     def expanded(self, limit: int) -> "Cubes | None":
-        """The same game with nothing absent, so that the weights are its dividends.
+        """Return the same game with nothing absent, so that the weights are its dividends.
 
         An absent variable is one minus that variable present. None if that passes `limit` cubes.
         """
@@ -168,8 +168,61 @@ class Cubes:
         return cubes
 
 
+class MaskSet:
+    """Masks, packed by variable so that one operation tests a cube on 64 of them."""
+
+    def __init__(self, masks: Masks) -> None:
+        by_variable = np.ascontiguousarray(masks.T)
+        self._count, self._present, self._absent = len(masks), pack(by_variable), pack(~by_variable)
+        self._words = self._present.shape[1]
+
+    def holding(self, game: Cubes) -> Bits:
+        """Return a row of bits for each cube: the masks on which it holds."""
+        holds = np.full((len(game.weights), self._words), ~np.uint64(0))
+        for sets, side in ((game.present, self._present), (game.absent, self._absent)):
+            for rows, variables in _members(sets):
+                holds[rows] &= side[variables]
+        return holds
+
+    def values(self, game: Cubes) -> Floats:
+        """For each mask, add up the weights of the cubes that hold on it."""
+        by_octet = np.zeros((8 * self._words, 256))  # by place in a row of bits, and by value
+        for weights, octets in self._octets(game):
+            hits = np.flatnonzero(octets != 0)
+            rows, places = np.divmod(hits, len(by_octet))
+            sums = np.bincount(256 * places + octets.ravel()[hits], weights[rows], by_octet.size)
+            by_octet += sums.reshape(by_octet.shape)
+        return np.asarray(by_octet @ _OCTETS).ravel()[: self._count]
+
+    def sums(self, game: Cubes, numbers: Floats) -> Floats:
+        """For each cube, add up the numbers of the masks on which it holds."""
+        by_octet = np.pad(numbers, (0, -len(numbers) % 64)).reshape(-1, 8) @ _OCTETS.T
+        places = 256 * np.arange(len(by_octet))
+        parts = [by_octet.take(places + octets).sum(axis=1) for _, octets in self._octets(game)]
+        return np.concatenate([np.zeros(0), *parts])
+
+    def _octets(self, game: Cubes) -> Iterator[tuple[Floats, Array]]:
+        """Yield the cubes in parts: their weights, and `holding` by the byte."""
+        step = max(1, _BLOCK // (8 * self._words))
+        for start in range(0, len(game.weights), step):
+            part = game[start : start + step]
+            yield part.weights, self.holding(part).view(np.uint8)
+
+
+def _members(sets: Bits) -> Iterator[tuple[Array, Array]]:
+    """Yield rows, each with one of its variables, until all variables of all rows have come."""
+    for word, column in enumerate(sets.T):
+        rows = np.flatnonzero(column)
+        rest = column[rows]
+        while len(rows):
+            lowest = rest & -rest
+            yield rows, 64 * word + np.bitwise_count(lowest - 1).astype(np.intp)
+            rest ^= lowest
+            rows, rest = rows[rest > 0], rest[rest > 0]
+
+
 def _by_variable(bits: Bits, shares: Floats, n: int) -> Floats:
-    """For each variable, the sum of the shares of the sets that hold it."""
+    """For each variable, add up the shares of the sets that hold it."""
     octets = np.ascontiguousarray(bits).view(np.uint8)[:, : -(-n // 8)]
     by_octet = np.array([np.bincount(column, shares, 256) for column in octets.T])
-    return np.asarray(by_octet @ mask_range(0, 256, 8)).ravel()[:n]
+    return np.asarray(by_octet @ _OCTETS).ravel()[:n]

@@ -1,6 +1,5 @@
 """A null variable is in no concept, so methods work on the others and widen what they find."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,8 +7,8 @@ import numpy as np
 from harsanyi._core import cubes, lattice
 from harsanyi._core.concepts import Concepts, Measurements
 from harsanyi._core.game import Evaluation, Game
-from harsanyi._core.lattice import Array, Floats, Masks, Positions
-from harsanyi._core.terms import Dense, Sparse
+from harsanyi._core.lattice import Floats, Masks, Positions
+from harsanyi._core.terms import Sparse
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -56,29 +55,6 @@ def estimate_live(game: Game, budget: int, seed: int, resume: Concepts | None) -
     return _widened(result, kept, game.names)
 
 
-def on_live(estimate: Concepts, method: Callable[[Concepts], Concepts]) -> Concepts:
-    """What `method` makes of an estimate without its null variables, with them put back."""
-    terms, origin, n = estimate.terms, estimate.origin, len(estimate.names)
-    assert isinstance(terms, Sparse)
-    kept = [j for j in range(n) if j not in estimate.subject.null]
-    narrow = replace(
-        estimate,
-        names=tuple(estimate.names[j] for j in kept),
-        terms=replace(terms, n=len(kept), sets=cubes.pack(cubes.unpack(terms.sets, n)[:, kept])),
-        subject=replace(estimate.subject, null=()),
-        measured=None,
-    ).with_origin(
-        shapley=_columns(origin.shapley, kept),
-        without_each=_columns(origin.without_each, kept),
-    )
-    found = _widened(method(narrow), tuple(kept), estimate.names)
-    return replace(found, measured=estimate.measured)
-
-
-def _columns(array: Array | None, kept: list[int]) -> Array | None:
-    return None if array is None else np.ascontiguousarray(array[..., kept])
-
-
 def _widened(result: Concepts, kept: Positions, names: tuple[str, ...]) -> Concepts:
     """A result about some of the variables, as one about all."""
     terms, origin, n = result.terms, result.origin, len(names)
@@ -120,21 +96,3 @@ def _widened_masks(measured: Measurements, kept: Positions, n: int, seed: int) -
     masks = np.where(measured.uniform[:, None], coins, measured.masks.any(axis=1, keepdims=True))
     masks[:, kept] = measured.masks
     return masks
-
-
-def dense_terms(dividends: Floats, live: Positions, n: int) -> Dense:
-    """The dividends of the live variables, among zeros."""
-    effects = np.zeros((*dividends.shape[:-1], 1 << n))
-    rows = np.zeros(1, np.intp)
-    for position in live:
-        rows = np.concatenate([rows, rows | 1 << position])
-    effects[..., rows] = dividends
-    return Dense(n, effects)
-
-
-def sparse_terms(dividends: Floats, live: Positions, n: int) -> Sparse:
-    """The sets of the live variables alone."""
-    sets: Array = cubes.pack_sets([()], n)
-    for bit in cubes.pack_sets([(position,) for position in live], n):
-        sets = np.vstack([sets, sets | bit])
-    return Sparse(n, dividends, sets, np.zeros(len(sets), dtype=bool))

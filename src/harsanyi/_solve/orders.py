@@ -14,8 +14,7 @@ from harsanyi._core.feedback import progress, warn
 from harsanyi._core.game import Game, check_game
 from harsanyi._core.lattice import Floats, Masks
 from harsanyi._core.terms import Sparse
-from harsanyi._solve import rounding
-from harsanyi._solve.exact import affordable, exact
+from harsanyi._solve.exact import affordable, exact, rounding_floor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,7 +63,7 @@ class Pool:
 
     def add(self, result: Concepts, found: Profile) -> None:
         self.inputs += 1
-        columns = vars(found) | {"floor": rounding.floor(result), "noise": result.fidelity.noise}
+        columns = vars(found) | {"floor": rounding_floor(result), "noise": result.fidelity.noise}
         for name, values in columns.items():
             if values is not None:
                 self._columns[name].add(values)

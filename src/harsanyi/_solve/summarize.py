@@ -1,19 +1,20 @@
-"""A few concepts that stand for all: of a table, of sparse exact terms, or of an estimate."""
+"""Choose a few concepts that stand for all, from any kind of result."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from harsanyi._core import checks, lattice, wording
-from harsanyi._core.concepts import Concepts, check_concepts
+from harsanyi._core import checks, cubes, lattice, wording
+from harsanyi._core.concepts import Concepts, Kind, check_concepts
 from harsanyi._core.feedback import warn
-from harsanyi._core.terms import Dense
-from harsanyi._solve import pruning
-from harsanyi._solve.candidates import Allowed
-from harsanyi._solve.live import on_live
-from harsanyi._solve.problem import READABLE, Problem
+from harsanyi._core.terms import Dense, Remainder, Sparse
+from harsanyi._solve.summary import faithfulness, search
+from harsanyi._solve.summary.candidates import Allowed, Candidates, burden
+from harsanyi._solve.summary.search import ROUNDING, Choice
+from harsanyi._solve.summary.targets import Target, narrowed, target_of
 
 GATES = ("and", "and-or")
+READABLE = 50  # the most concepts that a wanted R² may bring
 _MAX_SIZE = {"fit": 500, "prune": 50_000}
 _SHOWN_WHOLE = 15  # concepts
 _FEW_WORDS = 12
@@ -33,7 +34,10 @@ def summarize(
     gates: str = "and",
     max_order: int | None = None,
 ) -> Concepts:
-    """A few concepts that stand for all, with their faithfulness in `.r2`.
+    """Choose a few concepts that stand for all, and state their faithfulness in `.r2`.
+
+    The fit of a wide result or an estimate also counts the masks near the full input, and keeps
+    what its concepts leave out as `.remainder`.
 
     Args:
         concepts: the result of `explain`, or a fitted summary to shorten. A shorter summary
@@ -48,13 +52,33 @@ def summarize(
             present. Their keys are `AnyOf`.
         max_order: the most variables in one concept.
     """
-    result = check_concepts(concepts)
-    return summary_of(result, size, r2, method, gates=gates, max_order=max_order)
+    source = check_concepts(concepts)
+    check_options(size, r2, method, gates, max_order)
+    _check_source(source, size, method, max_order)
+    if source.is_summary and source.fidelity.curve is None and source.origin.table is not None:
+        # A split is no least-squares fit, so its own concepts would give a wrong R².
+        gates, source = "and-or", _complete(source, source.origin.table)
+    if not len(source) and source.kind != "estimated" and source.terms.lists_all:
+        return source
+    problem = _Problem.of(source)
+    allowance = None if size else source.r2 - _aim(source, r2)
+    if method == "prune":
+        summary = problem.prune(size or READABLE, allowance, max_order)
+    else:
+        summary = problem.fit(size or READABLE, allowance, max_order, ors=gates == "and-or")
+    if size is None and summary.r2 < r2 - 1e-9:
+        note = _out_of_reach(source, summary, r2, max_order) + _coarser_text(summary)
+        warn(note)
+        return summary.with_note(note)
+    if len(summary) >= _MANY and (advice := _coarser_text(summary)):
+        return summary.with_note(advice.strip())
+    return summary
 
 
 def check_options(
     size: int | None, r2: float, method: str, gates: str, max_order: int | None
 ) -> None:
+    """Refuse options that `summarize` cannot honour."""
     checks.one_of("method", method, tuple(_MAX_SIZE))
     checks.one_of("gates", gates, GATES)
     if checks.positive_number("r2", r2) > 1:
@@ -79,38 +103,11 @@ def summary_of(
     gates: str = "and",
     max_order: int | None = None,
 ) -> Concepts:
-    check_options(size, r2, method, gates, max_order)
-    if result.subject.null and result.fidelity.estimated:
-        # On the measured masks, a null variable can stand in for others by chance.
-        return on_live(
-            result,
-            lambda live: summary_of(live, size, r2, method, gates=gates, max_order=max_order),
-        )
-    _check_source(result, size, method, max_order)
-    if result.is_summary and result.fidelity.curve is None and result.origin.table is not None:
-        # A split is no least-squares fit, so its own concepts would give a wrong R².
-        gates, result = "and-or", _complete(result, result.origin.table)
-    if not len(result.terms) and result.kind != "estimated" and result.terms.lists_all:
-        return result
-    ors = result.terms.has_or if result.is_summary else gates == "and-or"
-    allowance = 0.0 if size else result.r2 - _aim(result, r2)
-    problem = Problem.of(result, Allowed(ors, max_order or len(result.names)))
-    summary = problem.solve(size, allowance, method)
-    if not result.is_summary and summary.origin.table is None:
-        summary = summary.with_origin(without_each=result.terms.without_each())
-    if method == "prune" and not result.terms.lists_all:
-        summary = summary.with_note(_PRUNED_LOW)
-    if size is None and summary.r2 < r2 - 1e-9:
-        note = _out_of_reach(result, summary, r2, max_order) + _coarser_text(summary)
-        warn(note)
-        return summary.with_note(note)
-    if len(summary.terms) >= _MANY and (advice := _coarser_text(summary)):
-        return summary.with_note(advice.strip())
-    return summary
+    return summarize(result, size=size, r2=r2, method=method, gates=gates, max_order=max_order)
 
 
 def readable(result: Concepts) -> Concepts:
-    """What plots and pages show: a summary as it is, and the summary of anything else.
+    """Return what plots and pages show: a summary as it is, and the summary of anything else.
 
     An answer's has OR concepts too, since sources often back each other up.
     """
@@ -118,22 +115,152 @@ def readable(result: Concepts) -> Concepts:
     few = READABLE if result.kind == "estimated" else _SHOWN_WHOLE
     if result.is_summary:
         return result
-    if len(result.terms) > few or not result.terms.lists_all:
-        return summary_of(result, gates=gates)
+    if len(result) > few or not result.terms.lists_all:
+        return summarize(result, gates=gates)
     if gates == "and":
         return without_rounding(result)
-    return summary_of(result, size=max(len(result.terms), 1), gates=gates)
+    return summarize(result, size=max(len(result), 1), gates=gates)
 
 
 def without_rounding(result: Concepts) -> Concepts:
-    """A small complete result less the concepts that only rounding made; others as they are."""
+    """Drop from a small complete result the concepts that only rounding made."""
     terms = result.terms
     if not (result.exact and result.fidelity.variance and len(terms) and terms.lists_all):
         return result
-    problem = Problem.of(result, Allowed(False, terms.n))
-    choice = pruning.prune(problem.target, terms.n, len(terms), problem.rounding_error)
-    dropped = len(choice.concepts) < np.count_nonzero(terms.mean[1:])
-    return problem.summary(choice, "prune") if dropped else result
+    problem = _Problem.of(result)
+    choice = search.prune(problem.target, terms, terms.n, len(terms), problem.rounding_error)
+    dropped = len(choice.terms) < np.count_nonzero(terms.mean[1:])
+    return problem.summary(choice, "pruned") if dropped else result
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """A result to summarise, and the target that stands for it."""
+
+    source: Concepts
+    target: Target
+
+    @classmethod
+    def of(cls, source: Concepts) -> "_Problem":
+        sampled = source.fidelity.estimated or len(source.names) > wording.WIDE
+        return cls(source, target_of(source.terms, sampled=sampled))
+
+    @property
+    def rounding_error(self) -> float:
+        """The mean squared error that the rounding of the model's outputs can account for."""
+        fidelity = self.source.fidelity
+        return min((30 * fidelity.rounding) ** 2, 1e-10 * fidelity.variance)
+
+    def prune(self, size: int, allowance: float | None, max_order: int | None) -> Concepts:
+        """Keep at most `size` true effects, or the fewest that lose at most `allowance` of R²."""
+        terms = self.source.terms
+        order = max_order or terms.n
+        whole = self._whole(Allowed(False, order), size)
+        if whole is not None:
+            size = len(whole.terms)
+        choice = search.prune(self.target, terms, order, size, self._enough(allowance))
+        summary = self.summary(choice, "pruned")
+        return summary if terms.lists_all else summary.with_note(_PRUNED_LOW)
+
+    def fit(self, size: int, allowance: float | None, max_order: int | None, ors: bool) -> Concepts:
+        """Fit at most `size` concepts, or the fewest that lose at most `allowance` of R².
+
+        With both gates, an additive model keeps its own terms, and gains no interaction if it
+        must be cut short.
+        """
+        terms, target = self.source.terms, self.target
+        allowed = Allowed(ors, min(max_order or target.n, target.largest))
+        if self.source.is_summary and isinstance(terms, Sparse):
+            own = Candidates(narrowed(terms.sets[1:], terms.n, target.positions), terms.is_or[1:])
+            allowed = replace(allowed, ors=terms.has_or, only=own)
+        elif ors and (additive := self._additive()):
+            if allowance is not None or len(additive.terms) <= size:
+                return self.summary(additive, "fitted")
+            allowed = Allowed(False, 1)
+        choice = self._fitted(allowed, size, self._enough(allowance))
+        return self.summary(choice, "fitted", by_r2=allowance is not None)
+
+    def summary(self, choice: Choice, kind: Kind, *, by_r2: bool = False) -> Concepts:
+        """Make a result of the chosen concepts, the strongest first."""
+        source, few = self.source, self._widened(choice)
+        fidelity = faithfulness.fidelity_of(source, self.target, choice, few)
+        dividends = faithfulness.true_dividends(source, few) if kind == "fitted" else None
+        rows = np.append(0, np.lexsort((*few.sets[1:].T, -np.abs(few.mean[1:]))) + 1)
+        fidelity = replace(fidelity, dividends=None if dividends is None else dividends[rows])
+        if fidelity.estimated:
+            se, confidence = faithfulness.uncertainty(source, self.target, choice, few, by_r2=by_r2)
+            confidence = np.append(1.0, confidence * fidelity.reliable)
+            fidelity = replace(fidelity, se=np.append(0.0, se)[rows], confidence=confidence[rows])
+            fidelity = replace(fidelity, notes=())
+        few = replace(
+            few, effects=few.effects[..., rows], sets=few.sets[rows], is_or=few.is_or[rows]
+        )
+        origin = faithfulness.origin_of(source)
+        return replace(source, kind=kind, terms=few, fidelity=fidelity, origin=origin)
+
+    def _enough(self, allowance: float | None) -> float:
+        """Turn an allowance in R² into a mean squared error."""
+        if allowance is None:
+            return -np.inf
+        return allowance * faithfulness.model_variance(self.source, self.target)
+
+    def _fitted(self, allowed: Allowed, size: int, enough: float) -> Choice:
+        """Search, and prefer the result's own terms where they are as few."""
+        whole = self._whole(allowed, size)
+        if whole is not None and not len(whole.terms):
+            return whole
+        size = size if whole is None else len(whole.terms)
+        found = search.fit(self.target, allowed, size, enough)
+        if whole is None or len(found.terms) < size:
+            return found
+        is_exact = found.errors[-1] <= ROUNDING * self.target.energy
+        if allowed.ors and is_exact and _burden(found.terms) < _burden(whole.terms):
+            return found
+        return replace(whole, errors=[*found.errors[:-1], 0.0])
+
+    def _whole(self, allowed: Allowed, size: int) -> Choice | None:
+        """Take the terms that float64 can tell from zero, if they are allowed and at most `size`."""
+        terms, target = self.source.terms, self.target
+        strength = np.abs(terms.mean)
+        is_real = strength[1:] > strength.max() * 2.0 ** (min(target.n, 26) / 2 - 48)
+        if np.count_nonzero(is_real) > size or not terms.lists_all or self.source.remainder:
+            return None
+        whole = Choice.of_rows(target, terms, np.flatnonzero(is_real) + 1, [])
+        return whole if allowed.among(Candidates.of_terms(whole.terms)).all() else None
+
+    def _additive(self) -> Choice | None:
+        """Take the model's own terms of one variable, if they are all that it has.
+
+        They leave an error of at least I² / 4^k for a concept of k variables that is in no larger
+        one, so most models are ruled out by a look at their pairs.
+        """
+        source, terms = self.source, self.source.terms
+        enough, orders = max(self.rounding_error, ROUNDING * self.target.energy), terms.orders
+        if not terms.mean[orders == 1].any():
+            return None
+        if (terms.mean[orders == 2] ** 2).max(initial=0) > 64 * enough:
+            return None
+        choice = search.prune(self.target, terms, 1, terms.n, enough)
+        missed = terms.values(np.ones((1, terms.n), bool))[0] - source.masked_output
+        missed -= choice.terms.mean.sum()
+        return choice if choice.errors[-1] <= enough and missed**2 <= 4 * enough else None
+
+    def _widened(self, choice: Choice) -> Sparse:
+        """Return the chosen terms among all of the result's variables, with every draw's effects."""
+        source, narrow, positions = self.source.terms, choice.terms, tuple(self.target.positions)
+        effects = narrow.effects[..., 1:]
+        if source.draws is not None and narrow.draws is None:
+            effects = self.target.fit_draws(Candidates.of_terms(narrow))
+        members = lattice.widened(cubes.unpack(narrow.sets, narrow.n), positions, source.n, False)
+        remainder = None
+        if narrow.remainder is not None:
+            remainder = Remainder(np.isin(range(source.n), positions), narrow.remainder.by_count)
+        effects = np.concatenate([source.effects[..., :1], effects], axis=-1)
+        return Sparse(source.n, effects, cubes.pack(members), narrow.is_or, remainder=remainder)
+
+
+def _burden(terms: Sparse) -> tuple[int, int, float, int]:
+    return burden(terms.orders[1:], terms.is_or[1:], terms.mean[1:])
 
 
 def _complete(summary: Concepts, table: lattice.Floats) -> Concepts:
@@ -142,7 +269,7 @@ def _complete(summary: Concepts, table: lattice.Floats) -> Concepts:
 
 
 def _aim(result: Concepts, r2: float) -> float:
-    """Where an estimate itself falls short of `r2`, the aim is that share of its own R²."""
+    """Return the R² to reach: `r2`, or that share of an estimate's own if it falls short."""
     fidelity = result.fidelity
     return r2 * fidelity.r2 if fidelity.estimated and fidelity.r2 < r2 else r2
 
@@ -152,8 +279,7 @@ def _check_source(result: Concepts, size: int | None, method: str, max_order: in
     possible = len(terms) if terms.lists_all else np.inf
     if size and min(size, possible) > _MAX_SIZE[method]:
         raise ValueError(f"size is {size:,}, but {method!r} keeps at most {_MAX_SIZE[method]:,}.")
-    prunable = result.fidelity.estimated and not terms.has_or
-    if result.kind == "pruned" or (result.is_summary and method == "prune" and not prunable):
+    if result.kind == "pruned" or (result.is_summary and method == "prune"):
         raise ValueError(
             f"These concepts are {result.kind} already, and method={method!r} needs the "
             "complete table. Summarize the result of explain."
@@ -167,9 +293,9 @@ def _check_source(result: Concepts, size: int | None, method: str, max_order: in
 
 
 def _out_of_reach(source: Concepts, summary: Concepts, r2: float, max_order: int | None) -> str:
-    count = wording.counted(len(summary.terms), "concept")
+    count = wording.counted(len(summary), "concept")
     reached = f"{count} give {wording.r2_text(summary.r2)}"
-    if max_order and len(summary.terms) < READABLE and source.r2 >= r2:
+    if max_order and len(summary) < READABLE and source.r2 >= r2:
         return f"R² {r2:g} is out of reach with max_order={max_order}: {reached}. Allow more."
     if not source.fidelity.estimated:
         return f"R² {r2:g} is out of reach at a readable size: {reached}. Pass size= for more."
@@ -179,7 +305,7 @@ def _out_of_reach(source: Concepts, summary: Concepts, r2: float, max_order: int
 
 
 def _coarser_text(summary: Concepts) -> str:
-    """Advice for a poor summary of many single words, to follow another sentence."""
+    """Word the advice for a poor summary of many single words, to follow another sentence."""
     subject = summary.subject
     pieces = [(subject.text or "")[start:stop] for start, stop in subject.spans]
     are_words = all(len(piece.split()) <= 1 for piece in pieces)

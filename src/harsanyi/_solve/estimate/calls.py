@@ -8,7 +8,7 @@ from harsanyi._core.concepts import Measurements
 from harsanyi._core.feedback import as_part
 from harsanyi._core.game import Evaluation, Game
 from harsanyi._core.lattice import Floats, Masks, Positions
-from harsanyi._solve.estimate import design
+from harsanyi._solve import sampling
 
 _FEW_CALLS = 256  # the most for a sparse prior, whose time grows with their cube
 
@@ -64,7 +64,7 @@ class Calls:
     def draw(self, seed: int, leave: int = 0) -> None:
         """Go on with the seed's sequence of masks until only `leave` calls are left."""
         if self.left > leave:
-            self.add(*design.new_masks(self.masks, self.left - leave, seed))
+            self.add(*sampling.new_masks(self.masks, self.left - leave, seed))
 
     def ask(self, mask: Masks) -> int:
         """The row of one mask, which is evaluated if it is new."""

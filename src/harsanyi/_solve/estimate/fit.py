@@ -12,7 +12,8 @@ from harsanyi._core.game import Game
 from harsanyi._core.keys import Term
 from harsanyi._core.lattice import Array, Floats, Masks, Positions
 from harsanyi._core.terms import Sparse
-from harsanyi._solve.estimate import design, hunt, rare, readout, teachers, trust
+from harsanyi._solve import sampling
+from harsanyi._solve.estimate import hunt, rare, readout, teachers, trust
 from harsanyi._solve.estimate.calls import Calls
 from harsanyi._solve.estimate.terms import Sample
 from harsanyi._solve.estimate.trust import Fit
@@ -111,7 +112,7 @@ def _read_out(
         return float(np.mean((teacher(probes).mean(axis=0) - rebuilt) ** 2))
 
     bent = errors[calls.uniform] - Sample(masks).rebuild(read.sets, mean - read.free)
-    lacking = 2 * loss(design.uniform(rng, _PROBES, calls.n), read.free)
+    lacking = 2 * loss(sampling.uniform(rng, _PROBES, calls.n), read.free)
     return Fit(
         read.sets[1:],
         read.effects[:, 1:],
@@ -119,7 +120,7 @@ def _read_out(
         errors,
         trust.r2_interval(bent, values, lacking, teachers.fold_count(calls.budget)),
         float(values.var(ddof=1)),
-        loss(design.nearly_full(rng, _PROBES, calls.n), mean),
+        loss(sampling.nearly_full(rng, _PROBES, calls.n), mean),
     )
 
 

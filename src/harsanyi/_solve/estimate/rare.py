@@ -13,8 +13,8 @@ import numpy as np
 from harsanyi._core.lattice import Array, Floats, Masks, Positions
 from harsanyi._solve.estimate import teachers
 from harsanyi._solve.estimate.calls import Calls
-from harsanyi._solve.estimate.design import NEARLY_FULL
 from harsanyi._solve.estimate.terms import Sample, positions
+from harsanyi._solve.sampling import NEARLY_FULL
 
 _TOLERANCE = 1 / 9  # hidden variance, over that which is seen, that overstates R² by 0.1
 _RARE = 2.0**-5  # of all masks; a rule that holds on more shows in cross-validation

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import solve
 
 from harsanyi._core.lattice import Array, Floats, Masks, Positions, largest
-from harsanyi._solve.estimate import design
+from harsanyi._solve import sampling
 from harsanyi._solve.estimate.terms import Sample, best_children, in_order, parents_of
 
 _BLOCK = 64
@@ -44,11 +44,13 @@ def read_out(
     `teacher` maps masks to (draws, masks), and its mean chooses the sets. The search ends early
     at a mean squared error of `tolerance`.
     """
-    masks = design.uniform(rng, max(4096, 10 * size), n)
+    masks = sampling.uniform(rng, max(4096, 10 * size), n)
     sample, residual = Sample(masks), teacher(masks).astype(np.float32)
     sets = _family(sample, residual.mean(axis=0, keepdims=True), ends.mean(axis=0), size, tolerance)
     free = np.sum([_project(sample, sets, residual) for _ in range(4)], axis=0)
-    anchors = np.vstack([design.nearly_full(rng, _ANCHORS, n), design.any_size(rng, _ANCHORS, n)])
+    anchors = np.vstack(
+        [sampling.nearly_full(rng, _ANCHORS, n), sampling.any_size(rng, _ANCHORS, n)]
+    )
     columns = Sample(np.vstack([np.zeros(n, bool), np.ones(n, bool), anchors])).parities(sets)
     terms = _anchored(free, columns, np.hstack([ends, teacher(anchors)]))
     sums = _superset_sums(sets, np.vstack([terms, free.mean(axis=0), np.ones(len(sets))]))

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from harsanyi._core.lattice import Floats, Masks
-from harsanyi._solve.estimate import design, prior
+from harsanyi._solve import sampling
+from harsanyi._solve.estimate import prior
 from harsanyi._solve.estimate.calls import Calls
 
 _UNIFORM, _FEWEST = 0.43, 24  # the share of the budget, and the masks, on which R² is judged
@@ -28,7 +29,7 @@ def _steer(calls: Calls, leave: int, rng: np.random.Generator) -> None:
     posterior = prior.fit(calls.masks, calls.gains, _SWEEPS, rng)
     while calls.left > leave:
         known = set(map(bytes, calls.masks))
-        drawn = np.unique(design.uniform(rng, _CANDIDATES, calls.n), axis=0)
+        drawn = np.unique(sampling.uniform(rng, _CANDIDATES, calls.n), axis=0)
         new = np.flatnonzero([bytes(mask) not in known for mask in drawn])
         if not (count := min(calls.left - leave, _PICKS, len(new))):
             return

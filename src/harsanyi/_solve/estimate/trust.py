@@ -8,7 +8,7 @@ from scipy.special import ndtr, stdtrit
 
 from harsanyi._core.fidelity import Fidelity, r_squared
 from harsanyi._core.lattice import Floats, Positions
-from harsanyi._solve.estimate import design
+from harsanyi._solve import sampling
 from harsanyi._solve.estimate.calls import Calls
 
 
@@ -66,7 +66,7 @@ def covariance(
 
 def nearly_full(fit: Fit, calls: Calls) -> tuple[float | None, float | None]:
     """The error on the nearly full masks, if there are any, and the output's spread there."""
-    near = design.is_nearly_full(calls.masks)
+    near = sampling.is_nearly_full(calls.masks)
     if near.sum() < 2:
         return None, None
     error = float(np.mean(fit.errors[near] ** 2)) + fit.nearly_full_loss

@@ -1,10 +1,10 @@
-"""Which masks to measure."""
+"""Random masks of several kinds, and the sequence of them that a seed gives an estimate."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from harsanyi._core.lattice import Masks
+from harsanyi._core.lattice import Array, Masks
 
 NEARLY_FULL = 3  # a nearly full mask removes at most this many variables
 _ROUND = (14, 1, 1)  # uniform, nearly full and any-size masks in every sixteen
@@ -12,17 +12,17 @@ _ROUNDS = 64  # drawn at a time
 
 
 def uniform(rng: np.random.Generator, count: int, n: int) -> Masks:
-    """Masks that keep each variable with probability one half."""
+    """Draw masks that keep each variable with probability one half."""
     return rng.random((count, n)) < 0.5
 
 
 def nearly_full(rng: np.random.Generator, count: int, n: int) -> Masks:
-    """Masks that remove one, two or three variables, each number as likely as the others."""
+    """Draw masks that remove one, two or three variables, each number as likely as the others."""
     return _of_sizes(rng, n - rng.integers(1, NEARLY_FULL + 1, count), n)
 
 
 def any_size(rng: np.random.Generator, count: int, n: int) -> Masks:
-    """Masks of which every size is equally likely, as in the Shapley value."""
+    """Draw masks of which every size is equally likely, as in the Shapley value."""
     return _of_sizes(rng, rng.integers(1, n, count), n)
 
 
@@ -32,7 +32,7 @@ def is_nearly_full(masks: Masks) -> Masks:
 
 
 def new_masks(known: Masks, count: int, seed: int) -> tuple[Masks, Masks]:
-    """The next `count` distinct masks that are not `known`, and which of them are uniform draws.
+    """Return the next `count` masks that are not `known`, and which of them are uniform draws.
 
     A seed fixes one endless sequence, which starts with the empty and the full mask. So a budget
     spent in two steps measures the same masks as one spent at once.
@@ -64,5 +64,5 @@ def _sequence(n: int, seed: int) -> Iterator[tuple[Masks, bool]]:
             yield mask, place % sum(_ROUND) < _ROUND[0]
 
 
-def _of_sizes(rng: np.random.Generator, sizes: np.ndarray, n: int) -> Masks:
+def _of_sizes(rng: np.random.Generator, sizes: Array, n: int) -> Masks:
     return rng.permuted(np.arange(n) < sizes[:, None], axis=1)

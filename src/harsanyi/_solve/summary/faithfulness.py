@@ -1,0 +1,191 @@
+"""Say how faithful a summary is, and how far each concept of an estimate's summary holds."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from harsanyi._core import lattice
+from harsanyi._core.concepts import Concepts, Origin
+from harsanyi._core.fidelity import Fidelity, r_squared
+from harsanyi._core.lattice import Floats
+from harsanyi._core.terms import Sparse
+from harsanyi._core.wording import WIDE
+from harsanyi._solve import orders, sampling
+from harsanyi._solve.summary.search import Choice, Pool, Selection
+from harsanyi._solve.summary.targets import SampledTarget, Target
+
+_KEPT_TABLE = 14  # summaries of up to this many variables keep the model's outputs, for pages
+_NEARLY_FULL = 1024  # masks
+_Z = 1.96  # standard errors to either side of a 95% interval
+_REPEATS = 24  # simulated seeds, in all of which a concept must return for a confidence of 0.95
+_RIVALS = 120  # concepts that compete with the chosen ones there
+
+
+def origin_of(source: Concepts) -> Origin:
+    """Gather what a summary keeps of the result that it comes from."""
+    if source.is_summary:
+        return source.origin
+    terms, profile = source.terms, orders.profile(source) if source.exact else None
+    if source.exact and terms.n <= _KEPT_TABLE:
+        return Origin(terms.shapley_values(), profile, table=terms.table)
+    return Origin(terms.shapley_values(), profile, without_each=terms.without_each())
+
+
+def model_variance(source: Concepts, target: Target) -> float:
+    """Return the variance of the model's output, from whichever knows it best."""
+    fidelity = source.fidelity
+    if source.exact:
+        return target.variance
+    if source.is_summary or fidelity.r2 <= 0.5:
+        return fidelity.variance
+    # A good estimate knows most of the variance better than its few calls do.
+    return target.variance + (1 - fidelity.r2) * fidelity.variance
+
+
+def fidelity_of(source: Concepts, target: Target, choice: Choice, few: Sparse) -> Fidelity:
+    """Return the fidelity of `few`, which is `choice` among all variables and in its final order.
+
+    What `source` itself misses is close to uncorrelated with what a summary of it leaves out, so
+    the two squared errors add. For an estimate that keeps R² out of sample.
+    """
+    known, variance = source.fidelity, model_variance(source, target)
+    curve = np.array([known.r2 - 1 + r_squared(error, variance) for error in choice.errors])
+    r2 = float(curve[-1]) if len(curve) else known.r2
+    interval = _r2_interval(source, target, choice, known.r2 - r2)
+    fidelity = replace(known, r2=r2, r2_interval=interval, variance=variance, curve=curve)
+    if len(source.names) <= WIDE and not known.estimated:
+        return fidelity
+    masks = sampling.nearly_full(np.random.default_rng(1), _NEARLY_FULL, len(source.names))
+    values = source.terms.values(masks)
+    strayed = math.sqrt(_distance(values, few.values(masks)))
+    if source.exact:
+        return replace(fidelity, nearly_full_error=strayed, nearly_full_sd=float(values.std()))
+    near = known.nearly_full_error
+    return replace(fidelity, nearly_full_error=None if near is None else math.hypot(near, strayed))
+
+
+def _r2_interval(
+    source: Concepts, target: Target, choice: Choice, lost: float
+) -> tuple[float, float] | None:
+    """Return the 95% interval of R² after `lost` of it has gone, or None if it is exact."""
+    is_sampled = isinstance(target, SampledTarget) and not target.is_counted
+    if source.exact:
+        if not isinstance(target, SampledTarget) or not is_sampled:
+            return None
+        return _sample_interval(target.check.residual(choice.terms), target.check.values)
+    if source.r2_interval is None and not isinstance(target, SampledTarget):
+        return None
+    # The interval widens by the chance error of the correlation that is taken to be zero.
+    (low, high), lost = source.r2_interval or (source.r2, source.r2), max(lost, 0.0)
+    freedom = source.calls if source.fidelity.estimated else 4 * target.n
+    slack = 2 * _Z * math.sqrt(lost * (1 - source.r2) / freedom)
+    return low - lost - slack, high - max(lost - slack, 0.0)
+
+
+def _sample_interval(residual: Floats, values: Floats) -> tuple[float, float]:
+    """Return the delta method's 95% interval of R², from that of log(error / variance)."""
+    squares, deviations = residual**2, (values - values.mean()) ** 2
+    error, variance = float(squares.mean()), float(deviations.mean())
+    if not error or not variance:
+        return (r_squared(error, variance),) * 2
+    spread = np.std(squares / error - deviations / variance) / math.sqrt(len(values))
+    factor = math.exp(_Z * spread)
+    return r_squared(error * factor, variance), r_squared(error / factor, variance)
+
+
+def _distance(values: Floats, others: Floats) -> float:
+    """Return the mean squared difference, or 0 if float64 alone could cause it."""
+    error = float(np.mean((values - others) ** 2))
+    return error if error > 1e-24 * float(np.mean(values**2)) else 0.0
+
+
+def true_dividends(source: Concepts, few: Sparse) -> Floats | None:
+    """Return the true dividend of each AND concept, where the source knows it. An OR has none."""
+    terms = [few.term(row) for row in range(len(few) + 1)]
+    if source.exact:
+        return np.array([math.nan if term.is_or else source.terms.effect(term) for term in terms])
+    if source.fidelity.dividends is None:
+        return None
+    return source.fidelity.dividends[[source.terms.row(term) or 0 for term in terms]]
+
+
+def uncertainty(
+    source: Concepts, target: Target, choice: Choice, few: Sparse, *, by_r2: bool
+) -> tuple[Floats, Floats]:
+    """Return the standard error and the confidence of each concept of an estimate's summary.
+
+    `few` holds the concepts of `choice` in the same order. With `by_r2`, another seed would also
+    stop at another size.
+    """
+    known = source.fidelity
+    assert known.se is not None and known.confidence is not None
+    se, confidence = np.zeros(len(few)), np.ones(len(few))
+    if choice.selection is None or source.is_summary:
+        rows = [source.terms.row(few.term(row)) or 0 for row in range(1, len(few) + 1)]
+        se, confidence = known.se[rows], known.confidence[rows]
+    if known.r2 == 1 or not len(few):
+        return se, confidence
+    if choice.selection is None:
+        return se, np.minimum(confidence, _kept_by_pruning(source, few, se))
+    repeats = _other_seeds(source, target, choice.selection, by_r2)
+    effects = choice.selection.effects
+    returned = (np.sum(repeats * effects > 0, axis=0) + 0.5) / (_REPEATS + 1)
+    moved = np.sqrt(np.mean((repeats - effects) ** 2, axis=0))
+    return np.hypot(se, moved), np.minimum(confidence, returned)
+
+
+def _kept_by_pruning(source: Concepts, few: Sparse, se: Floats) -> Floats:
+    """Return the chance that each effect stays above the strongest one that was left out."""
+    from scipy.special import ndtr
+
+    if len(few) == len(source):
+        return np.ones(len(few))
+    cut = np.sort(np.abs(source.terms.mean[1:]))[-len(few) - 1]
+    margin = np.abs(few.mean[1:]) - cut
+    return np.asarray(ndtr(np.divide(margin, 2 * se, out=np.full(len(se), np.inf), where=se > 0)))
+
+
+def _other_seeds(source: Concepts, target: Target, selection: Selection, by_r2: bool) -> Floats:
+    """Simulate the effects (repeats, concepts) that other seeds would give the chosen concepts.
+
+    Each repeat disturbs the target as the difference of two estimates would, and chooses afresh
+    among the chosen concepts and their closest rivals. A concept that it passes over gets 0.
+    """
+    known, rng, pool = source.fidelity, np.random.default_rng(0), selection.pool
+    closeness = selection.exchanges().max(axis=0)
+    places = [
+        *selection.at,
+        *lattice.largest(closeness, min(_RIVALS, len(closeness) - len(selection))),
+    ]
+    concepts, scales = pool.concepts[places], pool.scales[places]
+    gram = target.cosines(concepts, concepts)
+
+    error = (1 - known.r2) * known.variance
+    near_error = error if known.nearly_full_error is None else known.nearly_full_error**2
+    covariance = 2 * target.noise(concepts, error, near_error, source.calls)
+    variances, axes = np.linalg.eigh(covariance * np.outer(scales, scales))
+    factor = axes * np.sqrt(np.where(variances > 1e-12 * variances[-1], variances, 0))
+    low, high = known.r2_interval or (1, 1)
+    leeway = math.sqrt(2) * (high - low) / (2 * _Z) * known.variance if by_r2 else 0.0
+
+    effects = np.zeros((_REPEATS, len(places)))
+    for row in effects:
+        products = pool.products[places] + factor @ rng.normal(size=len(places))
+        other = Selection(
+            Pool(concepts, scales, gram.__getitem__, products, pool.energy, pool.total), []
+        )
+        size = _other_size(selection, leeway * rng.normal())
+        while len(other) < size and other.add():
+            if len(other) % 4 == 0:
+                other.polish()
+        other.polish()
+        row[other.at] = other.effects
+    return effects[:, : len(selection)]
+
+
+def _other_size(selection: Selection, leeway: float) -> int:
+    """Count the concepts that are needed if the error may be larger by `leeway`, or smaller."""
+    losses = np.cumsum(np.sort(selection.losses()))
+    change = int(np.searchsorted(losses, abs(leeway)))
+    return max(1, len(selection) - change if leeway > 0 else len(selection) + change // 2)
