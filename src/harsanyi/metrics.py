@@ -25,7 +25,7 @@ __all__ = [
 
 
 def and_or_split(concepts: Concepts, *, tolerance: float = 0.04) -> Concepts:
-    """The AND and OR concepts of least Σ|effect| that follow the model on every mask.
+    """Find the AND and OR concepts of least Σ|effect| that follow the model on every mask.
 
     The papers' authors measure sparsity on this split (Li and Zhang, 2023). It may hold thousands
     of concepts; for a few that a person can read, use `summarize`. The effects are fitted, add up
@@ -57,7 +57,7 @@ def and_or_split(concepts: Concepts, *, tolerance: float = 0.04) -> Concepts:
 
 
 def explained_ratio(concepts: Concepts) -> float:
-    """The CVPR paper's share of the output that the kept concepts explain.
+    """Compute the CVPR paper's share of the output that the kept concepts explain.
 
     It is Σ|I| / (Σ|I| + |v(N) - v(∅) - ΣI|) over the non-empty concepts. It can be 1 while R² is
     negative, and is 1 for any fit, so only true dividends have one.
@@ -76,13 +76,13 @@ def explained_ratio(concepts: Concepts) -> float:
 
 
 def unfaithfulness(concepts: Concepts) -> float:
-    """The mean squared error between the concepts and the model, over uniform masks."""
+    """Return the mean squared error between the concepts and the model, over uniform masks."""
     evidence = check_concepts(concepts).fidelity
     return (1 - evidence.r2) * evidence.variance
 
 
 def jaccard(first: Concepts, second: Concepts) -> float:
-    """Σ min(|I|, |I'|) / Σ max(|I|, |I'|) over the non-empty concepts of two results."""
+    """Compute Σ min(|I|, |I'|) / Σ max(|I|, |I'|) over the non-empty concepts of two results."""
     if check_concepts(first).names != check_concepts(second).names:
         raise ValueError(
             f"Both results need the same variables, but one has {checks.listing(first.names)} "
@@ -107,7 +107,10 @@ def jaccard(first: Concepts, second: Concepts) -> float:
 def marginal_benefit(
     concepts: Concepts, variables: Iterable[str | int], *, context: Iterable[str | int] = ()
 ) -> float:
-    """What `variables` T add together while `context` S is present: Σ over S' ⊆ S of I(T ∪ S')."""
+    """Compute what `variables` T add together while `context` S is present.
+
+    That is Σ over S' ⊆ S of I(T ∪ S').
+    """
     names = check_concepts(concepts).names
     inner, outer = (set(positions_of(part, names)) for part in (variables, context))
     if inner & outer:
@@ -119,7 +122,7 @@ def marginal_benefit(
 
 
 def rounding_floor(concepts: Concepts) -> "pd.Series":
-    """By order, the mean |effect| that rounding the model's outputs would give on its own.
+    """Return by order the mean |effect| that rounding the model's outputs would give alone.
 
     It is a lower bound: rounding inside the model adds to it.
     """

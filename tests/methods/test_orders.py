@@ -32,12 +32,14 @@ def test_standard_errors_count_the_inputs_that_have_the_order():
     assert hs.by_order(results).strength_se[3] == approx(np.std(third, ddof=1) / np.sqrt(2))
 
 
-def test_streaming_and_summaries_give_the_same_profile(monkeypatch):
+def test_streaming_and_summaries_give_the_same_profile():
     game = hs.perturb(
         hs.tabular(lambda x: np.tanh(x.sum(axis=1)), np.ones(4), baseline=0), draws=11
     )
     concepts = hs.explain(game)
-    monkeypatch.setattr(orders, "_STREAMED", 3 * 16)
+    streamed = orders.streamed(game, held=3 * 16)[1]  # three draws at a time
+    for name, values in vars(orders.profile(concepts)).items():
+        assert getattr(streamed, name) == approx(values)
     pd.testing.assert_frame_equal(hs.by_order(game), hs.by_order(concepts), atol=1e-12)
     pd.testing.assert_frame_equal(
         hs.by_order(hs.summarize(concepts, size=3)), hs.by_order(concepts)

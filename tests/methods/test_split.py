@@ -65,11 +65,10 @@ def test_a_constant_has_no_concepts():
     assert len(found) == 0 and found.r2 == 1
 
 
-def test_a_split_that_stops_early_says_so(monkeypatch):
-    monkeypatch.setattr(split, "_ROUNDS", 1)
+def test_a_split_that_stops_early_says_so():
     concepts = explained(np.random.default_rng(0).normal(size=256))
     with pytest.warns(hs.HarsanyiWarning, match="stopped short"):
-        assert "stopped short" in hs.metrics.and_or_split(concepts, tolerance=0).notes[-1]
+        assert "stopped short" in split.split_of(concepts, 0, rounds=1).notes[-1]
 
 
 def test_what_cannot_be_split_is_refused():

@@ -5,25 +5,15 @@ from math import comb
 
 import numpy as np
 import pytest
+from gated import random_rules, rules_result, rules_value
 from planted import all_masks, names
 from pytest import approx
 
 import harsanyi as hs
-from harsanyi._core import cubes
-from harsanyi._core.cubes import Cubes
-from harsanyi._core.subject import Subject
-from harsanyi._solve import sums
-from harsanyi._trees import listing
+from harsanyi._solve.sampling import nearly_full
 
 N = 70
-USED = np.arange(0, 64, 4) + 5  # so few that a table gives the truth
-
-
-def result(present, absent, weights):
-    game = Cubes.joined(
-        [Cubes.constant(N, 0.5), Cubes(N, cubes.pack(present), cubes.pack(absent), weights)]
-    )
-    return listing.result_of_cubes(game, tuple(names(N)), Subject())
+USED = np.arange(0, 64, 5) + 5  # so few that a table gives the truth
 
 
 def widened(masks):
@@ -32,52 +22,56 @@ def widened(masks):
     return wide
 
 
+def r2_on(masks, summary, rules):
+    truth = rules_value(rules, masks)
+    return 1 - np.mean((summary(masks) - truth) ** 2) / truth.var()
+
+
 @pytest.fixture(scope="module")
 def rules():
-    """Sixty random rules, and their sum on all masks of the variables in use."""
-    rng = np.random.default_rng(0)
-    kinds = rng.choice(3, (60, len(USED)), p=[0.75, 0.15, 0.1])
-    weights = rng.normal(size=60) * rng.random(60) ** 2
-    masks, table = np.arange(2 ** len(USED)), np.full(2 ** len(USED), 0.5)
-    for kind, weight in zip(kinds, weights, strict=True):
-        present, absent = ((kind == side) @ (1 << np.arange(len(USED))) for side in (1, 2))
-        table += weight * (masks & (present | absent) == present)
-    return (widened(kinds == 1), widened(kinds == 2), weights), table
+    present, absent, weights = random_rules(60, len(USED), seed=0)
+    return widened(present), widened(absent), weights
 
 
-@pytest.fixture(params=["closed form", "searched on masks", "measured on masks", "unlisted"])
-def concepts(request, rules, monkeypatch):
-    if request.param.endswith("masks"):
-        monkeypatch.setattr(sums, "_FEW", 10)
-    if request.param == "measured on masks":
-        monkeypatch.setattr(sums, "_EXACT", 10)
-    if request.param == "unlisted":
-        monkeypatch.setattr(listing, "_MOST_WORK", 0)
-    return result(*rules[0])
-
-
+@pytest.mark.parametrize("listed", [True, False])
 @pytest.mark.parametrize("options", [{}, {"gates": "and-or"}, {"method": "prune"}])
-def test_stated_faithfulness_is_the_true_one(concepts, rules, options):
-    summary, table = hs.summarize(concepts, size=8, **options), rules[1]
-    true = 1 - np.mean((summary(widened(all_masks(len(USED)))) - table) ** 2) / table.var()
-    low, high = summary.r2_interval or (summary.r2, summary.r2)
-    assert low - 1e-9 <= summary.r2 <= high + 1e-9
-    assert low - 1e-9 <= true <= high + 1e-9
-    assert high - low < 0.2 * (1 - true)
-    assert ("sample of masks" in str(summary)) == (low < high)
+def test_with_few_variables_in_use_the_stated_r2_is_exact(rules, listed, options):
+    summary = hs.summarize(rules_result(*rules, listed=listed), size=8, **options)
+    assert summary.r2 == approx(r2_on(widened(all_masks(len(USED))), summary, rules))
+    assert summary.r2_interval is None
     assert {int(name[1:]) for key, _ in summary for name in key} <= set(USED)
-    if "method" not in options:
-        assert summary(np.ones(N)) == approx(table[-1])
-        assert true > 0.6
+    assert "method" in options or summary.r2 > 0.6
 
 
-def test_nearly_full_masks_have_their_own_figure(rules):
-    concepts = result(*rules[0])
-    summary = hs.summarize(concepts, size=8, gates="and-or")
-    rng = np.random.default_rng(1)
-    masks = rng.permuted(np.arange(N) >= rng.integers(1, 4, (5000, 1)), axis=1)
-    unexplained = np.mean((summary(masks) - concepts(masks)) ** 2) / concepts(masks).var()
-    assert 1 - summary.nearly_full_r2 == approx(unexplained, rel=0.3)
+@pytest.mark.parametrize("gates", ["and", "and-or"])
+def test_a_wide_summary_holds_near_the_full_input_and_keeps_the_rest_apart(gates):
+    rules, rng = random_rules(1500, 120, seed=1), np.random.default_rng(5)
+    concepts = rules_result(*rules, listed=False)
+    summary = hs.summarize(concepts, size=30, gates=gates)
+    assert len(summary) == 30
+    assert summary.to_frame().order.max() <= 7
+    total = summary[()] + summary.to_frame().effect.sum() + summary.remainder
+    assert total == approx(concepts.prediction) == summary(np.ones(120))
+    assert summary(np.zeros(120)) == approx(concepts[()])
+
+    uniform, (low, high) = rng.random((8000, 120)) < 0.5, summary.r2_interval
+    assert 0.4 < low < r2_on(uniform, summary, rules) < high < low + 0.07
+    near = r2_on(nearly_full(rng, 3000, 120), summary, rules)
+    assert near > 0.6
+    assert summary.nearly_full_r2 == approx(near, abs=0.08)
+
+    short = hs.summarize(summary, size=10)
+    assert all(key in summary for key, _ in short)
+    assert short.r2_interval[0] < r2_on(uniform, short, rules) < short.r2_interval[1]
+
+
+def test_many_small_effects_go_to_the_remainder_and_leave_the_large_ones_true():
+    weights = np.append([5, -4, 3], np.full(N - 3, 0.1))
+    concepts = rules_result(np.eye(N, dtype=bool), np.zeros((N, N), bool), weights)
+    summary = hs.summarize(concepts, size=3)
+    assert dict(iter(summary)) == approx({("x0",): 5, ("x1",): -4, ("x2",): 3}, abs=0.03)
+    assert summary.remainder == approx(6.7, abs=0.05)
+    assert summary.nearly_full_r2 > 0.99
 
 
 @pytest.mark.parametrize("count", [4, 12])
@@ -86,7 +80,7 @@ def test_a_planted_or_is_one_concept(count, size):
     """An OR of twelve has 4,095 dividends."""
     present, absent = np.zeros((2, 4, N), bool)
     absent[0, 50 : 50 + count] = present[2, [1, 2, 3]] = present[3, [4, 5, 6, 7, 69]] = True
-    concepts = result(present, absent, np.array([-20.0, 20, 1, -2]))
+    concepts = rules_result(present, absent, np.array([-20.0, 20, 1, -2]))
     summary = hs.summarize(concepts, size=size, r2=0.9999, gates="and-or")
     assert dict(iter(summary)) == approx(
         {
@@ -95,40 +89,32 @@ def test_a_planted_or_is_one_concept(count, size):
             ("x4", "x5", "x6", "x7", "x69"): -2,
         }
     )
-    assert summary.r2 == approx(1)
+    assert (summary.r2, summary.remainder) == (approx(1), 0)
 
 
 def test_a_wide_additive_model_keeps_all_its_terms():
     weights = np.linspace(1, 2, N)
-    concepts = result(np.eye(N, dtype=bool), np.zeros((N, N), bool), weights)
+    concepts = rules_result(np.eye(N, dtype=bool), np.zeros((N, N), bool), weights)
     summary = hs.summarize(concepts, gates="and-or")
     assert [summary[name] for name in names(N)] == list(weights)
     assert set(hs.summarize(concepts, size=9, gates="and-or").to_frame().order) == {1}
 
 
 def test_orders_are_means_over_all_sets(rules):
-    concepts = result(*rules[0])
+    concepts = rules_result(*rules)
     strength = hs.by_order(concepts).strength
     for order in (1, 2, 3):
         total = sum(abs(concepts[members]) for members in combinations(USED, order))
         assert strength[order] == approx(total / comb(N, order))
 
 
-def test_unlisted_dividends_are_never_taken_for_zero(rules, monkeypatch):
-    listed = result(*rules[0])
-    monkeypatch.setattr(listing, "_MOST_WORK", 0)
-    concepts = result(*rules[0])
+def test_unlisted_dividends_are_never_taken_for_zero(rules):
+    listed, concepts = rules_result(*rules), rules_result(*rules, listed=False)
     with pytest.warns(hs.HarsanyiWarning, match="no strength above order 2"):
         strength = hs.by_order(concepts).strength
     assert list(strength.loc[:2]) == approx(list(hs.by_order(listed).strength.loc[:2]))
     assert strength.loc[3:].isna().all()
-    found = hs.interaction_index(concepts, "k-SII", order=3)
-    for key, value in hs.interaction_index(listed, "k-SII", order=3).items():
-        assert found[key] == approx(value, abs=1e-9)
-    summary = hs.summarize(concepts, size=5)
-    assert list(hs.shapley_values(summary)) == approx(list(hs.shapley_values(listed)))
-    assert not summary.notes
+    frame = hs.summarize(concepts, size=20).to_frame()
+    assert frame.order.max() > 2
+    assert list(frame.dividend) == approx([listed[key] for key in frame.concept])
     assert "pruning chose among" in hs.summarize(concepts, size=5, method="prune").notes[0]
-    assert hs.metrics.explained_ratio(concepts) == 1
-    with pytest.raises(ValueError, match="Compare their summaries"):
-        hs.metrics.jaccard(concepts, listed)

@@ -125,7 +125,7 @@ def _batch_notes(game: Game, table: Evaluation) -> list[str]:
 
     Noise in any value reaches the dividend of all variables, so where that is zero none is asked.
     """
-    n, values = len(game.names), np.atleast_2d(table.values)
+    n, values = len(game.live), np.atleast_2d(table.values)
     rounding_gap = 16 * table.precision * max(values.max(), -values.min())
     top = values
     for _ in range(n):
@@ -134,7 +134,7 @@ def _batch_notes(game: Game, table: Evaluation) -> list[str]:
         return []
     codes = np.unique(np.linspace(0, values.shape[1] - 1, _ASKED_AGAIN).astype(int))[::-1]
     masks = np.array([lattice.mask_range(code, code + 1, n)[0] for code in codes.tolist()])
-    gap = np.abs(game.evaluate(masks).values - values[:, codes]).max()
+    gap = np.abs(game.restrict(game.live).evaluate(masks).values - values[:, codes]).max()
     if gap <= rounding_gap + _NEGLIGIBLE * np.ptp(values):
         return []
     return [

@@ -1,4 +1,4 @@
-"""Interaction indices: each shares every dividend among subsets of its concept.
+"""Compute interaction indices, each of which shares every dividend among subsets of its concept.
 
 The index of T is the sum over S ⊇ T of w(|S|, |T|) I(S), and the indices differ only in w.
 """
@@ -28,7 +28,7 @@ Weight = Callable[[int, int, int], Fraction]  # of |S|, |T| and the index's orde
 def interaction_index(
     concepts: Concepts, index: str, *, order: int
 ) -> Mapping[tuple[str, ...], float]:
-    """An interaction index for all sets of 1 to `order` variables.
+    """Compute an interaction index for all sets of 1 to `order` variables.
 
     Args:
         concepts: any result.
@@ -50,7 +50,7 @@ def interaction_index(
 
 
 def _check_work(counts: Iterable[tuple[int, int]], order: int, limit: int) -> None:
-    """`counts` holds sizes of sets, each with how many sets have it."""
+    """Refuse an index that is too large. `counts` pairs each size of set with how many have it."""
     work = sum(count * comb(size, t) for size, count in counts for t in range(1, order + 1))
     if work > limit:
         raise ValueError(
@@ -71,7 +71,7 @@ def _share_table(terms: Dense, weight: Weight, k: int) -> dict[Positions, float]
 
 
 def _share_cubes(game: Cubes, weight: Weight, k: int) -> dict[Positions, float]:
-    """Cubes with equal numbers of present and absent variables share alike, and go together."""
+    """Share out the cubes, at once for all with as many present and absent variables."""
     shapes = np.column_stack([cubes.sizes(game.present), cubes.sizes(game.absent)])
     kinds, counts = np.unique(shapes, axis=0, return_counts=True)
     _check_work(zip(kinds.sum(axis=1).tolist(), counts.tolist(), strict=True), k, _MAX_SHARES)
@@ -89,7 +89,7 @@ def _share_cubes(game: Cubes, weight: Weight, k: int) -> dict[Positions, float]:
 
 
 def _add_shares(values: dict[Positions, float], parts: Array, shares: Floats) -> None:
-    """`parts` has one more axis than `shares`, along which lie the variables of each set."""
+    """Add each share to its set, whose variables lie along the last axis of `parts`."""
     sets, places = cubes.distinct(np.sort(parts[shares != 0], axis=1).astype(np.uint64))
     sums = np.bincount(places, shares[shares != 0], len(sets))
     for part, share in zip(sets.tolist(), sums.tolist(), strict=True):
@@ -97,9 +97,9 @@ def _add_shares(values: dict[Positions, float], parts: Array, shares: Floats) ->
 
 
 def _cube_share(weight: Weight, a: int, b: int, t: int, absent: int, k: int) -> float:
-    """The index of t variables, `absent` of them absent, in a cube of a present and b absent.
+    """Return the index of t variables, `absent` of them absent, in a cube of a + b.
 
-    The cube's dividends are (-1)^j for its present variables with any j of its absent ones.
+    The cube's dividends are (-1)^j for its a present variables with any j of its b absent ones.
     """
     if t - absent > a:
         return 0.0
@@ -113,7 +113,7 @@ def _cube_share(weight: Weight, a: int, b: int, t: int, absent: int, k: int) -> 
 
 @cache
 def _bernoulli(m: int) -> Fraction:
-    """With B(1) = -1/2."""
+    """Return a Bernoulli number, with B(1) = -1/2."""
     earlier = sum((comb(m + 1, j) * _bernoulli(j) for j in range(m)), Fraction(0))
     return -earlier / (m + 1) if m else Fraction(1)
 

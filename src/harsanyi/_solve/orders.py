@@ -1,4 +1,4 @@
-"""Strength, variance and relative stability of concepts, by order."""
+"""Average the strength, variance and relative stability of concepts, by order."""
 
 import math
 from collections import defaultdict
@@ -11,7 +11,7 @@ import numpy as np
 from harsanyi._core import checks, lattice
 from harsanyi._core.concepts import Concepts, Profile, check_concepts
 from harsanyi._core.feedback import progress, warn
-from harsanyi._core.game import Game, check_game
+from harsanyi._core.game import Game
 from harsanyi._core.lattice import Floats, Masks
 from harsanyi._core.terms import Sparse
 from harsanyi._solve.exact import affordable, exact, rounding_floor
@@ -23,7 +23,7 @@ _STREAMED = 1 << 24  # values held at once when a game has many draws
 
 
 def by_order(concepts_or_many: Concepts | Game | Iterable[Concepts | Game]) -> "pd.DataFrame":
-    """Means over the concepts of each order, for one input or many.
+    """Average over the concepts of each order, for one input or many.
 
     Takes results, or games, whose draws it then streams through bounded memory. The columns:
 
@@ -38,7 +38,7 @@ def by_order(concepts_or_many: Concepts | Game | Iterable[Concepts | Game]) -> "
     items = [concepts_or_many] if single else concepts_or_many
     pool, units, unlisted = Pool(), set(), False
     for item in checks.instance(items, Iterable, "Pass results."):  # type: ignore[type-abstract]
-        result, found = _stream(check_game(item)) if isinstance(item, Game) else _profiled(item)
+        result, found = streamed(item) if isinstance(item, Game) else _profiled(item)
         pool.add(result, found)
         units.add(result.subject.unit)
         unlisted |= bool(np.isnan(found.strength).any())
@@ -69,7 +69,7 @@ class Pool:
                 self._columns[name].add(values)
 
     def frame(self, *, errors: bool = True) -> "pd.DataFrame":
-        """The means, with their standard errors across inputs, and each order's `rows`."""
+        """Return the means, their standard errors across inputs, and each order's `rows`."""
         import pandas as pd
 
         table = {}
@@ -112,7 +112,7 @@ class _Moments:
 
 
 def profile(result: Concepts) -> Profile:
-    """The profile of an exact result, or the one that a summary carries."""
+    """Compute the profile of an exact result, or return the one that a summary carries."""
     terms = result.terms
     if result.exact and isinstance(terms, Sparse):
         return _accumulate(np.atleast_2d(terms.effects), partial(_sparse_means, terms))
@@ -132,8 +132,8 @@ def _profiled(item: object) -> tuple[Concepts, Profile]:
     return result, profile(result)
 
 
-def _stream(game: Game) -> tuple[Concepts, Profile]:
-    """The concepts of the game's first draws, and the profile of all."""
+def streamed(game: Game, held: int = _STREAMED) -> tuple[Concepts, Profile]:
+    """Return the concepts of a game's first draws and the profile of all, `held` values at once."""
     n = len(game.names)
     if read := game.dividends():
         return read, profile(read)
@@ -146,7 +146,7 @@ def _stream(game: Game) -> tuple[Concepts, Profile]:
     draws = game.draws or 1
     if not game.probed:
         draws = len(np.atleast_2d(game.evaluate(np.ones((1, n), dtype=bool)).values))
-    step = max(1, _STREAMED >> n)
+    step = max(1, held >> n)
     first = exact(game if draws <= step else game.draw_range(0, step))
 
     def tables() -> Iterator[Floats]:
@@ -160,7 +160,7 @@ def _stream(game: Game) -> tuple[Concepts, Profile]:
 
 
 def _sparse_means(terms: Sparse, values: Floats, where: Masks | None = None) -> Floats:
-    """The mean over all C(n, k) sets of each order k, of which those not listed are zero.
+    """Average over all C(n, k) sets of each order k, of which those not listed are zero.
 
     With `where`, it is the mean over those rows. Orders that a forest does not list are NaN.
     """
@@ -176,7 +176,7 @@ def _sparse_means(terms: Sparse, values: Floats, where: Masks | None = None) -> 
 
 
 def _accumulate(draws: Iterable[Floats], mean_by_order: Callable[..., Floats]) -> Profile:
-    """One pass over the draws, with Welford's update."""
+    """Compute a profile in one pass over the draws, with Welford's update."""
     tables = iter(draws)
     mean = next(tables)
     size, squares, count = np.abs(mean), np.zeros(1), 1

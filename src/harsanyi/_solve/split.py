@@ -1,4 +1,4 @@
-"""The sparse AND-OR split of Li and Zhang (2023). It is the linear programme
+"""Compute the sparse AND-OR split of Li and Zhang (2023), which is the linear programme
 
     minimise    Σ |and(S)| + Σ |or(S)|
     subject to  v(T) = v(∅) + Σ_{S ⊆ T} and(S) + Σ_{S meets T} or(S) + q(T)    for every mask T,
@@ -43,16 +43,16 @@ class Split:
     converged: bool = False
 
     def values(self) -> Floats:
-        """For each mask, the sum of the effects that it switches on."""
+        """For each mask, add up the effects that it switches on."""
         switched_off = lattice.subset_sums(self.ors.copy())[::-1]
         any_present: Floats = self.ors.sum() - switched_off
         return lattice.subset_sums(self.ands.copy()) + any_present
 
 
-def split_of(source: Concepts, tolerance: float) -> Concepts:
-    """The split of an exact result, as fitted concepts with their true R²."""
+def split_of(source: Concepts, tolerance: float, rounds: int = _ROUNDS) -> Concepts:
+    """Split an exact result into fitted concepts with their true R²."""
     n, table = len(source.names), source.terms.table
-    split = solve(table, tolerance)
+    split = solve(table, tolerance, rounds)
     effects = np.concatenate([split.ands, split.ors])
     rows = lattice.largest(np.abs(effects), int(np.count_nonzero(effects))).tolist()
     chosen = [Term(lattice.to_positions(row % len(table)), row >= len(table)) for row in rows]
@@ -72,13 +72,13 @@ def split_of(source: Concepts, tolerance: float) -> Concepts:
     return result.with_note(note)
 
 
-def solve(values: Floats, tolerance: float) -> Split:
-    """The split of a table of 2^n values."""
+def solve(values: Floats, tolerance: float, rounds: int = _ROUNDS) -> Split:
+    """Split a table of 2^n values, in at most so many rounds."""
     gains = values - values[0]
     scale = float(gains.std()) or 1.0
     programme = _Programme(gains / scale, tolerance)
     state = np.zeros((3, len(values)))
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         for _ in range(_STEPS_A_ROUND):
             point = programme.shrink(state)
             projected, multipliers = programme.project(2 * point - state)
@@ -112,7 +112,7 @@ class _Programme:
         return np.vstack([shrunk, q.clip(-self._slack, self._slack)])
 
     def project(self, point: Floats) -> tuple[Floats, Floats]:
-        """The nearest point that solves the equations, and their Lagrange multipliers."""
+        """Return the nearest point that solves the equations, and their Lagrange multipliers."""
         present, absent = lattice.subset_sums(point[:2].copy())
         missing = self._values - present + absent[::-1] - point[2]
         multipliers = self._normal_equations.solve(missing)
@@ -120,7 +120,7 @@ class _Programme:
         return point + np.vstack([moves, _SLACK_WEIGHT * multipliers]), multipliers
 
     def effects(self, point: Floats) -> Floats:
-        """A point's two rows of effects. The strongest takes what they lack of the prediction."""
+        """Return a point's effects. The strongest takes what they lack of the prediction."""
         effects = point[:2].copy()
         effects[0, 0] = 0
         if effects.any():
@@ -128,14 +128,14 @@ class _Programme:
         return effects
 
     def accepts(self, split: Split, multipliers: Floats) -> bool:
-        """Whether the split keeps the bounds and has the least sum, both up to the accuracy."""
+        """Tell whether the split keeps the bounds and has the least sum, up to the accuracy."""
         excess = np.max(np.abs(self._values - split.values()) - self._slack)
         total = np.abs(split.ands).sum() + np.abs(split.ors).sum()
         least = self._lower_bound(multipliers)
         return bool(excess <= self._accuracy and total <= (1 + self._accuracy) * least)
 
     def _lower_bound(self, y: Floats) -> float:
-        """For any y, no sum is below (y·v - |y|·slack) / max over concepts of |y·indicator|."""
+        """Bound the least sum by (y·v - |y|·slack) / max over concepts of |y·indicator|."""
         ands, absences = lattice.superset_sums(np.stack([y, y[::-1]]))
         steepest = max(np.abs(ands[1:]).max(), np.abs(y.sum() - absences).max())
         gain = y @ self._values - np.abs(y) @ self._slack
@@ -167,7 +167,7 @@ _normal_equations = lru_cache(maxsize=2)(_NormalEquations)
 
 
 def _blocks(n: int) -> tuple[Floats, Any, Any]:
-    """An orthogonal basis in which A and B have blocks of at most n + 1 rows, and both in it.
+    """Find an orthogonal basis in which A and B have blocks of at most n + 1 rows; turn both.
 
     Swapping two variables changes neither matrix, so both keep each eigenspace of any weighted sum
     of swaps. Irregular weights make those spaces as small as they can be.

@@ -219,7 +219,7 @@ class _Problem:
         return replace(whole, errors=[*found.errors[:-1], 0.0])
 
     def _whole(self, allowed: Allowed, size: int) -> Choice | None:
-        """Take the terms that float64 can tell from zero, if they are allowed and at most `size`."""
+        """Take the terms that float64 can tell from zero, if allowed and at most `size`."""
         terms, target = self.source.terms, self.target
         strength = np.abs(terms.mean)
         is_real = strength[1:] > strength.max() * 2.0 ** (min(target.n, 26) / 2 - 48)
@@ -246,7 +246,7 @@ class _Problem:
         return choice if choice.errors[-1] <= enough and missed**2 <= 4 * enough else None
 
     def _widened(self, choice: Choice) -> Sparse:
-        """Return the chosen terms among all of the result's variables, with every draw's effects."""
+        """Return the chosen terms among all the result's variables, with each draw's effects."""
         source, narrow, positions = self.source.terms, choice.terms, tuple(self.target.positions)
         effects = narrow.effects[..., 1:]
         if source.draws is not None and narrow.draws is None:

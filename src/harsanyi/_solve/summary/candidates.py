@@ -135,7 +135,7 @@ def uniform_cosines(first: Candidates, second: Candidates) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Covariances:
-    """A weighted sum of the covariances of two concepts, under several chances of keeping a variable.
+    """The covariances of two concepts, summed over several chances of keeping a variable.
 
     It depends only on the gates, the two sizes and the size of the overlap, which index `table`.
     """

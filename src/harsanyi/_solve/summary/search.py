@@ -212,15 +212,15 @@ def fit(target: Target, allowed: Allowed, size: int, enough: float) -> Choice:
 def _both_gates(search: "_Search", enough: float) -> tuple[Selection, list[float]]:
     """Take the better of two starts. One is the best choice of ANDs, so that ORs never do harm."""
     mixed, errors = search.grow(enough)
-    only_ands = replace(search, allowed=replace(search.allowed, ors=False), size=len(mixed))
     if search.allowed.only is not None:
         return mixed, errors
+    only_ands = replace(search, allowed=replace(search.allowed, ors=False), size=len(mixed))
     ands, and_errors = only_ands.best(enough)
     other = search.look(ands)
     other.polish()
 
     def rank(selection: Selection) -> tuple[float, int, float]:
-        """Of choices that are good enough the shorter is better, and of others the more faithful."""
+        """Prefer the shorter of choices that are good enough, and else the more faithful."""
         error = search.error(selection)
         return max(error, enough), len(selection), error
 

@@ -179,7 +179,7 @@ class TableTarget(Target):
         return products
 
     def _promising(self, fit: Sparse, is_or: bool, max_order: int) -> Array:
-        """Find the sets whose cubes, all present or all absent, have most cosine with the residual."""
+        """Find the sets whose cubes, all present or all absent, lie closest to the residual."""
         game = fit.cubes
         used = slice(0 if fit.is_or.any() else 1, None)
         same, other = game.present[used, 0].astype(int), game.absent[used, 0].astype(int)
@@ -198,7 +198,7 @@ class TableTarget(Target):
 
 
 def _overlaps(n: int, present: Array, absent: Array) -> Floats:
-    """Return the share of masks on which an AND and a cube both hold, for all ANDs of n variables."""
+    """Return the share of masks on which an AND and a cube both hold, for every AND."""
     codes = np.arange(1 << n)[:, None]
     return np.asarray(halves(np.bitwise_count(codes | present | absent)) * (codes & absent == 0))
 
