@@ -264,20 +264,6 @@ def test_xgboosts_own_missing_value_stays_out_of_the_baseline():
         assert baseline["a"].item() == approx(X["a"][X["c"] < 0.5].mean())
 
 
-def test_the_model_is_checked_once_for_many_rows():
-    class Counting(lightgbm.LGBMClassifier):
-        calls = 0
-
-        def predict_proba(self, X, **options):
-            Counting.calls += len(X) > 1  # its predict asks about the row alone
-            return super().predict_proba(X, **options)
-
-    first = game(Counting(n_estimators=2, n_jobs=1, verbose=-1).fit(X, Y["two"]))
-    for row in range(3):
-        hs.explain(first.with_row(X.iloc[row]))
-    assert Counting.calls == 1
-
-
 def test_a_bare_booster_is_given_its_class_names(tmp_path):
     model = make("lightgbm", "Classifier").fit(X, Y["two"])
     X.assign(sold=np.where(Y["two"], "yes", "no")).to_csv(tmp_path / "d.csv", index=False)

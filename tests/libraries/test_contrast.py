@@ -12,8 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 import harsanyi as hs
 from harsanyi._cli import main
-from harsanyi._models.contrast import Contrast
-from harsanyi._models.scores import UNITS
+from harsanyi._models.scores import UNITS, Contrast
 
 WEIGHTS = np.array([[1.0, -2.0, 0.5], [0.3, 1.0, -1.0]])
 MASKS = all_masks(2)
@@ -55,15 +54,15 @@ def test_gradients_and_leaf_weights_give_the_same_number(width):
             assert score.differentiable(torch.tensor(outputs)).numpy() == approx(score(outputs))
             if (linear := score.linear(width)) is not None:
                 assert outputs @ linear[0] + linear[1] == approx(score(outputs))
-    assert Contrast("logits", 0, 0, "log-odds", 2).leaf_weights("logits", 3)[0] == approx(
+    assert Contrast("logits", 0, 0, "log-odds", rival=2).leaf_weights("logits", 3)[0] == approx(
         [1, 0, -1]
     )
 
 
 def test_only_the_two_classes_can_be_clipped():
     shares = np.array([[0.5, 0.5, 0.0]])
-    assert not Contrast("probabilities", 0, 1e-4, "log-odds", 1).clips(shares)
-    assert Contrast("probabilities", 0, 1e-4, "log-odds", 2).clips(shares)
+    assert not Contrast("probabilities", 0, 1e-4, "log-odds", rival=1).clips(shares)
+    assert Contrast("probabilities", 0, 1e-4, "log-odds", rival=2).clips(shares)
 
 
 def test_texts_and_images():

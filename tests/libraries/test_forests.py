@@ -69,7 +69,7 @@ def hard_rows(data, forest, missing=True):
 
 
 def assert_read(model, data, missing=True):
-    votes = adapt(model).floor and not adapt(model, unit="margin").witness
+    votes = adapt(model).floor and not adapt(model, unit="margin").inverse_link
     adapted = adapt(model, unit="probability" if votes and hasattr(model, "classes_") else "margin")
     forest = adapted.forest()
     rows = hard_rows(data, forest, missing)

@@ -140,10 +140,11 @@ def test_a_users_wrapper_and_a_bare_method_keep_codes():
             assert np.ravel(baseline) == approx([0, X["a"].mean(), X["c"].mean()])
 
 
-def test_numbers_of_groups_from_a_bare_method_get_a_warning():
+def test_numbers_of_groups_from_a_bare_method_are_amounts_only_if_the_user_says_so():
     for model in (linear.LogisticRegression(), make_pipeline(cluster.KMeans(2, n_init=1))):
-        with pytest.warns(hs.HarsanyiWarning, match="as if they were quantities"):
+        with pytest.raises(ValueError, match=r'which are no amounts.*output="value"'):
             game(model.fit(X, THREE).predict)
+        assert game(model.predict, output="value")(MASKS) == approx(model.predict(MASKED))
 
 
 def test_only_wrappers_that_hand_votes_on_clip_as_votes_do():
@@ -204,7 +205,12 @@ def test_several_labels_or_outputs():
 def test_a_run_keeps_several_outputs_apart(tmp_path):
     model = linear.LinearRegression().fit(X, X[["a", "b"]].to_numpy())
     rows = X[:8]
-    run = hs.explain_many(game(model).with_row, rows, out=tmp_path / "run", n_jobs=1)
+    first = game(model)
+
+    def larger_output(row):
+        return first.with_row(row, target=int(np.argmax(np.ravel(row)[:2])))
+
+    run = hs.explain_many(larger_output, rows, out=tmp_path / "run", n_jobs=1)
     assert [summary.target for summary in run] == (rows["b"] > rows["a"]).tolist()
     strong = run.concepts().query("strength > 1e-9")
     assert set(zip(strong["target"], strong["concept"], strict=True)) == {(0, ("a",)), (1, ("b",))}

@@ -9,8 +9,8 @@ from harsanyi._core.lattice import mask_range
 torch = pytest.importorskip("torch")
 nn = torch.nn
 from harsanyi import bayes  # noqa: E402
+from harsanyi._masking import networks  # noqa: E402
 from harsanyi._masking.maskers import ArrayMasker  # noqa: E402
-from harsanyi._models.networks import selection  # noqa: E402
 
 MASKS = mask_range(0, 512, 9)
 
@@ -29,13 +29,13 @@ def by_hand(model, game, masks=MASKS):
 @pytest.fixture
 def built(monkeypatch):
     """The sizes of the batches of whole inputs that were built, past the first probes."""
-    sizes, build = [], selection.Selection.__call__
+    sizes, build = [], networks.Selection.__call__
 
     def counted(self, masks):
         sizes.extend([len(masks)] * (len(masks) > 3))
         return build(self, masks)
 
-    monkeypatch.setattr(selection.Selection, "__call__", counted)
+    monkeypatch.setattr(networks.Selection, "__call__", counted)
     return sizes
 
 
@@ -144,6 +144,6 @@ def test_tables_of_rows_select_exactly(n, seed):
     point[0, 0, :2], baseline[1, 1, 1] = (np.nan, np.inf), np.nan
     owner = rng.permutation(np.arange(64) % (n + 2) - 2).reshape(1, 8, 8)
     masker, masks = ArrayMasker(point, baseline, owner), rng.random((256, n)) < 0.5
-    select = selection.Selection(masker, torch.tensor(point), torch.tensor(baseline))
+    select = networks.Selection(masker, torch.tensor(point), torch.tensor(baseline))
     np.testing.assert_array_equal(select(masks), masker(masks))
     assert "_table" in vars(select)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import harsanyi as hs
-from harsanyi._models.networks.gradients import baseline_gradient
+from harsanyi._masking.networks import baseline_gradient
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -58,13 +58,14 @@ def test_it_stays_in_its_box_and_never_gets_worse(seed, gradients, dtype):
 def test_the_gradient_adds_up_over_batches():
     module, weights = network(0).double(), np.random.default_rng(0).normal(size=32)
     game = hs.tabular(module, np.ones(5), baseline=0)
-    rules = replace(game, batch=8)
+    model = replace(game.model, batch=16)
 
     def total(baseline):
         return hs.tabular(module, np.ones(5), baseline=baseline).table().values @ weights
 
     expected = [(total(step) - total(-step)) / 2e-6 for step in 1e-6 * np.eye(5)]
-    assert baseline_gradient(rules, rules.masker, weights) == approx(expected, abs=1e-6)
+    found = baseline_gradient(model, game.scorer, game.numbers, weights, costly=False)
+    assert found == approx(expected, abs=1e-6)
 
 
 def test_the_scale_of_the_output_does_not_matter():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from itertools import count, islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -134,7 +134,7 @@ def _descend(box: _Box, steps: int, rng: np.random.Generator) -> Iterator[_Trial
 
     The gradient of Σ|I(S)| is Σ_T c(T) ∇v(T), where c is the transposed transform of sign I.
     """
-    from harsanyi._models.networks.gradients import baseline_gradient
+    from harsanyi._masking.networks import baseline_gradient
 
     place, direction = np.zeros(box.reach.shape), np.zeros(box.reach.shape)
     for step in range(steps + 1):
@@ -145,7 +145,8 @@ def _descend(box: _Box, steps: int, rng: np.random.Generator) -> Iterator[_Trial
         signs = np.sign(dividends)
         signs[0] = 0
         weights = lattice.moebius_transposed(signs)
-        gradient = baseline_gradient(box.game, box.masker_at(place), weights)
+        game, masker = cast(Any, box.game), box.masker_at(place)
+        gradient = baseline_gradient(game.model, game.scorer, masker, weights, costly=game.costly)
         if gradient is None:  # the module cuts its gradient, as a rounding step would
             yield from _search(box, steps, rng)
             return

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from harsanyi._core.game import Evaluation, Game, check_game
 from harsanyi._core.lattice import Array, Masks
 from harsanyi._core.subject import Subject
 from harsanyi._masking.maskers import ArrayMasker, Masker
-from harsanyi._models.models import Model
-from harsanyi._models.probing import probe, shaped
+from harsanyi._models import batches
+from harsanyi._models.check import probe
+from harsanyi._models.ensembles import Combination
+from harsanyi._models.models import Model, shaped
 from harsanyi._models.scores import Score
+from harsanyi._models.wrappers import is_module
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -42,12 +45,13 @@ class ModelGame(Game):
         game, such as `costly`.
         """
         names = checks.unique_names(names)
-        found = probe(model, masker.simplest, names, masker.describe(subject), target)
+        found = probe(model, masker.simplest, names, masker.describe(subject), target, raw)
         return cls(
             names=names,
             subject=found.subject,
-            batch=found.model.batch_for(masker.simplest),
+            batch=batch_for(found.model, masker.simplest),
             draws=found.model.draws,
+            check=found.prediction.require,
             null=masker.null(),
             model=found.model,
             masker=masker,
@@ -58,7 +62,7 @@ class ModelGame(Game):
     @cached_property
     def outputs(self) -> Callable[[Masks], Any]:
         """The function from masks to the model's outputs."""
-        return self.model.bind(self.masker.simplest)
+        return bind(self.model, self.masker.simplest)
 
     def score(self, masks: Masks) -> Evaluation:
         return self.scored(shaped(self.outputs(masks), len(masks), self.model.draws))
@@ -99,7 +103,7 @@ class ModelGame(Game):
         return self.replace(
             model=model,
             masker=masker,
-            batch=model.batch_for(masker.simplest),
+            batch=batch_for(model, masker.simplest),
             draws=model.draws,
             null=masker.null(),
             check=check,
@@ -114,6 +118,35 @@ class ModelGame(Game):
 
 
 connect = ModelGame.connect
+
+
+def bind(model: Model, masker: Masker) -> Callable[[Masks], Any]:
+    """Make the function from masks to what the model returns, by the quickest way there is."""
+    if isinstance(masker, ArrayMasker) and _is_network(model):
+        from harsanyi._masking.networks import bind_network
+
+        return bind_network(cast(Any, model), masker)
+    if isinstance(model, Combination) and not model.takes_frames:  # all take the masker's batches
+        runs = [bind(member, masker) for member in model.members.values()]
+        return lambda masks: model.combined(
+            [shaped(run(masks.copy()), len(masks), None) for run in runs]
+        )
+    return lambda masks: model.run(masker(masks))
+
+
+def batch_for(model: Model, masker: Masker) -> int:
+    """Count the most masks in one call of the model."""
+    if isinstance(model, Combination):
+        return min(model.batch, *(batch_for(one, masker) for one in model.members.values()))
+    if _is_network(model):
+        from harsanyi._masking.networks import network_batch
+
+        return network_batch(cast(Any, model), masker)
+    return batches.of_inputs(model.batch, masker.input_shape)
+
+
+def _is_network(model: Model) -> bool:
+    return is_module(getattr(model, "module", None))
 
 
 def movable(game: Game, purpose: str) -> tuple[ModelGame, ArrayMasker]:

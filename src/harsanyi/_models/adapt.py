@@ -1,27 +1,25 @@
-"""Which adapter a user's model needs."""
+"""Turns whatever a user passes as a model into a `Model`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from importlib import import_module
+from functools import partial
 from typing import Any
 
-from harsanyi._core.checks import one_of
-from harsanyi._core.feedback import warn
-from harsanyi._models.ensembles import Members
+from harsanyi._core.checks import Option, OptionError, one_of
 from harsanyi._models.estimators import Estimator
-from harsanyi._models.models import Model, is_instance
-
-_METHODS = ("predict", "predict_proba", "decision_function")
-# Each has `owns(model)` and `describe(model, examples)`. Other estimators follow scikit-learn.
-_LIBRARIES = ("xgboost", "lightgbm", "catboost", "onnx")
+from harsanyi._models.models import Adaptable, Model, is_instance, several_inputs_error
+from harsanyi._models.wrappers import METHODS, delegate, is_estimator, is_module
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class Labelled(Adaptable):
     """A classifier that knows its classes by index only, with their names."""
 
     model: Any
     labels: tuple[Any, ...]
+
+    def adapted(self, adapt: Callable[[Any], Model]) -> Model:
+        return adapt(self.model).with_labels(self.labels)
 
 
 def adapt(
@@ -32,7 +30,7 @@ def adapt(
     unit: str | None = None,
     examples: Sequence[Any] = (),
 ) -> Model:
-    """The adapter for a torch module, an estimator or a function.
+    """Make the `Model` of a torch module, an estimator or a function.
 
     Args:
         output: what the user says that it returns.
@@ -41,76 +39,98 @@ def adapt(
         examples: the row and the background, which settle what a model's file leaves open.
     """
     one_of("output", output, (None, "logits", "probabilities", "value"))
-    one_of("unit", unit, (None, "log-odds", "probability", "margin"))
-    if isinstance(model, Labelled):
-        adapted = adapt(model.model, output, part, unit=unit, examples=examples)
-        return adapted.with_labels(model.labels)
-    if isinstance(model, Members):
-        return model.adapted(lambda one: adapt(one, output, part, unit=unit, examples=examples))
-    if part is not None and not is_instance(model, "torch.nn", "Module"):
+    one_of("unit", unit, (None, "log-odds", "probability", "margin", "prediction"))
+    if isinstance(model, Adaptable):
+        return model.adapted(partial(adapt, output=output, part=part, unit=unit, examples=examples))
+    if examples and _is_several_inputs(examples[0]):
+        raise several_inputs_error(f"The input is a list of {len(examples[0])} arrays")
+    if is_instance(model, "torch.export", "ExportedProgram"):
+        model = model.module()
+    if part is not None and not is_module(model):
         raise TypeError(
             f"part chooses among what a torch module returns, but the model is a "
             f"{type(model).__name__}. Pass a function that returns only that part."
         )
     if isinstance(model, Model):
         adapted = replace(model, output=output) if output else model
-    elif is_instance(model, "torch.nn", "Module"):
+    elif is_module(model):
         from harsanyi._models.libraries.torch import adapt_module
 
         adapted = adapt_module(model, output, part)
     elif is_estimator(model):
         return describe(model, examples).reading(output, unit)
     elif callable(model):
-        adapted = _adapt_function(model, output, examples)
+        return _adapt_function(model, output, unit, examples)
     else:
         raise TypeError(
-            f"The model is a {type(model).__name__}. Expected a scikit-learn, LightGBM, XGBoost or "
-            "CatBoost model, a torch module, or a function from a batch of inputs to outputs."
+            f"The model is a {type(model).__name__}. Expected an estimator with predict or "
+            "predict_proba, a torch module, or a function from a batch of inputs to outputs."
         )
     return replace(adapted, unit=unit) if unit else adapted
 
 
-def is_estimator(model: Any) -> bool:
-    return any(hasattr(model, name) for name in _METHODS)
-
-
 def describe(model: Any, examples: Sequence[Any] = ()) -> Estimator:
-    """What its library says of an estimator."""
-    from harsanyi._models.libraries import sklearn
+    """Find out what its library says of an estimator, through any wrapper or subclass."""
+    from harsanyi._models.libraries import (
+        catboost,
+        interpret,
+        lightgbm,
+        onnx,
+        sklearn,
+        statsmodels,
+        xgboost,
+    )
 
-    for name in _LIBRARIES:
-        library = import_module(f"harsanyi._models.libraries.{name}")
+    if hasattr(type(model), "__harsanyi_estimator__"):  # one of our own, such as a scorecard
+        own: Estimator = model.__harsanyi_estimator__()
+        return own
+    if (inner := delegate(model)) is not None:
+        seen = sklearn.handing_on(model, describe(inner, examples))
+        return seen.changed(name=type(model).__name__) if isinstance(model, type(inner)) else seen
+    for library in (xgboost, lightgbm, catboost, onnx, statsmodels, interpret):
         if library.owns(model):
             described: Estimator = library.describe(model, examples)
             return described
     return sklearn.describe(model, examples, describe)
 
 
-def _adapt_function(function: Any, output: str | None, examples: Sequence[Any]) -> Model:
+def _is_several_inputs(given: Any) -> bool:
+    is_list = isinstance(given, list | tuple) and len(given) > 1
+    return is_list and all(getattr(item, "ndim", 0) for item in given)
+
+
+def _adapt_function(
+    function: Any, output: str | None, unit: str | None, examples: Sequence[Any]
+) -> Model:
+    """Adapt a function. An estimator's method reads its columns as the estimator does."""
     name = getattr(function, "__name__", type(function).__name__)
     owner = getattr(function, "__self__", None)
-    if name == "predict_proba" and hasattr(owner, "classes_") and output in (None, "probabilities"):
-        return describe(owner, examples).own
-    adapted = Model(function, name, output)
-    return (
-        _as_method(adapted, owner, examples) if name in _METHODS and owner is not None else adapted
-    )
+    plain = Model(function, name, output, unit=unit)
+    if owner is None or name not in METHODS:
+        return plain
+    if name == "predict" and output is None:
+        _refuse_group_numbers(owner)
+    try:
+        estimator = describe(owner, examples)
+    except ValueError:  # it cannot be explained as a whole, though this method can
+        return plain
+    own = estimator.own
+    if name == "predict_proba" and own.labels and output in (None, "probabilities"):
+        return estimator.reading("probabilities", unit)
+    if name == "predict" and own.output is None:  # whose outputs may be class numbers
+        plain = replace(own, predict=function, output=output, unit=unit)
+    if not own.categorical and own.missing is None:
+        return plain
+    return replace(plain, columns=own.columns, categorical=own.categorical, missing=own.missing)
 
 
-def _as_method(method: Model, owner: Any, examples: Sequence[Any]) -> Model:
-    """An estimator's method reads its columns as the estimator does."""
+def _refuse_group_numbers(owner: Any) -> None:
     from harsanyi._models.libraries import sklearn
 
-    if method.name == "predict" and sklearn.numbers_groups(owner):
-        warn(
+    if sklearn.numbers_groups(owner):
+        raise OptionError(
             f"{type(owner).__name__}.predict gives the numbers of classes or clusters, which are "
-            "explained here as if they were quantities. Pass a classifier itself, or a function "
-            "such as lambda X: model.predict(X) == 0."
+            "no amounts. Pass a classifier itself, or a function such as "
+            "lambda X: model.predict(X) == 0. If they are grades on a scale, pass ",
+            *(Option("output", "value"), "."),
         )
-    try:
-        own = describe(owner, examples).own
-    except ValueError:  # it cannot be explained as a whole, though this method can
-        return method
-    if not own.categorical and own.missing is None:
-        return method
-    return replace(method, columns=own.columns, categorical=own.categorical, missing=own.missing)

@@ -1,8 +1,7 @@
 """What any library says of a fitted estimator, and which of its outputs a game then reads.
 
-Scores are read before their link function where possible, since probabilities saturate: in float32
-every logit above 17 gives the same 1.0. Such a reading has a witness, the estimator's own public
-method, with which it is compared when the game is made.
+Scores are read before their link where possible, since probabilities saturate: in float32 every
+logit above 17 gives the same 1.0. Each reading falls back on a plainer one if it fails the check.
 """
 
 from collections.abc import Callable
@@ -13,39 +12,26 @@ import numpy as np
 
 from harsanyi._core.checks import Option, OptionError
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._models.models import Model, Witness
-from harsanyi._models.scores import logistic, softmax
+from harsanyi._models.models import Model
+from harsanyi._models.scores import INVERSE_LINKS
 
 VOTE_FLOOR = 1e-4  # a vote has few possible shares, so 0 is not far below the smallest
-
-
-def _class_probabilities(logits: Floats) -> Floats:
-    return softmax(logits) if logits.shape[-1] > 1 else logistic(logits)
-
-
-# From raw scores to an estimator's own outputs.
-LINKS: dict[str, Callable[[Floats], Array]] = {
-    "identity": np.asarray,
-    "log": np.exp,
-    "logit": _class_probabilities,
-    "separate logits": logistic,  # one a label, which do not exclude each other
-}
 _LOGITS = {"logit": "logits", "separate logits": "separate logits"}
 
 
 @dataclass(frozen=True, eq=False)
 class Estimator:
-    own: Model  # reads its public method: `predict_proba`, else `decision_function`, else `predict`
-    raw: Callable[[Any], Any] | None = None  # its scores before the link
-    link: str | None = None  # a key of `LINKS`, or None for any other
+    """An estimator's predictions, its raw scores, and the link between them."""
 
-    @property
-    def classifies(self) -> bool:
-        return self.own.output not in ("value", None)
+    own: Model  # gives what `predict_proba` does, else `decision_function`, else `predict`
+    raw: Callable[[Any], Any] | None = None  # its scores before the link
+    link: str | None = None  # a key of `INVERSE_LINKS`, or None for any other
+    inverse_link: Callable[[Floats], Array] | None = None  # that of another link, if it is known
+    method: str | None = None  # the estimator's public method that gives what `own` does
 
     def reading(self, output: str | None, unit: str | None) -> Model:
-        """The adapter that serves the user's `output` and `unit` best."""
-        if not self.classifies:
+        """Choose the reading that serves the user's `output` and `unit` best."""
+        if not self.own.classifies:
             return self._as_regressor(output, unit)
         if self.own.output == "margins":
             return self._by_margins(output, unit)
@@ -54,15 +40,14 @@ class Estimator:
         return self._by_probabilities(output, unit)
 
     def _by_probabilities(self, output: str | None, unit: str | None) -> Model:
-        wants_probabilities = unit == "probability" or (output == "probabilities" and not unit)
-        if wants_probabilities:
-            return replace(self.own, unit=unit)
+        if unit == "probability" or (output == "probabilities" and not unit):
+            return self._after_link(None, unit)
         if self.raw and self.link in _LOGITS:
             return self._before_link(_LOGITS[self.link], unit)
         if self.raw and unit == "margin":
             return self._before_link("margins", unit)
         if output != "logits":
-            return replace(self.own, unit=unit)
+            return self._after_link(None, unit)
         if self.raw is None:
             raise OptionError(f"{self.own.name} gives no logits. Leave ", Option("output"), " out.")
         return self._before_link("logits", unit)
@@ -72,7 +57,7 @@ class Estimator:
             raise OptionError(
                 f"{self.own.name} gives no probabilities. Leave ", Option("output"), " out."
             )
-        return replace(self.own, output="logits" if output == "logits" else "margins", unit=unit)
+        return self._after_link("logits" if output == "logits" else None, unit)
 
     def _as_regressor(self, output: str | None, unit: str | None) -> Model:
         if self.link == "log" and output == "probabilities":
@@ -88,18 +73,49 @@ class Estimator:
             return self._before_link(_LOGITS[self.link], unit)
         if self.raw and unit == "margin" and output != "logits":
             return self._before_link("linear predictor", unit)
-        return replace(self.own, output=output or self.own.output, unit=unit)
+        return self._after_link(output, unit)
+
+    def _after_link(self, output: str | None, unit: str | None) -> Model:
+        own = replace(self.own, output=output or self.own.output, unit=unit, link=self.link)
+        if own.untouched is None:
+            return own
+        plain = replace(own, predict=own.untouched, untouched=None, decide=None, forest=None)
+        return replace(own, fallback=plain)
 
     def _before_link(self, output: str, unit: str | None) -> Model:
         assert self.raw is not None
-        witness = None
-        if self.link is not None:
-            witness = Witness(replace(self.own, unit=unit, forest=None), LINKS[self.link])
-        return replace(self.own, predict=self.raw, output=output, unit=unit, witness=witness)
+        own = self._after_link(None, unit)
+        raw = replace(own, predict=self.raw, output=output)
+        inverse_link = self.inverse_link or INVERSE_LINKS.get(self.link or "")
+        if inverse_link is None:  # the raw scores come from a public method themselves
+            return replace(raw, untouched=None, fallback=None)
+        return replace(
+            raw,
+            untouched=own.untouched or own.predict,
+            inverse_link=inverse_link,
+            fallback=replace(own, forest=None),
+        )
+
+    def changed(self, **fields: Any) -> "Estimator":
+        """Change some fields of `own`."""
+        return replace(self, own=replace(self.own, **fields))
+
+    def behind(self, prepare: Callable[[Any], Any]) -> "Estimator":
+        """Send every batch through `prepare` first, except those of the untouched model."""
+
+        def prepared(function: Callable[[Any], Any] | None) -> Callable[[Any], Any] | None:
+            return function and (lambda batch: function(prepare(batch)))
+
+        own = self.own
+        return replace(self, raw=prepared(self.raw)).changed(
+            predict=prepared(own.predict),
+            decide=prepared(own.decide),
+            untouched=own.untouched or own.predict,
+        )
 
 
 def class_labels(model: Any) -> tuple[Any, ...] | None:
-    """A classifier's labels, by scikit-learn's convention. Other models have none."""
+    """Read a classifier's labels, by scikit-learn's convention. Other models have none."""
     classes = getattr(model, "classes_", None)
     if classes is None or not len(classes):
         return None
@@ -110,22 +126,3 @@ def class_labels(model: Any) -> tuple[Any, ...] | None:
             *(Option("output", "probabilities"), "."),
         )
     return tuple(np.asarray(classes).tolist())
-
-
-def on_prepared(
-    function: Callable[[Any], Any] | None, prepare: Callable[[Any], Any]
-) -> Callable[[Any], Any] | None:
-    """The function of a batch that `prepare` changes first."""
-    return None if function is None else lambda batch: function(prepare(batch))
-
-
-def after(prepare: Callable[[Any], Any], estimator: Estimator) -> Estimator:
-    """The estimator whose every method gets its batches through `prepare`. It has no trees."""
-    inner = estimator.own
-    own = replace(
-        inner,
-        predict=lambda batch: inner.predict(prepare(batch)),
-        decide=on_prepared(inner.decide, prepare),
-        forest=None,
-    )
-    return replace(estimator, own=own, raw=on_prepared(estimator.raw, prepare))

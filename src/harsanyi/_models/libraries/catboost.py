@@ -14,8 +14,8 @@ import pandas as pd
 
 from harsanyi._core.checks import Option, OptionError, require
 from harsanyi._core.lattice import Floats
-from harsanyi._models.estimators import Estimator, after, class_labels
-from harsanyi._models.libraries import boosters
+from harsanyi._models import forests, frames
+from harsanyi._models.estimators import Estimator, class_labels
 from harsanyi._models.models import Model, is_instance
 from harsanyi._trees.forest import Forest, Tree
 
@@ -86,24 +86,33 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     if link in _CLASSIFIERS:
         own = replace(own, labels=class_labels(model), decide=predicting("Class"))
     plain = type(model).__module__.startswith("catboost.")
-    if not plain:  # a subclass may predict in another way
-        decide = model.predict if hasattr(model, "predict_proba") else None
-        own = replace(own, predict=getattr(model, "predict_proba", model.predict), decide=decide)
+    method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
+    if not plain:  # a subclass that predicts in another way
+        decide = model.predict if method != "predict" else None
+        own = replace(own, predict=getattr(model, method), decide=decide)
+    # The general class, which a file loads as, predicts raw scores unless it is told otherwise.
+    is_public = type(model).__name__ != "CatBoost"
+    own = replace(own, untouched=getattr(model, method)) if is_public else own
     prepare = partial(_with_codes, coded=coded)
-    described = after(prepare, Estimator(own, predicting("RawFormulaVal"), link))
+    raw, other_link = predicting("RawFormulaVal"), None if link else _mean_and_variance
+    described = Estimator(own, raw, link, other_link, method if is_public else None).behind(prepare)
     if unread or not plain:
         return described
     summed = "logits" if link in _CLASSIFIERS else "value" if link == "identity" else "margins"
-    forest = partial(_forest, model, summed, prepare)
-    return replace(described, own=replace(described.own, forest=forest))
+    return described.changed(forest=partial(_forest, model, summed, prepare))
+
+
+def _mean_and_variance(raw: Floats) -> Floats:
+    """Undo the link of RMSEWithUncertainty, whose second raw score is the log of the sd."""
+    return np.column_stack([raw[:, 0], np.exp(2 * raw[:, 1])])
 
 
 def _with_codes(batch: Any, coded: tuple[int, ...]) -> Any:
-    """CatBoost takes categories as integers or text, and a table may have made them floats."""
-    if not coded or boosters.is_sparse(batch):
+    """Write categories as the text that CatBoost hashes. It takes no floats for them."""
+    if not coded or frames.is_sparse(batch):
         return batch
-    is_frame = boosters.is_frame(batch)
-    frame = boosters.as_pandas(batch).copy(deep=False) if is_frame else pd.DataFrame(batch)
+    is_frame = frames.is_frame(batch)
+    frame = frames.as_pandas(batch).copy(deep=False) if is_frame else pd.DataFrame(batch)
     for j in coded:
         cells, values = frame.iloc[:, j].array.factorize()
         if (cells < 0).any():
@@ -112,14 +121,18 @@ def _with_codes(batch: Any, coded: tuple[int, ...]) -> Any:
                 "Fill it as the training data's was. In a table file, ",
                 *(Option("missing"), " says which cells are missing."),
             )
-        words = np.array([boosters.text(value) for value in values], dtype=object)
+        words = np.array([_word(value) for value in values], dtype=object)
         frame.isetitem(j, pd.Series(words[cells], index=frame.index, dtype=object))
     return frame if is_frame else frame.to_numpy(object)
 
 
+def _word(category: Any) -> str:
+    return frames.text(int(category) if isinstance(category, bool | np.bool_) else category)
+
+
 @dataclass(frozen=True)
-class _Trees:
-    """A split on categories tests hashes and statistics of them, so its outcome is a feature."""
+class _ReadModel:
+    """A model's trees. A split on categories tests hashes of them, so its outcome is a feature."""
 
     trees: tuple[Tree, ...]
     offset: Floats
@@ -129,15 +142,15 @@ class _Trees:
 
 
 def _forest(model: Any, output: str, prepare: Callable[[Any], Any]) -> Forest:
-    read = boosters.remembered([pickle.dumps(model)], lambda: _read(model))
+    read = forests.remembered([pickle.dumps(model)], lambda: _read(model))
 
     def encode(batch: Any) -> Floats:
         batch = prepare(batch)
-        if boosters.is_frame(batch):
-            floats = boosters.as_pandas(batch).iloc[:, read.floats]
+        if frames.is_frame(batch):
+            floats = frames.as_pandas(batch).iloc[:, read.floats]
         else:
             floats = batch[:, read.floats]
-        table = boosters.numbers(floats).astype(np.float32).astype(np.float64)
+        table = frames.numbers(floats).astype(np.float32).astype(np.float64)
         if read.outcomes is None:
             return table
         return np.hstack([table, read.outcomes.calc_leaf_indexes(batch)])
@@ -145,7 +158,7 @@ def _forest(model: Any, output: str, prepare: Callable[[Any], Any]) -> Forest:
     return Forest(read.trees, read.offset, output, encode, read.sources)
 
 
-def _read(model: Any) -> _Trees:
+def _read(model: Any) -> _ReadModel:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
         model.save_model(str(path), format="json")
@@ -156,7 +169,7 @@ def _read(model: Any) -> _Trees:
         trees = [_oblivious(tree, splits) for tree in stored["oblivious_trees"]]
     else:
         trees = [_nested(tree, splits) for tree in stored["trees"]]
-    return _Trees(
+    return _ReadModel(
         trees=tuple(replace(tree, values=scale * tree.values) for tree in trees),
         offset=np.zeros(trees[0].values.shape[1]) + bias,
         floats=splits.floats,
@@ -176,7 +189,7 @@ class _Splits:
         self.places: dict[int, int] = {}
 
     def test(self, split: dict[str, Any]) -> tuple[int, float, bool]:
-        """The feature, the threshold, and whether NaN goes left."""
+        """Return a split's feature, its threshold, and whether NaN goes left."""
         if split["split_type"] == "FloatFeature":
             j = split["float_feature_index"]
             border = float(np.float32(split["border"]))
@@ -186,7 +199,7 @@ class _Splits:
         return self.places.setdefault(index, len(self.floats) + len(self.places)), 0.5, True
 
     def sources(self) -> tuple[tuple[int, ...], ...]:
-        """Splits are numbered through all borders of floats, one-hot values, and statistics."""
+        """List each feature's columns. Splits count through borders, one-hot values, statistics."""
         coded = self.features.get("categorical_features", [])
         by_index: list[tuple[int, ...]] = []
         for feature in self.numeric:
@@ -217,7 +230,7 @@ def _outcome_model(stored: dict[str, Any], splits: list[dict[str, Any]]) -> Any:
 
 
 def _oblivious(stored: dict[str, Any], splits: _Splits) -> Tree:
-    """One split a level. The first gives the lowest bit of a leaf's number, so it comes last."""
+    """Read a tree of one split a level. The first gives a leaf's lowest bit, so it comes last."""
     levels = [splits.test(split) for split in reversed(stored.get("splits") or ())]
     tests = [test for depth, test in enumerate(levels) for _ in range(2**depth)]
     leaves = np.array(stored["leaf_values"], np.float64).reshape(len(tests) + 1, -1)

@@ -1,7 +1,7 @@
 """LightGBM's estimators, boosters and files."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,9 +12,10 @@ import pandas as pd
 
 from harsanyi._core.checks import listing, require
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._models.estimators import Estimator, after, class_labels
-from harsanyi._models.libraries import boosters
+from harsanyi._models import forests, frames
+from harsanyi._models.estimators import Estimator, class_labels
 from harsanyi._models.models import Model, is_instance
+from harsanyi._models.scores import logistic
 from harsanyi._trees.forest import Forest, Tree
 
 # By the names in a model's text, which has no aliases. Others predict the raw score itself.
@@ -63,7 +64,7 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     output = "value"
     if labels or not wrapped:
         output = _CLASSIFIERS.get(link or "", "margins" if labels else "value")
-    if any(s == "sqrt" or (s.startswith("sigmoid:") and s != "sigmoid:1") for s in settings):
+    if other_link := _other_inverse_link(objective, settings):
         link = None
     rounds = booster.best_iteration if booster.best_iteration > 0 else booster.current_iteration()
     share = 1 / rounds if "average_output" in header else 1.0  # a forest's raw scores are sums
@@ -71,15 +72,15 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     def raw(batch: Any) -> Any:
         return share * booster.predict(batch, raw_score=True)
 
-    names = boosters.spelled(booster.feature_name(), examples, lambda name: name.replace(" ", "_"))
+    names = frames.spelled(booster.feature_name(), examples, lambda name: name.replace(" ", "_"))
     named = names != [f"Column_{i}" for i in range(len(names))]
     ranges = header["feature_infos"].split()
     categories = _categories(booster.pandas_categorical or [], names, ranges, examples)
     coded = [j for j, span in enumerate(ranges) if not span.startswith(("[", "none"))]
     plain = type(model).__module__.startswith("lightgbm.")
-    method = model.predict_proba if labels else model.predict
+    method = "predict_proba" if labels else "predict"
     own = Model(
-        booster.predict if plain else method,  # LightGBM's own estimators only add checks to it
+        booster.predict if plain else getattr(model, method),  # its estimators only add checks
         type(model).__name__,
         output,
         labels=labels,
@@ -87,17 +88,28 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
         width=len(names),
         categorical=tuple(sorted({*coded, *categories})),
         categories=categories,
+        category_dtype=tuple(categories),
+        untouched=getattr(model, method),
         decide=model.predict if labels and objective != "custom" else None,  # that gives scores
     )
     if objective == "multiclassova" and not wrapped:
         own = replace(own, decide=lambda batch: booster.predict(batch).argmax(axis=1))
-    prepare = partial(boosters.with_categories, categories=categories)
-    described = after(prepare, Estimator(own, raw, link))
+    prepare = partial(frames.with_categories, categories=categories)
+    described = Estimator(own, raw, link, other_link, method).behind(prepare)
     if not plain:
         return described
     summed = "logits" if link in _CLASSIFIERS else "value" if link == "identity" else "margins"
-    forest = partial(_forest, booster, share, summed, categories)
-    return replace(described, own=replace(described.own, forest=forest))
+    return described.changed(forest=partial(_forest, booster, share, summed, categories))
+
+
+def _other_inverse_link(objective: str, settings: list[str]) -> Callable[[Floats], Floats] | None:
+    """Make the inverse of a link that only LightGBM has, if the model has one."""
+    slope = next((float(s.partition(":")[2]) for s in settings if s.startswith("sigmoid:")), 1.0)
+    if slope != 1:
+        return lambda raw: logistic(slope * raw)
+    if "sqrt" in settings:
+        return lambda raw: raw * np.abs(raw)
+    return partial(np.logaddexp, 0) if objective == "cross_entropy_lambda" else None
 
 
 def _fields(text: str) -> dict[str, str]:
@@ -106,10 +118,10 @@ def _fields(text: str) -> dict[str, str]:
 
 def _categories(
     lists: list[list[Any]], names: list[str], ranges: list[str], examples: Sequence[Any]
-) -> boosters.Categories:
-    """A model lists the values of each category column in order, but not which columns those are.
+) -> frames.Categories:
+    """Find the category columns, whose training ranges and examples fit the `lists` best.
 
-    This finds the columns, in order, whose training ranges and whose examples fit the lists best.
+    A model lists the values of each category column in order, but not which columns those are.
     """
     if not lists:
         return {}
@@ -140,18 +152,18 @@ def _categories(
 
 
 def _example_columns(names: list[str], examples: Sequence[Any]) -> dict[int, pd.Series]:
-    """The cells of each of the model's columns in the last labelled example."""
+    """Take the cells of each of the model's columns in the last labelled example."""
     for example in reversed(examples):
         if isinstance(example, pd.Series | Mapping):
             example = pd.DataFrame([dict(example)])
-        if boosters.is_frame(example):
-            cells = {str(name): column for name, column in boosters.as_pandas(example).items()}
+        if frames.is_frame(example):
+            cells = {str(name): column for name, column in frames.as_pandas(example).items()}
             return {j: cells[name] for j, name in enumerate(names) if name in cells}
     return {}
 
 
 def _fit(known: list[Any], span: str, column: pd.Series | None) -> float:
-    """How well a column fits a list of categories. `span` is "[low:high]", its codes, or "none"."""
+    """Rate a column's fit to a list of categories. `span` is "[low:high]", codes, or "none"."""
     seen = [] if span == "none" else [float(number) for number in span.strip("[]").split(":")]
     if not all(number.is_integer() and -1 <= number < len(known) for number in seen):
         return -np.inf
@@ -160,45 +172,45 @@ def _fit(known: list[Any], span: str, column: pd.Series | None) -> float:
     evidence = 2 * declared + spans_the_list
     if column is None:
         return evidence
-    values = {boosters.text(value) for value in column.dropna().unique()}
-    among = values & {boosters.text(value) for value in known}
+    values = {frames.text(value) for value in column.dropna().unique()}
+    among = values & {frames.text(value) for value in known}
     is_text = column.dtype.kind not in "biuf"
     return evidence + 4 * (among == values) + 8 * bool(among) + 16 * is_text
 
 
 def _forest(
-    booster: Any, share: float, output: str, categories: boosters.Categories
+    booster: Any, share: float, output: str, categories: frames.Categories
 ) -> Forest | None:
     text = booster.model_to_string()
     if "\nis_linear=1" in text:
         return None
     width = booster.num_model_per_iteration()
-    trees, kinds = boosters.remembered([text.encode()], lambda: _read(text, share, width))
+    trees, kinds = forests.remembered([text.encode()], lambda: _read(text, share, width))
     zero_missing = sorted(kinds["zero"])
     if not trees or kinds["zero"] & kinds["nan"]:
         return None
     coded = sorted(kinds["coded"])
 
     def encode(batch: Any) -> Floats:
-        table = boosters.numbers(batch, categories)
-        if not boosters.is_frame(batch) and getattr(batch, "dtype", float) != np.float64:
+        table = frames.numbers(batch, categories)
+        if not frames.is_frame(batch) and getattr(batch, "dtype", float) != np.float64:
             table = table.astype(np.float32).astype(np.float64)
         table[np.abs(table) <= _ZERO] = 0
         table[:, coded] = np.trunc(table[:, coded])
         table[:, zero_missing] = np.where(table[:, zero_missing], table[:, zero_missing], np.nan)
         return table
 
-    sources = boosters.own_columns(booster.num_feature())
+    sources = forests.one_to_one(booster.num_feature())
     return Forest(trees, np.zeros(width), output, encode, sources)
 
 
 def _read(text: str, share: float, width: int) -> tuple[tuple[Tree, ...], dict[str, set[int]]]:
-    """The trees, and the features that are codes, or for which zero or only NaN is missing."""
+    """Read the trees, and the features that are codes, or whose missing value is zero or NaN."""
     trees = []
     kinds: dict[str, set[int]] = {"coded": set(), "zero": set(), "nan": set()}
     for i, block in enumerate(text.partition("\nend of trees")[0].split("\nTree=")[1:]):
         stored = _fields(block)
-        values = boosters.leaf_values(share * _array(stored, "leaf_value", float), i % width, width)
+        values = forests.leaf_values(share * _array(stored, "leaf_value", float), i % width, width)
         trees.append(_tree(stored, values))
         features, types = _array(stored, "split_feature"), _array(stored, "decision_type")
         coded = types & _CATEGORICAL > 0
@@ -213,7 +225,7 @@ def _array(stored: dict[str, str], key: str, dtype: type = np.int64) -> Array:
 
 
 def _tree(stored: dict[str, str], leaves: Floats) -> Tree:
-    """The text has the splits and the leaves apart, and ~i for leaf i. Here leaves come last."""
+    """Read one tree, with its leaves last. The text has them apart, and ~i for leaf i."""
     types, thresholds = _array(stored, "decision_type"), _array(stored, "threshold", float)
     coded = types & _CATEGORICAL > 0
     # Where no value counts as missing, NaN is read as zero.

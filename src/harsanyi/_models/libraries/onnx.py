@@ -13,8 +13,8 @@ import pandas as pd
 
 from harsanyi._core.checks import Option, OptionError, listing, require
 from harsanyi._core.lattice import Array
+from harsanyi._models import frames
 from harsanyi._models.estimators import VOTE_FLOOR, Estimator, class_labels
-from harsanyi._models.libraries import boosters
 from harsanyi._models.models import Model
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
@@ -57,8 +57,8 @@ class _Graph:
         return inputs
 
     def run(self, outputs: list[str], rows: Any) -> list[Array]:
-        """Each of these outputs, with one row for each row."""
-        frame = boosters.as_pandas(rows) if boosters.is_frame(rows) else pd.DataFrame(rows)
+        """Compute each of these outputs, with one row for each row."""
+        frame = frames.as_pandas(rows) if frames.is_frame(rows) else pd.DataFrame(rows)
         feed, count = self._feed(frame), len(frame)
         size, parts = self._fixed(0) or count, []
         for start in range(0, count, size):
@@ -69,7 +69,7 @@ class _Graph:
         return [np.concatenate(output)[:count] for output in zip(*parts, strict=True)]
 
     def _fixed(self, axis: int) -> int | None:
-        """The length of an axis of the input, if the graph sets it."""
+        """Read the length of an axis of the input, if the graph sets it."""
         shape = self.inputs[0].shape
         is_set = axis < len(shape) and isinstance(shape[axis], int) and shape[axis] > 0
         return shape[axis] if is_set else None
@@ -109,7 +109,7 @@ class OnnxModel:
         return self.graph.run([self.scores], rows)[0]
 
     def predict(self, rows: Any) -> Array:
-        """The labels of a classifier that gives them, and otherwise the scores."""
+        """Return the labels of a classifier that gives them, and otherwise the scores."""
         if self.label is None:
             return self.outputs(rows)
         return self.graph.run([self.label], rows)[0].ravel()
@@ -149,7 +149,7 @@ def owns(model: Any) -> bool:
 
 
 def describe(model: OnnxModel, examples: Sequence[Any]) -> Estimator:
-    names = boosters.spelled(getattr(model, "feature_names_in_", ()), examples, _identifier)
+    names = frames.spelled(getattr(model, "feature_names_in_", ()), examples, _identifier)
     own = Model(
         model.outputs,
         type(model).__name__,
@@ -178,7 +178,7 @@ def _by_row(output: Array, size: int) -> Array:
 
 
 def _identifier(name: str) -> str:
-    """A column's name as scikit-learn's converter writes it."""
+    """Write a column's name as scikit-learn's converter does."""
     return re.sub(r"^(?=\d)|[^\w+]", "_", name)
 
 
@@ -244,7 +244,7 @@ def load(path: Path) -> OnnxModel:
 
 
 def _outputs(onnx: Any, graph: Any) -> tuple[str, str | None]:
-    """The names of the scores and of the predicted label."""
+    """Find the names of the scores and of the predicted label."""
     if not graph.output:
         raise ValueError("it holds no graph.")
     floats = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16, 0)
@@ -262,7 +262,7 @@ def _outputs(onnx: Any, graph: Any) -> tuple[str, str | None]:
 
 
 def _makers(graph: Any, output: str) -> tuple[list[Any], set[str]]:
-    """The last nodes that settle what an output is, and the operators that follow them."""
+    """Find the last nodes that settle what an output is, and the operators that follow them."""
     nodes = {name: node for node in graph.node for name in node.output}
     makers, between, seen, waiting = [], set(), set(), [output]
     while waiting:
@@ -292,7 +292,7 @@ def _operator(node: Any) -> str:
 
 
 def _before_link(onnx: Any, proto: Any, link: Any) -> tuple[_Graph, str]:
-    """Changes the graph, to give the scores before this node's link."""
+    """Change the graph, to give the scores before this node's link."""
     name = link.input[0]
     for attribute in link.attribute:
         if attribute.name == "post_transform":
@@ -303,7 +303,7 @@ def _before_link(onnx: Any, proto: Any, link: Any) -> tuple[_Graph, str]:
 
 
 def _coded(graph: Any) -> tuple[int, ...]:
-    """The columns that reach an encoder of categories unchanged."""
+    """Find the columns that reach an encoder of categories unchanged."""
     from onnx.numpy_helper import to_array
 
     constants = {constant.name: constant for constant in graph.initializer}
@@ -330,7 +330,7 @@ def _coded(graph: Any) -> tuple[int, ...]:
 
 
 def _classes(onnx: Any, graph: Any) -> list[Any] | None:
-    """The labels, which converters put on the last node that has any, or in a constant."""
+    """Find the labels, which converters put on the last node that has any, or in a constant."""
     found: Any = None
     for node in graph.node:
         for attribute in node.attribute:

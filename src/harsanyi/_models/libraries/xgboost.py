@@ -12,9 +12,10 @@ import pandas as pd
 
 from harsanyi._core.checks import require
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._models.estimators import LINKS, Estimator, after, class_labels
-from harsanyi._models.libraries import boosters
+from harsanyi._models import forests, frames
+from harsanyi._models.estimators import Estimator, class_labels
 from harsanyi._models.models import Model, is_instance
+from harsanyi._models.scores import INVERSE_LINKS
 from harsanyi._trees.forest import Forest, Tree
 
 # Other objectives predict the raw score itself.
@@ -31,6 +32,8 @@ _LINKS = {
     "survival:aft": "log",
     "survival:cox": "log",
 }
+# By their numbers in its files. XGBoost rejects categories of another type than in training.
+_INTEGERS = {9: "int8", 10: "uint8", 11: "int16", 12: "uint16", 13: "int32", 14: "uint32"}
 
 
 def owns(model: Any) -> bool:
@@ -44,7 +47,7 @@ def holds(path: Path, start: bytes) -> bool:
 
 
 def load(path: Path) -> Any:
-    """A booster that predicts as the estimator or the booster that saved the file."""
+    """Load a booster that predicts as the estimator or the booster that saved the file."""
     xgboost, content = require("xgboost", "xgboost"), bytearray(path.read_bytes())
     if not content:
         raise ValueError("the file is empty.")
@@ -56,7 +59,7 @@ def load(path: Path) -> Any:
 
 
 def _first_rounds(booster: Any, rounds: int) -> Any:
-    """XGBoost's own slice forgets the attributes and the names of the categories."""
+    """Cut a booster short. XGBoost's own slice forgets its attributes and its categories."""
     whole = json.loads(booster.save_raw("json"))
     learner = whole["learner"]
     if learner["gradient_booster"]["name"] == "gblinear":
@@ -84,7 +87,10 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     def predict(batch: Any, margin: bool = False) -> Any:
         if wrapped:
             return model.predict(batch, output_margin=True) if margin else model.predict(batch)
-        matrix = require("xgboost", "xgboost").DMatrix(batch, enable_categorical=True)
+        marker = np.nan if inputs.missing is None else inputs.missing
+        matrix = require("xgboost", "xgboost").DMatrix(
+            batch, missing=marker, enable_categorical=True
+        )
         return booster.predict(matrix, output_margin=margin, validate_features=False)
 
     def raw(batch: Any) -> Any:
@@ -99,6 +105,7 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
         width=booster.num_features(),
         categorical=inputs.coded,
         categories=inputs.categories,
+        category_dtype=tuple(inputs.categories),
         missing=inputs.missing,
         decide=model.predict if labels else None,
     )
@@ -107,23 +114,24 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     summed = "logits" if classifies and link else "value" if link == "identity" else "margins"
     rounds = int(booster.attr("best_iteration") or -1) + 1 if wrapped else 0
     prepare = inputs.for_library if _is_plain(model) else inputs.for_subclass
-    described = after(prepare, Estimator(own, raw, link))
+    method = "predict" if not classifies else "predict_proba"
+    is_public = wrapped and (not classifies or own.predict == model.predict_proba)
+    described = Estimator(own, raw, link, method=method if is_public else None).behind(prepare)
     is_linear = learner["gradient_booster"]["name"] == "gblinear"
     if is_linear or not _is_plain(model):
         return described
-    forest = partial(_forest, booster, rounds, summed, inputs)
-    return replace(described, own=replace(described.own, forest=forest))
+    return described.changed(forest=partial(_forest, booster, rounds, summed, inputs))
 
 
 def _classifies(booster: Any, objective: str) -> bool:
-    """The file of an estimator says so itself."""
+    """Tell whether a booster classifies. The file of an estimator says so itself."""
     if kind := json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type"):
         return bool(kind == "classifier")
     return objective.startswith(("binary:", "multi:"))
 
 
 def _is_plain(model: Any) -> bool:
-    """False for subclasses, which may predict in another way."""
+    """Tell XGBoost's own classes from subclasses that predict in another way."""
     return type(model).__module__.startswith("xgboost.")
 
 
@@ -137,7 +145,7 @@ def _as_classifier(
     if objective == "binary:logitraw" or (objective == "multi:softmax" and not wrapped):
         # These have no method that gives probabilities.
         def probabilities(batch: Any) -> Any:
-            return LINKS[link](raw(batch).reshape(batch.shape[0], -1))
+            return INVERSE_LINKS[link](raw(batch).reshape(batch.shape[0], -1))
 
         return replace(own, predict=probabilities, output=output)
     return replace(own, predict=model.predict_proba if wrapped else own.predict, output=output)
@@ -148,36 +156,36 @@ class _Inputs:
     """How a booster reads a batch."""
 
     coded: tuple[int, ...]  # the columns that hold categories
-    categories: boosters.Categories  # of those whose names it has stored
+    categories: frames.Categories  # of those whose names it has stored
     garbled: dict[int, dict[str, list[int]]]  # the stored form of names beyond ASCII
     missing: float | None
     sparse: bool  # the user's rows are sparse, so that a zero is an absent entry
 
     def for_library(self, batch: Any) -> Any:
-        """Codes in place of categories, which XGBoost then matches with nothing."""
-        if boosters.is_sparse(batch) or not (self.coded or self.sparse):
+        """Put codes in place of categories, which XGBoost then matches with nothing."""
+        if frames.is_sparse(batch) or not (self.coded or self.sparse):
             return batch
-        table = boosters.numbers(batch, self._known(batch))
+        table = frames.numbers(batch, self._known(batch))
         return np.where(table == 0, np.nan, table) if self.sparse else table
 
     def for_subclass(self, batch: Any) -> Any:
         return self.for_library(batch) if self.sparse else batch
 
     def encode(self, batch: Any) -> Floats:
-        if boosters.is_sparse(batch):
+        if frames.is_sparse(batch):
             entries, table = batch.tocoo(), np.full(batch.shape, np.nan, np.float32)
             table[entries.row, entries.col] = entries.data
         else:
-            table = boosters.numbers(self.for_library(batch)).astype(np.float32)
+            table = frames.numbers(self.for_library(batch)).astype(np.float32)
         if self.missing is not None:
             table[table == np.float32(self.missing)] = np.nan
         table[:, self.coded] = np.floor(table[:, self.coded])
         return table.astype(np.float64)
 
-    def _known(self, batch: Any) -> boosters.Categories:
-        if not self.garbled or not boosters.is_frame(batch):
+    def _known(self, batch: Any) -> frames.Categories:
+        if not self.garbled or not frames.is_frame(batch):
             return self.categories
-        frame = boosters.as_pandas(batch)
+        frame = frames.as_pandas(batch)
         whole = {j: _ungarbled(stored, frame.iloc[:, j]) for j, stored in self.garbled.items()}
         return {**self.categories, **whole}
 
@@ -187,14 +195,14 @@ def _inputs(model: Any, booster: Any, examples: Sequence[Any]) -> _Inputs:
     categories, garbled = {}, {}
     for j, stored in _stored_categories(booster).items() if coded else ():
         if "offsets" not in stored:
-            categories[j] = stored["values"]
+            categories[j] = pd.Index(stored["values"], _INTEGERS.get(stored.get("type", 0)))
         elif all(0 <= byte < 128 for byte in stored["values"]):
             categories[j] = _words(stored)
         else:
             garbled[j] = stored
     missing = getattr(model, "missing", None)
     missing = None if missing is None or np.isnan(missing) else float(missing)
-    sparse = bool(examples) and boosters.is_sparse(examples[0])
+    sparse = bool(examples) and frames.is_sparse(examples[0])
     if sparse and examples[0].tocsr().count_nonzero() < examples[0].tocsr().nnz:
         raise ValueError(
             "The sparse row stores a zero, which XGBoost tells from an absent entry. Pass dense "
@@ -204,13 +212,13 @@ def _inputs(model: Any, booster: Any, examples: Sequence[Any]) -> _Inputs:
 
 
 def _stored_categories(booster: Any) -> dict[int, Any]:
-    """A booster that was trained on codes, or by a release before 3.1, has none."""
+    """Read a booster's categories. One trained on codes, or before XGBoost 3.1, has none."""
 
     def read() -> dict[int, Any]:
         stored = _gbtree(json.loads(booster.save_raw("json"))["learner"]).get("cats", {})
         return {j: column for j, column in enumerate(stored.get("enc", ())) if column["values"]}
 
-    return boosters.remembered((b"categories", booster.save_raw("ubj")), read)
+    return forests.remembered((b"categories", booster.save_raw("ubj")), read)
 
 
 def _words(stored: dict[str, list[int]]) -> list[str]:
@@ -219,7 +227,7 @@ def _words(stored: dict[str, list[int]]) -> list[str]:
 
 
 def _ungarbled(stored: dict[str, list[int]], column: pd.Series) -> list[str]:
-    """XGBoost 3.2 cuts UTF-8 names at their lengths in letters, and so loses some bytes.
+    """Restore names that XGBoost 3.2 has cut at their lengths in letters, and not in bytes.
 
     The column's own categories are the training data's if they would be stored alike.
     """
@@ -245,10 +253,10 @@ def _gbtree(learner: dict[str, Any]) -> dict[str, Any]:
 
 
 def _forest(booster: Any, rounds: int, output: str, inputs: _Inputs) -> Forest | None:
-    """The trees of the first rounds, or of all for 0."""
+    """Read the trees of the first rounds, or of all for 0."""
     content = (f"trees {rounds}".encode(), booster.save_raw("ubj"))
-    trees, offset = boosters.remembered(content, lambda: _read(booster, rounds))
-    sources = boosters.own_columns(booster.num_features())
+    trees, offset = forests.remembered(content, lambda: _read(booster, rounds))
+    sources = forests.one_to_one(booster.num_features())
     return Forest(trees, offset, output, inputs.encode, sources) if trees else None
 
 
@@ -267,7 +275,7 @@ def _read(booster: Any, rounds: int) -> tuple[tuple[Tree, ...], Floats]:
         for i in range(count)
     )
     # The stored base score is on another scale for each objective.
-    return trees, margins.astype(np.float64) - boosters.total(trees, blank)
+    return trees, margins.astype(np.float64) - forests.total(trees, blank)
 
 
 def _tree(stored: dict[str, Any], weight: float, output: int, width: int) -> Tree:
@@ -275,7 +283,7 @@ def _tree(stored: dict[str, Any], weight: float, output: int, width: int) -> Tre
     conditions = np.array(stored["split_conditions"], np.float32)
     missing_left, is_leaf = np.array(stored["default_left"], bool), left < 0
     if int(stored["tree_param"]["size_leaf_vector"]) <= 1:
-        values: Array = boosters.leaf_values(conditions, output, width)
+        values: Array = forests.leaf_values(conditions, output, width)
     elif "leaf_weights" in stored:  # a leaf's right child is its row there
         rows = np.where(is_leaf, right, 0)
         values = np.array(stored["leaf_weights"], np.float32).reshape(-1, width)[rows]
@@ -288,7 +296,7 @@ def _tree(stored: dict[str, Any], weight: float, output: int, width: int) -> Tre
         left[node], right[node] = right[node], left[node]  # XGBoost sends these to the right
         missing_left[node] = not missing_left[node]
     below = np.nextafter(conditions, np.float32(-np.inf))  # it tests with <
-    return Tree(
+    tree = Tree(
         left=left,
         right=np.where(is_leaf, -1, right),
         feature=np.where(is_leaf, 0, stored["split_indices"]),
@@ -297,3 +305,4 @@ def _tree(stored: dict[str, Any], weight: float, output: int, width: int) -> Tre
         values=np.where(is_leaf[:, None], values.astype(np.float64) * weight, 0),
         categories=categories,
     )
+    return forests.reachable(tree)  # the nodes that gamma has pruned stay in the file

@@ -24,7 +24,7 @@ _CONVOLUTIONS = (
 
 
 def first_weight(module: nn.Module) -> Tensor:
-    """The tensor whose device and dtype the module's inputs take."""
+    """Find the tensor whose device and dtype the module's inputs take."""
     tensors = chain(module.parameters(), module.buffers())
     return next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
 
@@ -34,24 +34,24 @@ def device_of(module: nn.Module) -> torch.device:
 
 
 def on_best_device(module: Network) -> Network:
-    """For a network that we loaded. A user's own stays where it is."""
+    """Move a network that we loaded to the GPU, if any. A user's own stays where it is."""
     return module.cuda() if torch.cuda.is_available() else module
 
 
 def placed(batch: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
-    """`batch` on the device. Floats take `dtype` first, since MPS has no float64."""
+    """Move `batch` to the device. Floats take `dtype` first, since MPS has no float64."""
     if batch.is_floating_point():
         batch = batch.to(dtype)
     return batch.to(device)
 
 
 def in_float64(values: Tensor) -> Tensor:
-    """`values.double()`, with its gradient. MPS has no float64, so there it moves to the CPU."""
+    """Convert to float64, with the gradient. MPS has none, so there it moves to the CPU."""
     return values.cpu().double() if values.is_mps else values.double()
 
 
 def precision(module: nn.Module) -> float:
-    """The relative spacing of the floats in which the module computes."""
+    """Find the relative spacing of the floats in which the module computes."""
     weight = first_weight(module)
     if weight.is_cuda and weight.dtype == torch.float32:
         ampere_or_later = torch.cuda.get_device_capability(weight.device)[0] >= 8
@@ -61,7 +61,7 @@ def precision(module: nn.Module) -> float:
 
 
 def allows_tf32(module: nn.Module) -> bool:
-    """Whether torch's flags let CUDA round the inputs of some layer's products to TF32.
+    """Tell whether torch's flags let CUDA round the inputs of some layer's products to TF32.
 
     By default they do for convolutions and recurrent layers, and not for matrix products.
     """
@@ -76,7 +76,7 @@ def allows_tf32(module: nn.Module) -> bool:
 
 
 def _is_tf32(backend: Any) -> bool:
-    """torch 2.9 replaced `allow_tf32`, which raises once a program has set its successor."""
+    """Read a backend's flag. From torch 2.9, `allow_tf32` raises once its successor is set."""
     if torch.__version__ < "2.9":
         return bool(backend.allow_tf32)
     return bool(backend.fp32_precision == "tf32")
@@ -87,7 +87,7 @@ def _has(module: nn.Module, kind: type | tuple[type, ...]) -> bool:
 
 
 def parts_of(module: nn.Module) -> list[nn.Module]:
-    """`list(module.modules())`, parents first, and quick enough for every batch."""
+    """List `module.modules()`, parents first, quickly enough for every batch."""
     parts, seen = [module], {id(module), id(None)}
     for part in parts:
         for child in part._modules.values():  # noqa: SLF001
@@ -99,23 +99,32 @@ def parts_of(module: nn.Module) -> list[nn.Module]:
 
 @contextmanager
 def in_mode(module: nn.Module, *, training: bool) -> Iterator[None]:
-    """Training or eval mode for a while; every part then gets its own mode back."""
+    """Set training or eval mode for a while; every part then gets its own mode back."""
     modes = [(part, getattr(part, "training", False)) for part in parts_of(module)]
     if all(mode == training for _, mode in modes):
         yield
         return
     try:
-        module.train() if training else module.eval()
+        _set_mode(module, training)
         yield
     finally:
         for part, mode in modes:  # parents first, since `train` recurses
             if getattr(part, "training", False) != mode:
-                part.train(mode)
+                _set_mode(part, mode)
+
+
+def _set_mode(module: nn.Module, training: bool) -> None:
+    try:
+        module.train() if training else module.eval()
+    except NotImplementedError:  # it holds an exported graph, whose mode is fixed
+        module.training = training
+        for child in module.children():
+            _set_mode(child, training)
 
 
 @contextmanager
 def differentiating(module: nn.Module) -> Iterator[None]:
-    """Gradients in eval mode, which cuDNN refuses for a recurrent layer."""
+    """Allow gradients in eval mode, which cuDNN refuses for a recurrent layer."""
     with without_cudnn_rnn(module), torch.enable_grad(), in_mode(module, training=False):
         yield
 

@@ -64,7 +64,7 @@ class Dropout(Ensemble):
         return torch.cat([single.reshape(1, *single.shape[1:]) for single in singles])
 
     def _find_sites(self, inputs: Inputs) -> list[_Site] | None:
-        """Where the rows lie at each site, from batches of two and of three copies of a row.
+        """Find where the rows lie at each site, from batches of two and of three copies of a row.
 
         None if a batch does not give what its rows give alone. Rows then run one at a time.
         """
@@ -88,7 +88,7 @@ class Dropout(Ensemble):
     def _thinned(
         self, index: int, inputs: Inputs, sites: Sequence[_Site] | None = None
     ) -> tuple[Tensor, list[Shape]]:
-        """A draw's output, and the shape at each site. Without `sites`, the batch is one row."""
+        """Return a draw's output and the shape at each site. Without `sites`, it is one row."""
         key = np.random.SeedSequence(self._seed, spawn_key=(index,)).generate_state(1, np.uint64)
         patterns = _Patterns(key, sites, len(_tensors(inputs)[0]))
         # The seed fixes whatever else the network draws in training, such as whole layers to skip.
@@ -127,7 +127,7 @@ class _Patterns(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
     def _kept(self, like: Tensor, keep: float) -> Tensor:
-        """Booleans that broadcast to `like`."""
+        """Draw booleans that broadcast to `like`."""
         place, shape = len(self.shapes), tuple(like.shape)
         self.shapes.append(shape)
         site = _Site(shape, None) if self._sites is None else self._expected(place, shape)
@@ -152,7 +152,7 @@ class _Patterns(TorchDispatchMode):
 
 @contextmanager
 def _dropping(module: nn.Module) -> Iterator[None]:
-    """Training mode where it switches dropout on, and no fused kernel that would hide it."""
+    """Set training mode where it switches dropout on, and bar fused kernels that would hide it."""
     parts = [part for part in devices.parts_of(module) if not part.training and _may_train(part)]
     gradients = torch.is_grad_enabled()
     try:
@@ -175,7 +175,7 @@ def _may_train(part: nn.Module) -> bool:
 
 
 def _site(two: Shape, three: Shape) -> _Site:
-    """A site, from its shapes in batches of two and of three rows."""
+    """Locate a site, from its shapes in batches of two and of three rows."""
     axis = next((i for i, (a, b) in enumerate(zip(two, three, strict=False)) if a != b), None)
     return _Site(tuple(size // 2 if i == axis else size for i, size in enumerate(two)), axis)
 
@@ -190,7 +190,7 @@ def _rows(inputs: Inputs, rows: list[int]) -> Inputs:
 
 
 def _uniform(key: Array, shape: Shape) -> Array:
-    """Numbers in [0, 1), each of which follows from `key` and its own coordinates alone."""
+    """Draw numbers in [0, 1), each of which follows from `key` and its own coordinates alone."""
     state = key
     for size in shape:
         state = _mixed(state[..., None] + _GOLDEN * np.arange(1, size + 1, dtype=np.uint64))
@@ -198,7 +198,7 @@ def _uniform(key: Array, shape: Shape) -> Array:
 
 
 def _mixed(state: Array) -> Array:
-    """The output function of the SplitMix64 generator."""
+    """Apply the output function of the SplitMix64 generator."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.asarray(state ^ (state >> np.uint64(31)))

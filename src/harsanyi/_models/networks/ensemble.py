@@ -12,9 +12,10 @@ from harsanyi._core.checks import whole_number
 from harsanyi._models.ensembles import GROUPS, group_means
 from harsanyi._models.networks.devices import in_float64
 from harsanyi._models.networks.returned import Part, tensor_in
+from harsanyi._models.wrappers import Drawn
 
 
-class Ensemble(nn.Module):
+class Ensemble(nn.Module, Drawn):
     """Runs a copy of `module` once for each draw. A subclass says what a draw is.
 
     A pooled ensemble returns the logarithm of the mean probabilities, or the mean of values.
@@ -35,19 +36,19 @@ class Ensemble(nn.Module):
         self.eval()
 
     def run(self, index: int, *args: Any, **kwargs: Any) -> Tensor:
-        """The output of one draw, which is the same function in every call."""
+        """Compute the output of one draw, which is the same function in every call."""
         raise NotImplementedError
 
     def mean_network(self) -> nn.Module:
-        """A new ordinary module, in eval mode, at the centre of the draws."""
+        """Make a new ordinary module, in eval mode, at the centre of the draws."""
         raise NotImplementedError
 
     def predictive(self, draws: int | None = None) -> Self:
-        """The model that averages probabilities (or values) over the first `draws`, or all."""
+        """Make the model that averages probabilities (or values) over the first `draws`, or all."""
         return self._changed(members=self._first(draws), pooled=True)
 
     def per_draw(self, draws: int | None = None) -> Self:
-        """The model with one output for each of the first `draws`, or of all."""
+        """Make the model with one output for each of the first `draws`, or of all."""
         return self._changed(members=self._first(draws), pooled=False)
 
     @property
@@ -66,25 +67,16 @@ class Ensemble(nn.Module):
         return self.combine(self.run(index, *args, **kwargs) for index in self.members)
 
     def combine(self, outputs: Iterable[Tensor]) -> Tensor:
-        """The ensemble's output from its members', which are read one at a time."""
+        """Make the ensemble's output from its members', which are read one at a time."""
         if not self.pooled:
             return torch.stack(list(outputs))
-        sums: list[Any] = [0] * GROUPS
-        kind = self.output
-        for index, output in enumerate(outputs):
-            # Classes go first, since softmax over a short last axis is slow.
-            values = in_float64(output.reshape(len(output), -1).T.contiguous())
-            kind = kind or _apparent_kind(values)
-            sums[index % GROUPS] = sums[index % GROUPS] + _poolable(values, kind)
-        means = group_means(sums, len(self.members), halves=self.halves)
-        mean = (torch.stack(means) if self.halves else means[0]).transpose(-1, -2)
-        return mean if kind == "value" else mean.clamp_min(1e-300).log()
+        return pool(outputs, self.output, halves=self.halves)
 
     def draw_range(self, start: int, stop: int) -> Self:
         return self._changed(members=self.members[start:stop])
 
     def reading(self, part: Part, output: str | None) -> Self:
-        """The same draws, of which `part` is explained. `output` is what a member returns."""
+        """Explain `part` of the same draws. `output` is what a member returns."""
         return self._changed(part=part, output=self.output or output)
 
     def replicated(self) -> Self | None:
@@ -129,8 +121,27 @@ class WeightDraws(Ensemble):
         return network.requires_grad_(True)
 
 
+def pool(outputs: Iterable[Tensor], kind: str | None, *, halves: bool = False) -> Tensor:
+    """Average the outputs of draws in float64: values, or probabilities, whose logarithm it gives.
+
+    `kind` is what a draw returns, if that is known. With `halves`, means over three halves of the
+    draws follow on a leading axis.
+    """
+    sums: list[Any] = [0] * GROUPS
+    count = 0
+    for output in outputs:
+        # Classes go first, since softmax over a short last axis is slow.
+        values = in_float64(output.reshape(len(output), -1).T.contiguous())
+        kind = kind or _apparent_kind(values)
+        sums[count % GROUPS] = sums[count % GROUPS] + _poolable(values, kind)
+        count += 1
+    means = group_means(sums, count, halves=halves)
+    mean = (torch.stack(means) if halves else means[0]).transpose(-1, -2)
+    return mean if kind == "value" else mean.clamp_min(1e-300).log()
+
+
 def _apparent_kind(values: Tensor) -> str:
-    """By the convention for any module. `values` are (outputs, rows)."""
+    """Tell what `values` of shape (outputs, rows) are, by the convention for any module."""
     if len(values) == 1:
         return "value"
     shares = (values >= 0).all() and ((values.sum(0) - 1).abs() < 1e-2).all()
@@ -138,7 +149,7 @@ def _apparent_kind(values: Tensor) -> str:
 
 
 def _poolable(values: Tensor, kind: str) -> Tensor:
-    """What is averaged: values, or the probabilities of all classes."""
+    """Return what is averaged: values, or the probabilities of all classes."""
     if kind == "value":
         return values
     if kind == "probabilities":

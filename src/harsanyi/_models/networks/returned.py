@@ -1,17 +1,22 @@
-"""The tensor to explain, among all that a module returns."""
+"""What a torch module returns: which tensor is explained, and which operator made it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from harsanyi._core.checks import listing
 
 Part = int | str | None  # a position, a key or an attribute
+# After these, outputs are bounded, and so are no logits. 1 / (1 + exp(-x)) ends in "reciprocal".
+_ACTIVATIONS = {"exp", "hardsigmoid", "reciprocal", "relu", "sigmoid", "softplus"}
+_SMALL = 1 << 16  # elements in a tensor that may hold one input's outputs
 
 
 def tensor_in(output: Any, part: Part = None) -> Tensor:
-    """The `part` of a module's output. By default it is the whole, or its attribute `logits`."""
+    """Take the `part` of a module's output. By default it is the whole, or its `logits`."""
     found = getattr(output, "logits", output) if part is None else _chosen(output, part)
     if isinstance(found, Tensor):
         return found
@@ -29,6 +34,39 @@ def tensor_in(output: Any, part: Part = None) -> Tensor:
         f"The module returned a {kind}{problem}. Choose the tensor to explain with part=, which "
         f"can be {listing(choices)}."
     )
+
+
+def final_activation(call: Callable[[], Tensor]) -> str | None:
+    """Name the activation that gave all the numbers which `call` returns, if one did.
+
+    The operators are watched as they run, so it is found in any module, whether that was written
+    by hand, scripted or exported.
+    """
+    with _Recorder() as recorder:
+        returned = call()
+    for name, results in recorder.results.items():
+        if torch.isin(returned, torch.cat(results).to(returned)).all():
+            return name
+    return None
+
+
+class _Recorder(TorchDispatchMode):
+    """Keeps the results of every activation that runs."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.results: dict[str, list[Tensor]] = {}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first call would import torch's compiler, which takes seconds
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = func.overloadpacket.__name__.strip("_")
+        if name in _ACTIVATIONS and result.numel() <= _SMALL:
+            self.results.setdefault(name, []).append(result.flatten().clone())
+        return result
 
 
 def _chosen(output: Any, part: int | str) -> Any:

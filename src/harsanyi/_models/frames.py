@@ -1,56 +1,16 @@
-"""What the readers of tree models share: batches as numbers, categories, and a memory of trees."""
+"""Turns the columns of a batch into what a library takes: numbers, codes or categories."""
 
-import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._models.models import is_instance
-from harsanyi._trees.forest import Tree
 
-T = TypeVar("T")
 Categories = Mapping[int, Sequence[Any]]  # the values of some columns, in the order of their codes
-
-_REMEMBERED = 8  # readings of models
-_memory: dict[bytes, Any] = {}
-_memory_lock = Lock()
-
-
-def remembered(content: Iterable[Any], read: Callable[[], T]) -> T:
-    """What `read` gave when it last saw the same buffers, so never that of a retrained model."""
-    digest = hashlib.sha256()
-    for buffer in content:
-        digest.update(buffer)
-    key = digest.digest()
-    found: T = _memory.get(key) or read()
-    with _memory_lock:
-        _memory.pop(key, None)
-        _memory[key] = found
-        if len(_memory) > _REMEMBERED:
-            del _memory[next(iter(_memory))]
-    return found
-
-
-def own_columns(width: int) -> tuple[tuple[int, ...], ...]:
-    """The `sources` of a forest whose features are the input's columns."""
-    return tuple((column,) for column in range(width))
-
-
-def leaf_values(values: Array, output: int, width: int) -> Floats:
-    """(nodes, width) for a tree that adds to one output."""
-    spread = np.zeros((len(values), width))
-    spread[:, output] = values
-    return spread
-
-
-def total(trees: Sequence[Tree], features: Floats) -> Floats:
-    """The sum of the leaves that the first row reaches."""
-    return np.asarray(sum(tree.values[tree.leaves(features[:1])[0]] for tree in trees))
 
 
 def is_frame(batch: Any) -> bool:
@@ -68,7 +28,7 @@ def as_pandas(frame: Any) -> pd.DataFrame:
 
 
 def numbers(batch: Any, categories: Categories | None = None) -> Floats:
-    """A batch as new floats, with codes for categories, and NaN for what is missing or unknown."""
+    """Turn a batch into new floats, with codes for categories and NaN for what is unknown."""
     if not is_frame(batch):
         return np.array(batch.toarray() if is_sparse(batch) else batch, dtype=np.float64)
     frame, categories = as_pandas(batch), categories or {}
@@ -96,7 +56,7 @@ def _floats(column: pd.Series) -> Floats:
 
 
 def with_categories(batch: Any, categories: Categories) -> Any:
-    """A frame whose columns have these categories, in this order. Other batches hold codes."""
+    """Give a frame's columns these categories, in this order. Other batches hold codes."""
     if not categories or not is_frame(batch):
         return batch
     frame = as_pandas(batch).copy(deep=False)
@@ -106,7 +66,7 @@ def with_categories(batch: Any, categories: Categories) -> Any:
 
 
 def codes(column: pd.Series, known: Sequence[Any]) -> Array:
-    """Each cell's place among the known categories, or -1.
+    """Find each cell's place among the known categories, or -1.
 
     Cells are compared as text, since a file does not tell 7 from 7.0 or "7". Whole numbers in
     place of categories that are all words are taken as their codes.
@@ -119,7 +79,7 @@ def codes(column: pd.Series, known: Sequence[Any]) -> Array:
 
 
 def unknown_cells(batch: Any, categories: Categories) -> list[tuple[Any, str]]:
-    """The column and the text of each cell in a frame that is none of the known categories."""
+    """List the column and the text of each cell that is none of the known categories."""
     if not is_frame(batch):
         return []
     frame, found = as_pandas(batch), []
@@ -131,6 +91,7 @@ def unknown_cells(batch: Any, categories: Categories) -> list[tuple[Any, str]]:
 
 
 def text(value: Any) -> str:
+    """Write a cell as text, in which 7 and 7.0 are the same."""
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value) if whole else value)
 
@@ -145,14 +106,14 @@ def _is_number(word: str) -> bool:
 def spelled(
     names: Sequence[str], examples: Sequence[Any], spell: Callable[[str], str]
 ) -> list[str]:
-    """The data's own labels for columns whose names a library has stored as `spell` has them."""
+    """Find the data's own labels for columns whose names a library has changed by `spell`."""
     labels = [str(label) for example in examples for label in labels_of(example)]
     own = {spell(label): label for label in labels} | {label: label for label in labels}
     return [own.get(name, name) for name in names]
 
 
 def labels_of(data: Any) -> list[Any]:
-    """The column labels of a frame, a Series or a mapping."""
+    """List the column labels of a frame, a Series or a mapping."""
     if is_frame(data):
         return list(data.columns)
     return list(data.keys()) if isinstance(data, pd.Series | Mapping) else []

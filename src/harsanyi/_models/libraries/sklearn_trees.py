@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._models.libraries import boosters
-from harsanyi._models.libraries.sklearn import steps
+from harsanyi._models import forests, frames
+from harsanyi._models.libraries import sklearn_steps as steps
 from harsanyi._trees.forest import Forest, Tree
 
 _AVERAGED = ("DecisionTree", "ExtraTree", "ExtraTrees", "RandomForest")
@@ -37,7 +37,7 @@ def behind(
     transform: Callable[[Any], Any],
     read: Callable[[], Forest | None],
 ) -> Forest | None:
-    """The forest at the end of a Pipeline, if the steps before it work column by column."""
+    """Read the forest at the end of a Pipeline, if the steps before it work column by column."""
     columns = steps.chain_sources(before, width)
     last = None if columns is None else read()
     if columns is None or last is None:
@@ -50,14 +50,14 @@ def behind(
 
 
 def _in_float32(batch: Any) -> Floats:
-    dense = batch.toarray() if boosters.is_sparse(batch) else batch
-    if boosters.is_frame(dense):
-        dense = boosters.as_pandas(dense).to_numpy(np.float64, na_value=np.nan)
+    dense = batch.toarray() if frames.is_sparse(batch) else batch
+    if frames.is_frame(dense):
+        dense = frames.as_pandas(dense).to_numpy(np.float64, na_value=np.nan)
     return np.asarray(dense, np.float32).astype(np.float64)
 
 
 def _content(title: str, members: Sequence[Any]) -> list[Any]:
-    """The buffers that hold the nodes and the values of fitted trees."""
+    """List the buffers that hold the nodes and the values of fitted trees."""
     states = [member.tree_.__getstate__() for member in members]
     arrays = [state[key] for state in states for key in ("nodes", "values")]
     return [title.encode(), *(array.view(np.uint8) for array in arrays)]
@@ -84,9 +84,9 @@ def _averaged(model: Any) -> Forest:
         shares = [m.tree_.value.reshape(m.tree_.node_count, -1) / len(members) for m in members]
         return tuple(map(_tree, members, shares))
 
-    trees = boosters.remembered(_content(output, members), read)
+    trees = forests.remembered(_content(output, members), read)
     offset = np.zeros(trees[0].values.shape[1])
-    return Forest(trees, offset, output, _in_float32, boosters.own_columns(model.n_features_in_))
+    return Forest(trees, offset, output, _in_float32, forests.one_to_one(model.n_features_in_))
 
 
 def _boosted(model: Any, output: str) -> Forest | None:
@@ -96,17 +96,17 @@ def _boosted(model: Any, output: str) -> Forest | None:
 
     def read() -> tuple[Tree, ...]:
         scaled = [model.learning_rate * member.tree_.value.ravel() for member in members]
-        values = [boosters.leaf_values(own, i % width, width) for i, own in enumerate(scaled)]
+        values = [forests.leaf_values(own, i % width, width) for i, own in enumerate(scaled)]
         return tuple(map(_tree, members, values))
 
-    trees = boosters.remembered(_content(f"boosted {model.learning_rate} {width}", members), read)
+    trees = forests.remembered(_content(f"boosted {model.learning_rate} {width}", members), read)
     any_row = np.zeros((1, model.n_features_in_), np.float32)
     start = model._raw_predict_init(any_row)  # noqa: SLF001
-    return Forest(trees, start[0], output, _in_float32, boosters.own_columns(model.n_features_in_))
+    return Forest(trees, start[0], output, _in_float32, forests.one_to_one(model.n_features_in_))
 
 
 def _histogram_boosted(model: Any, output: str) -> Forest:
-    """These trees have no public form. They see category columns first, as ordinal codes."""
+    """Read trees that have no public form. They see category columns first, as ordinal codes."""
     state, width = vars(model), model.n_trees_per_iteration_
     members = [member for members in state["_predictors"] for member in members]
 
@@ -115,7 +115,7 @@ def _histogram_boosted(model: Any, output: str) -> Forest:
 
     arrays = [array for m in members for array in (m.nodes, m.raw_left_cat_bitsets.ravel())]
     content = [f"histogram {width}".encode(), *(array.view(np.uint8) for array in arrays)]
-    trees, offset = boosters.remembered(content, read), state["_baseline_prediction"].ravel()
+    trees, offset = forests.remembered(content, read), state["_baseline_prediction"].ravel()
     order: Array = np.arange(model.n_features_in_)
     if model.is_categorical_ is not None:
         order = np.argsort(~model.is_categorical_, kind="stable")
@@ -139,6 +139,6 @@ def _histogram_tree(member: Any, output: int, width: int) -> Tree:
         feature=nodes["feature_idx"].astype(np.intp),
         threshold=nodes["num_threshold"].copy(),
         missing_left=nodes["missing_go_to_left"].astype(bool),
-        values=boosters.leaf_values(np.where(is_leaf, nodes["value"], 0), output, width),
+        values=forests.leaf_values(np.where(is_leaf, nodes["value"], 0), output, width),
         categories=categories,
     )
