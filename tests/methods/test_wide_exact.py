@@ -57,7 +57,7 @@ def test_a_wide_summary_holds_near_the_full_input_and_keeps_the_rest_apart(gates
     uniform, (low, high) = rng.random((8000, 120)) < 0.5, summary.r2_interval
     assert 0.4 < low < r2_on(uniform, summary, rules) < high < low + 0.07
     near = r2_on(nearly_full(rng, 3000, 120), summary, rules)
-    assert near > 0.6
+    assert near > 0.8 * summary.r2
     assert summary.nearly_full_r2 == approx(near, abs=0.08)
 
     short = hs.summarize(summary, size=10)
