@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harsanyi._core.checks import listing, require
+from harsanyi._core.checks import Option, OptionError, listing, require
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._models import forests, frames
 from harsanyi._models.estimators import Estimator, class_labels
@@ -30,6 +30,7 @@ _LINKS = {
     "tweedie": "log",
 }
 _CLASSIFIERS = {"logit": "probabilities", "separate logits": "separate probabilities"}
+_WAYS = 256  # of matching lists of categories to columns, that are compared at most
 _ZERO = float(np.float32(1e-35))  # numbers up to this size count as zero
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of a node's decision type
 _NONE_MISSING, _ZERO_MISSING, _NAN_MISSING = 0, 1, 2  # its next two bits
@@ -41,6 +42,19 @@ def owns(model: Any) -> bool:
 
 def holds(path: Path, start: bytes) -> bool:
     return start.startswith((b"tree\n", b"tree\r\n"))
+
+
+def name_category_columns(model: Any, names: Sequence[str]) -> None:
+    """Record on a loaded model which of its columns had the category dtype in training."""
+    booster = getattr(model, "booster_", model)
+    stored, count = booster.feature_name(), len(booster.pandas_categorical or [])
+    spelled = [name.replace(" ", "_") for name in names]
+    if len(set(spelled)) != count or not set(spelled) <= set(stored):
+        raise OptionError(
+            Option("category_columns"),
+            f" has {listing(names)}, but must name {count} of the columns {listing(stored, 30)}.",
+        )
+    booster.category_columns = sorted(map(stored.index, spelled))
 
 
 def load(path: Path) -> Any:
@@ -75,7 +89,9 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     names = frames.spelled(booster.feature_name(), examples, lambda name: name.replace(" ", "_"))
     named = names != [f"Column_{i}" for i in range(len(names))]
     ranges = header["feature_infos"].split()
-    categories = _categories(booster.pandas_categorical or [], names, ranges, examples)
+    lists = booster.pandas_categorical or []
+    places = getattr(booster, "category_columns", None) or _places(lists, names, ranges, examples)
+    categories = {j: known for j, known in zip(places, lists, strict=False) if j is not None}
     coded = [j for j, span in enumerate(ranges) if not span.startswith(("[", "none"))]
     plain = type(model).__module__.startswith("lightgbm.")
     method = "predict_proba" if labels else "predict"
@@ -94,7 +110,8 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     )
     if objective == "multiclassova" and not wrapped:
         own = replace(own, decide=lambda batch: booster.predict(batch).argmax(axis=1))
-    prepare = partial(frames.with_categories, categories=categories)
+    # LightGBM counts a frame's category columns, so without all of them it gets an array.
+    prepare = partial(frames.numbers if None in places else frames.with_categories, categories=categories)
     described = Estimator(own, raw, link, other_link, method).behind(prepare)
     if not plain:
         return described
@@ -116,39 +133,45 @@ def _fields(text: str) -> dict[str, str]:
     return dict(line.partition("=")[::2] for line in text.splitlines())
 
 
-def _categories(
+def _places(
     lists: list[list[Any]], names: list[str], ranges: list[str], examples: Sequence[Any]
-) -> frames.Categories:
-    """Find the category columns, whose training ranges and examples fit the `lists` best.
+) -> Sequence[int | None]:
+    """Find the column for each list of categories, by the training ranges and the examples.
 
     A model lists the values of each category column in order, but not which columns those are.
+    A list whose values are their own codes needs no column, and gets None where several would fit.
     """
     if not lists:
-        return {}
+        return []
     columns = _example_columns(names, examples)
     typed = [j for j in sorted(columns) if isinstance(columns[j].dtype, pd.CategoricalDtype)]
     if len(typed) == len(lists):
-        return dict(zip(typed, lists, strict=True))
+        return typed
     fits = [[_fit(known, span, columns.get(j)) for j, span in enumerate(ranges)] for known in lists]
 
-    # best[j]: the best fit of the lists so far to the first j columns, and two ways to reach it.
+    # best[j]: the best fit of the lists so far to the first j columns, and some ways to reach it.
     best: list[tuple[float, list[tuple[int, ...]]]] = [(0.0, [()])] * (len(names) + 1)
     for fit in fits:
         before, best = best, [(-np.inf, [])]
         for j, (earlier, ways) in enumerate(before[:-1]):
             options = [best[j], (earlier + fit[j], [(*way, j) for way in ways])]
             top = max(score for score, _ in options)
-            best.append((top, [way for score, ways in options if score == top for way in ways][:2]))
+            tied = [way for score, ways in options if score == top for way in ways]
+            best.append((top, tied[:_WAYS]))
     score, ways = best[-1]
     if not columns and len(ways) > 1:
-        return {}  # arrays hold codes, and frames with category dtypes need no help
-    if score == -np.inf or len(ways) > 1:
-        raise ValueError(
-            f"The LightGBM model has {len(lists)} category columns, with values such as "
-            f"{listing(known[0] for known in lists)}, and does not say which they are. Give them "
-            "the category dtype. From the command line, use a Parquet file."
+        return []  # arrays hold codes, and frames with category dtypes need no help
+    places = [own[0] if len(set(own)) == 1 else None for own in zip(*ways, strict=True)]
+    unplaced = [known for known, j in zip(lists, places, strict=False) if j is None]
+    is_harmless = all(known == list(range(len(known))) for known in unplaced)
+    if score == -np.inf or len(ways) == _WAYS or not is_harmless:
+        raise OptionError(
+            f"The LightGBM model does not say which {len(lists)} of its columns hold categories, "
+            f"such as {listing((unplaced or lists)[0], 4)}. Give those the category dtype, or "
+            "name them as its file is loaded, with ",
+            *(Option("category_columns"), "."),
         )
-    return dict(zip(ways[0], lists, strict=True))
+    return places
 
 
 def _example_columns(names: list[str], examples: Sequence[Any]) -> dict[int, pd.Series]:
