@@ -1,6 +1,5 @@
 """Medians, overrides, one-hot columns, and what a result says of its baseline."""
 
-import pickle
 import warnings
 from dataclasses import replace
 
@@ -21,14 +20,10 @@ def nothing(batch):
     return np.zeros(batch.shape[0])
 
 
-def notes(row, **options):
-    return "\n".join(hs.explain(hs.tabular(nothing, row, **options)).notes)
-
-
 def marginal(data, row=None, model=nothing, **options):
     if row is None:
         row = data.iloc[0] if hasattr(data, "iloc") else data[0]
-    return hs.tabular(model, row, background=data, masking="marginal", **options)
+    return hs.tabular(model, row, background=data, **options)
 
 
 @pytest.fixture
@@ -43,28 +38,6 @@ def people():
             "home_town": rng.choice(["Oslo", "Lima", "Rome"], 600),
         }
     )
-
-
-def test_a_baseline_that_the_data_hardly_holds_is_named(people, tmp_path):
-    with pytest.warns(hs.HarsanyiWarning, match=r"'gain' \(.*'male' \(0.68\)\."):
-        concepts = hs.explain(hs.tabular(nothing, people.iloc[0], background=people))
-    (note,) = concepts.notes
-    assert "'age'" not in note and 'masking="marginal"' in note and 'baseline="median"' in note
-    hs.save(concepts, tmp_path / "saved.npz")
-    assert hs.load(tmp_path / "saved.npz") == concepts == pickle.loads(pickle.dumps(concepts))
-    for remedy in ({"baseline": "median"}, {"baseline": {"gain": 0, "male": 1}}):
-        assert not notes(people.iloc[0], background=people, **remedy)
-    assert not notes(people.iloc[0], background=people, masking="marginal")
-    assert "'age' (500)" in notes(people.iloc[0], background=people, baseline={"age": 500})
-
-
-@pytest.mark.parametrize("rows", [30, 100, 5000])
-def test_smooth_columns_get_no_note(rows):
-    rng = np.random.default_rng(rows)
-    columns = [rng.normal(size=rows), rng.random(rows), rng.lognormal(size=rows)]
-    data = np.column_stack([*columns, rng.poisson(20, rows), np.full(rows, 0.1)])
-    data[3, 0] = np.nan
-    assert not notes(data[0], background=data)
 
 
 @pytest.mark.parametrize("form", [np.array, pd.DataFrame, sparse.csr_matrix])
@@ -129,7 +102,7 @@ def test_text_shows_baselines_and_says_what_equals_them():
 
 def test_the_mean_of_a_constant_equals_it():
     data = np.column_stack([np.full(1000, 0.1), np.arange(1000)])
-    assert hs.explain(hs.tabular(nothing, data[0], background=data)).calls == 2
+    assert hs.explain(hs.tabular(nothing, data[0], background=data, baseline="mean")).calls == 2
 
 
 @pytest.mark.parametrize("options", [{}, {"dtype": float}, {"drop_first": True}])
@@ -170,11 +143,11 @@ def test_explicit_groups_win(people):
 def test_baseline_masking_warns_of_one_hot_columns(people):
     data = pd.get_dummies(people.drop(columns=["gain", "male"]), dtype=float)
     with pytest.warns(hs.HarsanyiWarning, match="'job', 'home_town' are one-hot") as caught:
-        game = hs.tabular(nothing, data.iloc[0], background=data)
+        game = hs.tabular(nothing, data.iloc[0], background=data, masking="baseline")
     assert game.names == tuple(data.columns) and len(caught) == 1
     groups = {name: list(data.filter(like=name)) for name in ("job", "town")}
     with warnings.catch_warnings(action="error"):
-        hs.tabular(nothing, data.iloc[0], background=data, groups=groups)
+        hs.tabular(nothing, data.iloc[0], background=data, groups=groups, masking="baseline")
 
 
 @pytest.mark.parametrize("options", [{"tau": 0.5}, {"masking": "marginal", "samples": 9}])

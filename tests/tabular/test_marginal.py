@@ -35,7 +35,7 @@ def effects(concepts):
 
 
 def marginal(fn, row, data, **options):
-    return hs.tabular(fn, row, background=data, masking="marginal", **options)
+    return hs.tabular(fn, row, background=data, **options)
 
 
 def recorded(fn):
@@ -116,7 +116,7 @@ def test_each_distinct_input_is_scored_once(n, budget, caplog):
 def test_the_sample_and_its_error_are_stated():
     data = np.random.default_rng(0).normal(size=(400, 3))
     game = marginal(curved, data[0], data, samples=40, seed=3)
-    concepts, sample = hs.explain(game), game.baseline
+    concepts, sample = hs.explain(game), game.reference.rows.batch()
     assert sample.shape == (40, 3) and np.isin(sample, data).all()
     each = dividends(by_row(curved, data[0], sample, all_masks(3)))[:, 1:]
     error = (each.std(axis=0, ddof=1) * np.sqrt((1 - 40 / 400) / 40)).max()
@@ -126,7 +126,7 @@ def test_the_sample_and_its_error_are_stated():
     assert "40 of the 400 background rows" in str(concepts) and f"{error:.2g}" in str(concepts)
     assert concepts == hs.explain(marginal(curved, data[0], data, samples=40, seed=3))
     assert concepts[0] != hs.explain(marginal(curved, data[0], data, samples=40))[0]
-    assert len(marginal(curved, data[0], data).baseline) == 100
+    assert len(marginal(curved, data[0], data).reference.rows) == 100
     whole = hs.explain(marginal(curved, data[0], data, samples=1000))
     assert json.loads(whole.to_json())["sample_error"] == 0
 
@@ -177,11 +177,14 @@ def test_memory_does_not_grow_with_the_rows():
     [
         ({"background": np.ones((0, 2))}, "at least one row"),
         ({"background": pd.DataFrame({"a": [], "b": []})}, "no rows"),
-        ({"baseline": 0}, "background="),
+        ({"baseline": 0}, "needs real rows. Pass background="),
         ({"background": np.eye(2), "baseline": 0}, "baseline=.*marginal"),
         ({"background": np.eye(2), "tau": 0.5}, "tau=.*marginal"),
         ({"background": np.eye(2), "samples": 0}, "at least 1"),
-        ({"background": np.eye(2), "samples": 5, "masking": "baseline"}, "samples=.*marginal"),
+        ({"background": np.eye(2), "samples": 5, "masking": "baseline"}, "samples=.*baseline"),
+        ({"background": np.eye(2), "background_weight": [1]}, "each of the 2 rows"),
+        ({"background": np.eye(2), "background_weight": [1, -1]}, "is -1 for row 1"),
+        ({"background": np.eye(2), "background_weight": [0, 0]}, "0 for every row"),
         ({"background": np.eye(2), "masking": "mean"}, "'baseline', 'marginal'"),
     ],
 )
@@ -190,16 +193,89 @@ def test_what_does_not_fit_is_refused(options, message):
         hs.tabular(curved, [1.0, 2.0], **{"masking": "marginal"} | options)
 
 
-@pytest.mark.parametrize("change", [hs.perturb, hs.learn_baseline])
-def test_one_baseline_row_is_needed_to_move_numbers(change):
-    with pytest.raises(ValueError, match="marginal"):
-        change(marginal(curved, [1.0, 2.0], np.eye(2)))
+def test_a_background_alone_means_marginal_masking_and_a_baseline_or_tau_one_row():
+    data = np.array([[0.0, 1], [0, 3], [9, 2]])
+
+    def masked(**options):
+        return hs.tabular(lambda x: (x[:, 0] > 1) * 1.0, data[0], background=data, **options)(
+            [0, 0]
+        )
+
+    assert masked() == masked(categorical=[0]) == approx(1 / 3)
+    assert masked(masking="baseline") == masked(baseline="mean") == masked(tau=9) == 1
+    assert masked(baseline="median") == 0
 
 
-def test_a_row_that_gives_nan_is_named():
+def test_real_rows_stand_in_for_codes_whole_numbers_and_days():
+    frame = pd.DataFrame({"code": [1, 10, 10, 1], "day": pd.date_range("2024-01-01", periods=4)})
+
+    def strict(batch):
+        assert batch["code"].dtype == np.int64 and batch["code"].isin([1, 10]).all()
+        return batch["code"] + batch["day"].dt.day
+
+    concepts = hs.explain(hs.tabular(strict, frame.iloc[0], background=frame))
+    assert (concepts["code"], concepts["day"]) == approx((1 - 5.5, 1 - 2.5))
+
+
+@pytest.mark.parametrize("samples", [None, 7])
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame])
+def test_whole_number_weights_equal_repeated_rows(form, samples):
+    rng = np.random.default_rng(0)
+    data, weights = rng.normal(size=(12, 3)), rng.integers(0, 5, 12)
+    repeated = marginal(curved, data[0], form(data.repeat(weights, axis=0)), samples=samples)
+    weighted = marginal(curved, data[0], form(data), background_weight=weights, samples=samples)
+    first, second = hs.explain(repeated), hs.explain(weighted)
+    assert effects(second) == approx(effects(first))
+    assert str(second) == str(first)
+    assert np.ravel(weighted.baseline) == approx(np.ravel(repeated.baseline))
+
+
+def test_a_sample_by_fractional_weights_states_an_error_that_covers_the_truth():
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(300, 1))
+    weights = np.exp(data[:, 0])
+    truth, scaled = np.average(data[:, 0], weights=weights), []
+    whole = marginal(np.ravel, data[0], data, background_weight=weights, samples=300)
+    assert whole([0]) == approx(truth)
+    for seed in range(40):
+        found = hs.explain(marginal(np.ravel, data[0], data, background_weight=weights, seed=seed))
+        scaled.append((found[()] - truth) / found.fidelity.sample_error)
+    assert 0.7 < np.sqrt(np.mean(np.square(scaled))) < 1.3
+
+
+@pytest.mark.parametrize("masking", ["marginal", "baseline"])
+def test_a_batch_that_runs_out_of_memory_is_halved(masking):
+    def cramped(x):
+        if len(x) > 20:
+            raise MemoryError
+        return curved(x)
+
+    data = np.random.default_rng(0).normal(size=(30, 6))
+    roomy, small = (marginal(fn, data[0], data, masking=masking) for fn in (curved, cramped))
+    assert effects(hs.explain(small)) == approx(effects(hs.explain(roomy)))
+    assert small(all_masks(6)) == approx(roomy(all_masks(6)))
+
+
+@pytest.mark.parametrize("form", [np.array, lambda data: pd.DataFrame(data).astype({1: int})])
+def test_numbers_move_under_marginal_masking(form):
+    data = np.random.default_rng(0).integers(0, 9, (20, 2)) * 1.0
+    game = marginal(curved, data[0], form(data))
+    assert np.ravel(game.baseline) == approx(data.mean(axis=0))
+    noisy = hs.perturb(game, sigma=1e-3, draws=3)(all_masks(2))
+    assert noisy[:, 0] == approx(curved(data).mean())
+    assert np.ptp(noisy[:, -1]) > 0 and noisy[:, -1] == approx(curved(data[:1])[0], abs=0.05)
+    learned = hs.learn_baseline(game, steps=4)
+    twin = hs.learn_baseline(marginal(curved, data[0], form(data), masking="baseline"), steps=4)
+    assert hs.explain(learned) == hs.explain(twin)
+
+
+def test_background_rows_that_give_nan_are_left_out_and_the_row_itself_is_named():
     data = np.array([[1.0, 1], [2, 2], [3, np.nan]])
-    with pytest.raises(ValueError, match="NaN for the mask"):
-        hs.explain(marginal(lambda x: x.sum(axis=1), data[0], data))
+    with pytest.warns(hs.HarsanyiWarning, match="leaves out 1 of its 3 rows"):
+        game = marginal(lambda x: x.sum(axis=1), data[0], data)
+    assert game([0, 0]) == 3
+    with pytest.warns(hs.HarsanyiWarning), pytest.raises(ValueError, match="NaN for the mask"):
+        game.with_row(data[2])
 
 
 @pytest.mark.parametrize("n", [6, 30, 700])

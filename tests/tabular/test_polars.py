@@ -35,6 +35,7 @@ def people():
 
 def batch_for(row, **options):
     seen = []
+    options = {"masking": "baseline"} | options
     game = hs.tabular(lambda x: seen.append(x) or np.zeros(len(x)), row, **options)
     game(all_masks(len(game.names))[[0, -1]])
     return seen[-1]
@@ -103,5 +104,23 @@ def test_what_does_not_fit_is_named(people):
         batch_for(people[0], background=people.clear(), masking="marginal")
     with pytest.raises(TypeError, match="collect"):
         batch_for(people[0], background=people.lazy())
-    with pytest.warns(hs.HarsanyiWarning, match="nulls and NaN in 'a'"):
-        batch_for({"a": 1.0}, background=pl.DataFrame({"a": [None, np.nan, 2.0]}))
+
+
+def test_null_and_nan_stay_two_values():
+    data = pl.DataFrame({"a": [None, np.nan, 2.0, 2.0]})
+    game = hs.tabular(
+        lambda x: 10 * x["a"].is_null().cast(int) + x["a"].is_nan().cast(int).fill_null(0), data[2], background=data
+    )
+    assert game([[0], [1]]).tolist() == [11 / 4, 0]
+
+
+def test_a_row_of_one_library_with_a_background_of_another(people):
+    import pandas as pd
+
+    data = people.select("town", "age")
+    twin = pd.DataFrame(data.to_dict(as_series=False))
+    batch = batch_for(data[1], background=twin, masking="marginal")
+    assert batch.sort("age").equals(data)
+    for row in (twin.iloc[1], twin.iloc[[1]]):
+        batch = batch_for(row, background=data, masking="marginal")
+        pd.testing.assert_frame_equal(batch.sort_values("age", ignore_index=True), twin)

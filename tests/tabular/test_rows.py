@@ -11,8 +11,9 @@ import harsanyi as hs
 
 
 def batch_for(row, **options):
-    """The inputs that the model gets for all masks, and the game."""
+    """The inputs that the model gets for all masks of one baseline, and the game."""
     seen = []
+    options = {"masking": "baseline"} | options
     game = hs.tabular(lambda x: seen.append(x) or np.zeros(x.shape[0]), row, **options)
     game(all_masks(len(game.names)))
     return seen[-1], game
@@ -57,7 +58,9 @@ def test_names_and_dtypes_reach_the_model(people, pick):
 def test_missing_cells_of_a_frame_stay_missing(people):
     batch, _ = batch_for(people.iloc[1], background=people)
     assert list(batch.isna().sum()) == [0, 0, 0, 0, 128, 0, 0, 0]
-    game = hs.tabular(lambda x: x.isna().sum(axis=1), people.iloc[1], background=people)
+    game = hs.tabular(
+        lambda x: x.isna().sum(axis=1), people.iloc[1], background=people, baseline="mean"
+    )
     assert "+1.00  kids = missing" in str(hs.explain(game))
 
 

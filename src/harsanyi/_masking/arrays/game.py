@@ -62,13 +62,13 @@ def array(
         unit: the scale to explain: "log-odds", "probability" or "margin".
         labels: class labels, one an output, for a model that has none.
     """
+    adapted = pretrained.labelled(adapt(model, output, part, unit=unit, examples=(x,)), labels)
     point = _numbers("x", x)
     if not point.ndim:
         raise ValueError(f"x must be an array with at least one axis, but is the number {x}.")
     owner, used = numbered(fitted("segments", as_labels(segments), point.shape))
     mean, deviation = _moments(background, point)
     masked, wording = _reference(baseline, mean, point.shape)
-    adapted = pretrained.labelled(adapt(model, output, part, unit=unit), labels)
     masker = segment_masker(adapted, point, masked, owner, deviation, like=x)
     picture, shown = preview(point, owner)
     subject = Subject("array", baseline=wording, picture=picture, segments=shown)

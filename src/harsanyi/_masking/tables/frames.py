@@ -202,7 +202,7 @@ def frame_layout(
     check_width("list of names", len(columns), len(labels))
     template = _template(labels, row, background, baseline)
     if isinstance(row, pd.DataFrame):
-        template = _with_categories_of(_table(row, labels, "row"), template, model.categories)
+        template = _with_categories_of(_table(row, labels, "row"), template, model.category_dtype)
     series = list(template.iter_columns())
     numeric, countable = (np.array(list(map(test, series))) for test in (_is_number, _is_countable))
     has_labels = model.columns or is_labelled(row) or is_labelled(background)

@@ -1,5 +1,11 @@
-"""The game of a model on one row of a table."""
+"""Moved to `tables`."""
 
-from harsanyi._masking.tabular.game import tabular
+from typing import Any
 
-__all__ = ["tabular"]
+
+def __getattr__(name: str) -> Any:
+    if name != "tabular":
+        raise AttributeError(name)
+    from harsanyi._masking.tables.game import tabular
+
+    return tabular
