@@ -1,3 +1,4 @@
+import csv
 import datetime
 import gzip
 import logging
@@ -156,14 +157,14 @@ def test_bad_files_name_the_cause(read, content, message):
 def test_workbooks(tmp_path, read):
     path = tmp_path / "book.xlsx"
     dated = EXPECTED.assign(since=datetime.datetime(2024, 1, 2))
-    with pd.ExcelWriter(path) as book:
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
         dated.to_excel(book, sheet_name="data", index=False, startrow=2, startcol=1)
         book.sheets["data"]["A1"] = "Customers"
     found = read_table(path)
     pd.testing.assert_frame_equal(found.drop(columns="since"), EXPECTED)
     assert (found["since"] == dated["since"]).all()
 
-    with pd.ExcelWriter(path, mode="a") as book:
+    with pd.ExcelWriter(path, engine="openpyxl", mode="a") as book:
         EXPECTED.head(2).to_excel(book, sheet_name="more", index=False)
     with pytest.raises(ValueError, match=r"'data', 'more'.*--sheet"):
         read_table(path)
@@ -263,3 +264,20 @@ def test_hidden_sheets_and_formulas_without_values(tmp_path):
     assert storing(7)["b"].tolist() == [3, 7]
     with pytest.raises(ValueError, match="cell B3"):
         storing(0)  # what XlsxWriter stores
+
+
+def test_a_cell_may_be_long_and_a_column_empty(read):
+    limit, essay = csv.field_size_limit(), "word " * 40_000 + "end"
+    frame = read(f'n,essay,nothing\n1,"{essay}",\n2,short,\n')
+    assert frame["essay"].tolist() == [essay, "short"] and frame["nothing"].isna().all()
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("word", ["€5", "°C", "½", "a–b", "§±¶×÷", "Ærø"])
+def test_signs_that_a_detector_takes_for_noise(read, word, encoding):
+    assert read(f"n;text\r\n1;{word}\r\n22;plain\r\n".encode(encoding))["text"][0] == word
+
+
+def test_a_space_before_a_quotation_mark(read):
+    assert read('a, b\n1, "x, y"\n2, z\n')["b"].tolist() == ["x, y", "z"]

@@ -97,14 +97,14 @@ def test_one_row_in_every_form():
     assert hs.load("r.npz").exact
 
 
-def test_column_names_in_another_letter_case_give_the_same_json():
+def test_column_names_in_another_letter_case_give_the_same_json(caplog):
     joblib.dump(LogisticRegression().fit(X[["age", "pay rate"]], DATA["label"]), "m.joblib")
     DATA.rename(columns=str.upper).to_csv("upper.csv", index=False)
     options = "--trust --label label --drop city --categorical age --row 2"
     clean = answer(f"m.joblib d.csv {options}")
     assert answer(f"m.joblib upper.csv {options}") == clean
     assert answer(f"m.joblib d.csv {options} --background upper.csv") == clean
-    assert "'AGE' is 'age'" in explain(f"m.joblib upper.csv {options}").stderr
+    assert "'AGE' is the model's 'age'" in caplog.text
 
 
 def test_a_name_that_fits_two_columns_is_refused():
@@ -134,9 +134,9 @@ def test_background_groups_and_codes():
     X[5:].to_csv("train.csv", index=False)
     found = explain(
         "m.py:score d.csv --label label --row 1 --json --background train.csv --categorical age",
-        *("--group", "rest=pay rate,city"),
+        *("--group", "rest=pay rate,city", "--baseline", "mean"),
     )
-    options = {"groups": {"rest": ["pay rate", "city"]}, "categorical": ["age"]}
+    options = {"groups": {"rest": ["pay rate", "city"]}, "categorical": ["age"], "baseline": "mean"}
     assert found.stdout == library(score, X.iloc[1], X[5:], **options).to_json()
 
 
@@ -174,8 +174,9 @@ def test_categories_that_xgboost_garbles_are_never_misread():
 @pytest.mark.parametrize(
     ("flags", "options"),
     [
-        ("--masking marginal", {"masking": "marginal"}),
-        ("--masking marginal --samples 5", {"masking": "marginal", "samples": 5}),
+        ("", {"masking": "marginal"}),
+        ("--samples 5", {"masking": "marginal", "samples": 5}),
+        ("--masking baseline", {"baseline": "mean"}),
         ("--baseline median", {"baseline": "median"}),
         ("--baseline AGE=18 --baseline city=Zürich", {"baseline": {"age": 18, "city": "Zürich"}}),
         ("--output logits --unit probability", {"output": "logits", "unit": "probability"}),
@@ -188,17 +189,37 @@ def test_masking_options_give_what_python_gives(flags, options):
 
 def test_a_model_may_ask_for_polars():
     pytest.importorskip("polars")
-    line = "d.csv --label label --row 3 --masking marginal"
+    line = "d.csv --label label --row 3"
     ours, truth = answer(f"m.py:in_polars {line} --polars"), answer(f"m.py:score {line}")
     assert ours | {"model": ""} == truth | {"model": ""}
 
 
-def test_a_run_keeps_the_notes_on_its_background():
-    pd.concat([DATA.assign(member=[0, 1, 1] * 4)] * 3).to_csv("more.csv", index=False)
-    DATA.assign(member=1).iloc[:2].to_csv("two.csv", index=False)
-    result = explain("m.py:score two.csv --label label --background more.csv --all --out run")
-    assert result.stderr.count("--masking marginal") == 1
-    assert "'member' (0.6667)" in hs.load("run")[1].notes[0]
+def test_a_run_warns_once_of_its_background_and_keeps_the_note():
+    coded = pd.get_dummies(DATA, columns=["label"], dtype=int)
+    coded.to_csv("coded.csv", index=False)
+    result = explain("m.py:score coded.csv --masking baseline --all --out run --jobs 1")
+    assert result.stderr.count("Join them with --group") == 1
+    assert "'label' are one-hot" in hs.load("run")[1].notes[0]
+
+
+def test_cells_are_read_as_the_model_was_trained():
+    from sklearn.compose import make_column_transformer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+
+    rows = [f"{7_310_000 + i}, {20 + i}, {['Private', '?', 'State'][i % 3]}" for i in range(30)]
+    Path("adult.csv").write_text("\n".join(["id, age, work", *rows]))
+    frame = pd.read_csv("adult.csv")
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer((encoder, [" work"]), ("passthrough", [" age"]))
+    model = make_pipeline(columns, LogisticRegression()).fit(frame, frame[" work"] == " ?")
+    joblib.dump(model, "m.joblib")
+    result = explain("m.joblib adult.csv --trust --row 1 --json --html row.html")
+    found = json.loads(result.stdout)
+    assert found["prediction"] == pytest.approx(model.decision_function(frame)[1])
+    assert found["concepts"][0]["concept"] == [" work"]
+    assert "7310001" not in (result.stdout + Path("row.html").read_text("utf-8")).replace(",", "")
+    assert "It shows the row's values" in result.stderr
 
 
 def test_a_saved_bayesian_network():
@@ -216,14 +237,14 @@ def test_a_saved_bayesian_network():
 
 
 def test_all_rows_end_in_a_page_and_a_failure_in_the_status():
-    line = "m.py:picky d.csv --label label --all --out run --jobs 1 --json"
+    line = "m.py:picky d.csv --label label --all --out run --jobs 1 --json --masking baseline"
     first = explain(line, status=1)
     failed = [entry["row"] for entry in json.loads(first.stdout)["failures"]]
     assert failed == DATA.index[DATA["age"] == DATA["age"][0]].tolist()
     assert "not this age" in Path("run/report.html").read_text(encoding="utf-8")
     second = json.loads(explain(line.replace("picky", "score")).stdout)
     assert (second["finished"], second["failures"]) == (12, [])
-    assert hs.load("run")[3].to_json() == library(score, X.iloc[3]).to_json()
+    assert hs.load("run")[3].to_json() == library(score, X.iloc[3], baseline="mean").to_json()
     other = explain(line.replace("picky", "two") + " --output logits", status=1)
     assert "different model" in other.stderr
 
@@ -260,6 +281,7 @@ def test_a_text_and_an_image():
         ("m.py:score d.csv --row 0 --html d.csv", 2, "in use"),
         ("m.py:score d.csv --row 0 --out m.py", 2, "in use"),
         ("m.py:score d.csv --row 0 --out r.json", 2, "use --json"),
+        ("m.py:score d.csv --row 0 --baseline 0 --samples 5", 1, "but --baseline sets one"),
         ("m.py:score d.csv --row 12", 1, "from 0 to 11"),
         ("m.py:score d.csv --row 0 --label y", 1, "--label names 'y'"),
         ("m.py:score d.csv --row 0 --draws 5", 1, "needs a Bayesian network"),
@@ -281,12 +303,3 @@ def test_bad_input_gets_one_message_and_writes_nothing(line, status, message):
     assert message in result.stderr
     assert not result.stdout
     assert before == {path: path.read_bytes() for path in Path().iterdir()}
-
-
-def test_a_warning_is_shown_once_and_names_flags(tmp_path):
-    data = pd.DataFrame({"gain": [0.0] * 39 + [4000.0], "age": np.arange(40.0)})
-    data.to_csv(tmp_path / "gains.csv", index=False)
-    joblib.dump(LogisticRegression().fit(data, data["age"] > 20), tmp_path / "gains.joblib")
-    files = [str(tmp_path / name) for name in ("gains.joblib", "gains.csv")]
-    done = CliRunner().invoke(main, ["explain", *files, "--trust", "--row", "0"])
-    assert done.stderr.count("Pass --masking marginal") == 1

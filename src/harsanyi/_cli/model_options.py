@@ -1,15 +1,19 @@
-"""The options that `explain` and `review` share: the model, its table and where the work runs."""
+"""A model and its table from the command line: their options, and how their files are read."""
 
 import functools
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from harsanyi._cli.result_options import COUNT, Command
-from harsanyi._cli.table_options import TableReader
+from harsanyi._cli.table_options import TableReader, column_named, columns_named, spelled_as
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "label": {"metavar": "COLUMN", "help": "The column of true labels, which is set aside."},
@@ -20,7 +24,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "type": click.Choice(["logits", "probabilities", "value"]),
         "help": "What the model returns, where its kind does not say.",
     },
-    "unit": {"type": click.Choice(["log-odds", "probability", "margin"])},
+    "unit": {"type": click.Choice(["log-odds", "probability", "margin", "prediction"])},
     "background": {
         "metavar": "FILE",
         "help": "The table that masked columns take their values from; by default, DATA.",
@@ -72,8 +76,14 @@ class ModelRequest:
     read: TableReader
 
     def some(self, *names: str) -> dict[str, Any]:
-        """Options that the library takes under the same names."""
+        """Return the options that the library takes under the same names."""
         return {name: getattr(self, name) for name in names}
+
+    def load(self, **more: Any) -> "ModelAndTable":
+        """Read the model and its tables, with `more` arguments for `read_model_and_table`."""
+        assert self.data is not None
+        options = self.some("label", "background", "classes", "trust", "group")
+        return read_model_and_table(self.model, self.data, self.read, **options, **more)
 
 
 def model_options(*, target: str, unit: str) -> Callable[[Command], Command]:
@@ -99,3 +109,142 @@ def model_options(*, target: str, unit: str) -> Callable[[Command], Command]:
         return checked
 
     return add
+
+
+@dataclass(frozen=True)
+class ModelAndTable:
+    """What a command's files hold, with the model's spelling of the columns and of the cells."""
+
+    model: Any
+    frame: "pd.DataFrame"
+    aside: dict[str, str]  # the column that each option, such as --label, has set aside
+    inputs: "pd.DataFrame"  # the frame without those
+    background: "pd.DataFrame"
+    groups: dict[str, list[str]] | None
+
+    @property
+    def label(self) -> str | None:
+        return self.aside.get("--label")
+
+    def column(self, option: str) -> "pd.Series | None":
+        """Return the column that an option has set aside, if it was given."""
+        return self.frame[self.aside[option]] if option in self.aside else None
+
+
+def read_model_and_table(
+    source: str,
+    data: str,
+    read: TableReader,
+    *,
+    label: str | None = None,
+    aside: Mapping[str, str | None] | None = None,
+    background: str | None = None,
+    classes: str | None = None,
+    trust: bool = False,
+    group: Sequence[str] = (),
+    true_class: bool = False,
+) -> ModelAndTable:
+    """Load a model, and read its table and its background as it understands them.
+
+    `aside` maps further options to the columns that they name, which the model does not get.
+    With `true_class`, the labels must be the model's classes.
+    """
+    from harsanyi.files import columns_called, load_model, model_columns
+
+    names = [name.strip() for name in classes.split(",")] if classes else None
+    model = load_model(source, trust=trust, classes=names)
+    named = {flag: name for flag, name in {"--label": label, **(aside or {})}.items() if name}
+    frame = read(data, model=model, aside=named.values())
+    named = {flag: column_named(frame, name, flag) for flag, name in named.items()}
+    if label:
+        _mention_class_names(model, frame[named["--label"]], needed=true_class)
+    stored = {own for name in model_columns(model) for own in columns_called(name, frame)}
+    # A weight, such as an insurer's exposure, may also be an input.
+    left_out = [name for flag, name in named.items() if flag == "--label" or name not in stored]
+    reference = inputs = frame.drop(columns=left_out)
+    if unread := [name for name in inputs if stored and name not in stored]:
+        click.echo(f"The model does not read {', '.join(map(repr, unread))}.", err=True)
+    if background:
+        reference = read(background, strict=False, model=model, aside=left_out)
+        reference = spelled_as(reference, inputs)
+        if lacking := [name for name in inputs if name not in unread and name not in reference]:
+            raise ValueError(f"{background} lacks the column {lacking[0]!r}. Add it, or --drop it.")
+        reference = reference[[name for name in inputs if name in reference]]
+    elif len(frame) == 1:
+        raise ValueError(
+            f"{data} has one row, which would be its own background. Give the training data, or "
+            "the row that masked columns should take, with --background FILE."
+        )
+    return ModelAndTable(model, frame, named, inputs, reference, _groups(group, inputs))
+
+
+def media_model(source: str, *, trust: bool) -> Any:
+    """Load the model in a file or a module. A Hugging Face name or folder stays as it is."""
+    from harsanyi.files import load_model
+
+    if Path(source).is_file() or (":" in source and not Path(source).is_dir()):
+        return load_model(source, trust=trust)
+    return source
+
+
+def as_polars(frame: "pd.DataFrame") -> Any:
+    """Convert a frame cell by cell, since `polars.from_pandas` needs pyarrow."""
+    try:
+        import polars as pl
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("--polars needs polars. Run: pip install polars") from error
+
+    cells = {name: frame[name].to_numpy(object, na_value=None).tolist() for name in frame}
+    named = frame.select_dtypes("category")
+    words = [name for name in named if named[name].cat.categories.inferred_type == "string"]
+    return pl.DataFrame(cells).cast(dict.fromkeys(words, pl.Categorical))
+
+
+def model_class(model: Any, wanted: Any) -> Any:
+    """Return the model's own label, or else an output index, for a class that was typed or read."""
+    if wanted is None:
+        return None
+    if isinstance(wanted, tuple):
+        return tuple(model_class(model, one) for one in wanted)
+    text, classes = cell_text(wanted), _classes(model)
+    if classes is None:
+        return int(text) if text.isdecimal() else text
+    exact = [own for own in classes if text in (str(own), cell_text(own))]
+    return next(iter(exact or (own for own in classes if str(own).strip() == text)), text)
+
+
+def _mention_class_names(model: Any, labels: "pd.Series", *, needed: bool) -> None:
+    """Say how to name the classes of a model that numbers them, if the table's labels differ."""
+    classes = _classes(model) or []
+    is_numbered = classes == list(range(len(classes)))
+    names = [cell_text(name) for name in sorted(labels.dropna().unique())]
+    are_numbers = labels.dtype.kind in "iuf"
+    if not is_numbered or (are_numbers and ("0" in names or not needed)):
+        return
+    message = (
+        f"The model numbers its classes from 0, but {labels.name!r} holds {names[0]!r}. Name them "
+        f"in the order of its outputs, as in --classes {shlex.quote(','.join(names[:12]))}."
+    )
+    if needed and not are_numbers:
+        raise ValueError(message)
+    click.echo(message, err=True)
+
+
+def cell_text(value: Any) -> str:
+    """Spell a cell as a user types it, so 7.0 as 7."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _classes(model: Any) -> list[Any] | None:
+    classes = getattr(model, "classes_", getattr(model, "labels", None))
+    return None if classes is None else list(classes) or None
+
+
+def _groups(texts: Sequence[str], frame: "pd.DataFrame") -> dict[str, list[str]] | None:
+    groups = {}
+    for text in texts:
+        name, equals, members = text.partition("=")
+        if not equals or name.strip() in groups:
+            raise ValueError(f"--group takes a new name and columns, as in size=a,b, not {text!r}.")
+        groups[name.strip()] = columns_named(frame, [members], "--group")
+    return groups or None

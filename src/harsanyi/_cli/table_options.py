@@ -1,7 +1,7 @@
 """The options of every command that reads a table."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +36,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "What marks a missing value, in place of ?, NA and the like. Repeatable.",
     },
     "sheet": {"metavar": "NAME", "help": "The worksheet to read."},
+    "date_format": {"metavar": "FORMAT", "help": "Read text like this as dates, as in %d/%m/%Y."},
     "as_text": {
         "metavar": "COLUMN",
         "multiple": True,
@@ -53,14 +54,17 @@ class TableReader:
     overrides: dict[str, Any]
 
     def __call__(
-        self, path: str, *, strict: bool = True, types: Mapping[str, type] | None = None
+        self, path: str, *, strict: bool = True, model: Any = None, aside: Iterable[str] = ()
     ) -> "pd.DataFrame":
-        """With `strict`, every column that an option names must be there."""
+        """Read a table, for a model if one is given, which does not get the columns `aside`.
+
+        With `strict`, every column that an option names must be there.
+        """
         from harsanyi.files import read_table
 
-        listed = [name.strip() for text in self.as_text for name in (text, *text.split(","))]
-        types = {**(types or {}), **dict.fromkeys(listed, str)}
-        frame = read_table(path, types=types, **self.overrides)
+        types = dict.fromkeys(_every_name(self.as_text), str)
+        aside = [*aside, *_every_name(self.drop)]
+        frame = read_table(path, model=model, aside=aside, types=types, **self.overrides)
         if strict:
             columns_named(frame, self.as_text, "--as-text")
             return frame.drop(columns=columns_named(frame, self.drop, "--drop"))
@@ -68,7 +72,7 @@ class TableReader:
 
 
 def column_named(frame: "pd.DataFrame", name: str, option: str) -> str:
-    """The table's own spelling of a column that an option names."""
+    """Return the table's own spelling of a column that an option names."""
     found = _alike(frame, name)
     if len(found) != 1:
         shown = found or list(frame)
@@ -82,20 +86,22 @@ def columns_named(frame: "pd.DataFrame", texts: Iterable[str], option: str) -> l
 
 
 def spelled_as(frame: "pd.DataFrame", names: Iterable[str]) -> "pd.DataFrame":
-    """The table with these names for the columns that differ from one in letter case alone."""
+    """Give these names to the columns that differ from one in case and spaces alone."""
     wanted = list(names)
-    found = {name: _alike(frame, name) for name in wanted if name not in frame}
+    found = {name: _alike(frame, name) for name in wanted}
     changes = {own[0]: name for name, own in found.items() if len(own) == 1}
-    changes = {own: name for own, name in changes.items() if own not in wanted}
-    if changes:
-        own, name = next(iter(changes.items()))
-        click.echo(f"Matched columns regardless of letter case: {own!r} is {name!r}.", err=True)
-    return frame.rename(columns=changes)
+    return frame.rename(columns={own: name for own, name in changes.items() if own not in wanted})
 
 
 def _alike(frame: "pd.DataFrame", name: str) -> list[str]:
-    """The column of that name, or else those that differ from it in letter case alone."""
-    return [name] if name in frame else [own for own in frame if own.casefold() == name.casefold()]
+    from harsanyi.files import columns_called
+
+    return columns_called(name, frame)
+
+
+def _every_name(texts: Iterable[str]) -> list[str]:
+    """What the texts may name, before the table's columns are known."""
+    return [name.strip() for text in texts for name in (text, *text.split(","))]
 
 
 def _split(frame: "pd.DataFrame", texts: Iterable[str]) -> list[str]:

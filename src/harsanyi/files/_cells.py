@@ -1,19 +1,21 @@
-"""Columns of cells as numbers, truth values, dates or text."""
+"""Columns of cells as a model's categories, or else as numbers, truth values, dates or text."""
 
 import datetime
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from harsanyi._core.checks import Option, OptionError, listing
-from harsanyi._core.lattice import Array
 
 MISSING = frozenset(
     {"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}
@@ -29,7 +31,7 @@ class Flag(Option):
     """An option of the reader, in both spellings, since its notices name the flags."""
 
     def __str__(self) -> str:
-        flag = f"--{self.name} {self.value or ''}".strip()
+        flag = f"--{self.name.replace('_', '-')} {self.value or ''}".strip()
         return f"{super().__str__()} ({flag})"
 
 
@@ -51,7 +53,7 @@ def is_filled(cell: Any) -> bool:
 
 
 def is_gap(cell: Any, markers: Collection[str] = ()) -> bool:
-    """Whether the cell stands for a missing value in a column of numbers."""
+    """Tell whether the cell stands for a missing value in a column of numbers."""
     return isinstance(cell, str) and (cell.strip() in markers or cell.strip().lower() in _NO_NUMBER)
 
 
@@ -66,15 +68,23 @@ def _number(cell: Any, plain: dict[int, Any]) -> float:
     return int(word) if len(word) < 21 and word.lstrip("+-").isdigit() else float(word)
 
 
-class _Column:
-    """Cells by line, held as the distinct ones (`levels`) and each row's position among those."""
+@dataclass(frozen=True)
+class Typed:
+    """A value for each distinct cell of a column, and what a notice should say of them."""
 
-    def __init__(self, cells: pd.Series, markers: set[str]) -> None:
+    values: pd.Series
+    remarks: tuple[str, ...] = ()
+
+
+class Column:
+    """Cells by line, held as the distinct ones and each row's position among those."""
+
+    def __init__(self, cells: pd.Series, markers: Collection[str]) -> None:
         self.cells = cells
-        self.codes, distinct = pd.factorize(cells.to_numpy(), use_na_sentinel=False)
-        levels = [cell.strip() if isinstance(cell, str) else cell for cell in distinct]
-        self.markers = markers.intersection(levels)
-        self.levels = [None if cell in markers else cell for cell in levels]
+        self.codes, distinct = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)
+        self.written: list[Any] = np.where(pd.isna(distinct), "", distinct).tolist()
+        self.stripped = [cell.strip() if isinstance(cell, str) else cell for cell in self.written]
+        self.levels = [None if cell in markers else cell for cell in self.stripped]
         # The cells of text that must be numbers if the column is to be numeric.
         self.words = [c for c in self.levels if isinstance(c, str) and c.lower() not in _NO_NUMBER]
 
@@ -86,54 +96,115 @@ class _Column:
             return set()
         return {mark for mark, number in _NUMBER.items() if all(map(number.fullmatch, self.words))}
 
+    @cached_property
+    def has_dates(self) -> bool:
+        """Whether all cells are text that looks like dates."""
+        return bool(self.words) and all(map(_DATE.fullmatch, self.words))
+
+    @cached_property
+    def padded(self) -> str | None:
+        """The first number that has leading zeros."""
+        return next((word for word in self.words if word[0] == "0" and word[1:].isdigit()), None)
+
+    def spread(self, typed: Typed) -> pd.Series:
+        """Return the value of each row."""
+        return typed.values.take(self.codes).reset_index(drop=True)
+
     def where(self, cell: Any) -> str:
-        line = self.cells.index[np.argmax(self.codes == self.levels.index(cell))]
+        line = self.cells.index[np.argmax(self.codes == self.stripped.index(cell))]
         return f"line {line} has {cell!r} in the column {self.cells.name!r}"
 
-    def mark(self, settled: set[str], sep: str | None, whole: bool, remarks: list[str]) -> str:
-        """The decimal mark. Where 1.250 may be either, the column's type or other columns tell."""
-        marked = [word for word in self.words if "." in word or "," in word]
-        if len(self.marks) == 1 or not marked:
-            return max(self.marks)
-        if whole and not all(word.endswith("000") for word in marked):
-            return "," if "." in marked[0] else "."
-        if len(settled) == 1:
-            return max(settled)
-        doubt = f"{self.where(marked[0])}, whose mark may be for decimals or for thousands"
-        if settled or sep == ";" or "," in marked[0]:
-            raise OptionError(f"{doubt}. Give the decimal mark, . or , with ", Flag("decimal"), ".")
-        if sep != ",":
-            remarks.append(f"{doubt}, and is read as for decimals (--decimal)")
-        return "."
+    def as_text(self) -> Typed:
+        return Typed(_series(None if cell is None else as_word(cell) for cell in self.levels))
 
-    def numbers(self, mark: str, remarks: list[str]) -> Array:
+    def as_categories(self, known: Sequence[Any], missing: Collection[str]) -> Typed | None:
+        """Give each cell the model's category that it spells, or None if these are other numbers.
+
+        The cells that the user calls `missing` stay so.
+        """
+        categories = _Categories(known)
+        cells = zip(self.written, self.stripped, self.levels, strict=True)
+        found = [
+            None if stripped in missing else categories.find(written, is_marker=level is None)
+            for written, stripped, level in cells
+        ]
+        if self.marks and not any(isinstance(value, str) for value in found):
+            return None
+        unmatched = [None if c is None or is_gap(c) else as_word(c) for c in self.levels]
+        values = _series(b if a is None else a for a, b in zip(found, unmatched, strict=True))
+        return self.in_spelling(values if values.notna().any() else values.astype(object))
+
+    def in_spelling(self, values: pd.Series) -> Typed:
+        """Take the model's spellings, and remark on the first that differs by more than spaces."""
+        pairs = zip(self.stripped, values, strict=True)
+        others = ((a, b) for a, b in pairs if isinstance(b, str) and as_word(a) != b.strip())
+        remarks = (f"{self.where(a)}, which is the model's {b!r}" for a, b in others)
+        return Typed(values, tuple(islice(remarks, 1)))
+
+    def as_numbers(self, mark: str, remarks: Sequence[str]) -> Typed:
         if mark not in self.marks:
             odd = self.where(next(word for word in self.words if not _NUMBER[mark].fullmatch(word)))
             raise OptionError(f"{odd}, which is no number with ", Flag("decimal", mark), ".")
-        if padded := next((w for w in self.words if w[0] == "0" and w[1:].isdigit()), None):
-            remarks.append(f"{self.where(padded)}, which loses its leading zeros (--as-text)")
+        if self.padded:
+            remarks = [
+                *remarks,
+                f"{self.where(self.padded)}, which loses its leading zeros (--as-text)",
+            ]
         if mark == ".":
             with suppress(ValueError):  # plain fractions, the bulk of large tables, convert at once
                 floats = np.array(self.levels, dtype=np.float64)
                 if (floats != np.floor(floats)).any():
-                    return np.asarray(floats[self.codes])
+                    return Typed(pd.Series(floats), tuple(remarks))
         plain = str.maketrans({"−": "-", mark: "."} | dict.fromkeys(_OTHER[mark] + _SPACES))
         values = [_number(cell, plain) for cell in self.levels]
         whole = all(isinstance(value, int) and abs(value) < 1 << 63 for value in values)
-        return np.asarray(np.array(values, np.int64 if whole else np.float64)[self.codes])
+        return Typed(pd.Series(np.array(values, np.int64 if whole else np.float64)), tuple(remarks))
 
-    def mapped(self, convert: Callable[[Any], Any]) -> pd.Series:
-        values = pd.Series([np.nan if cell is None else convert(cell) for cell in self.levels])
-        return values.take(self.codes).reset_index(drop=True)
+    def mark(self, settled: set[str], sep: str | None, whole: bool) -> tuple[str, list[str]]:
+        """Choose the decimal mark. Where 1.250 may be either, the type or other columns tell."""
+        marked = [word for word in self.words if "." in word or "," in word]
+        if len(self.marks) == 1 or not marked:
+            return max(self.marks), []
+        if whole and not all(word.endswith("000") for word in marked):
+            return ("," if "." in marked[0] else "."), []
+        if len(settled) == 1:
+            return max(settled), []
+        doubt = f"{self.where(marked[0])}, whose mark may be for decimals or for thousands"
+        if settled or sep == ";" or "," in marked[0]:
+            raise OptionError(f"{doubt}. Give the decimal mark, . or , with ", Flag("decimal"), ".")
+        return ".", [] if sep == "," else [f"{doubt}, and is read as for decimals (--decimal)"]
 
-    def others(self, remarks: list[str]) -> pd.Series:
+    def as_dates(self, spelling: str) -> Typed | None:
+        """Read dates in a format of `strptime`, or return None if some cell is in another."""
+        texts = [
+            cell if isinstance(cell, str) and not is_gap(cell) else None for cell in self.levels
+        ]
+        if any(texts):
+            with suppress(ValueError):
+                return Typed(pd.Series(pd.to_datetime(texts, format=spelling)))
+        return None
+
+    def possible_dates(self) -> list[Typed]:
+        """List the different readings as dates: two where day and month could be swapped."""
+        if not self.has_dates:
+            return []
+        if iso := self.as_dates("ISO8601"):
+            return [iso]
+        orders = (False,) if self.words[0][:4].isdigit() else (False, True)
+        with warnings.catch_warnings(action="ignore"):  # of a day that does not come first
+            spellings = {guess_datetime_format(self.words[0], dayfirst=first) for first in orders}
+        found = [dates for one in sorted(filter(None, spellings)) if (dates := self.as_dates(one))]
+        return found[:1] if found[1:] and found[0].values.equals(found[1].values) else found
+
+    def as_others(self) -> Typed:
+        """Read a workbook's dates, truth values, or else text."""
         known = [cell for cell in self.levels if cell is not None]
         if known and all(isinstance(cell, datetime.date) for cell in known):
-            return pd.Series(pd.to_datetime(self.levels)[self.codes])
+            return Typed(pd.Series(pd.to_datetime(self.levels)))
         if all(str(cell).lower() in ("true", "false") for cell in known):
-            return self.mapped(lambda cell: str(cell).lower() == "true")
-        remarks += islice(self._doubts(), 1)
-        return self.mapped(as_word)
+            truths = (None if c is None else str(c).lower() == "true" for c in self.levels)
+            return Typed(_series(truths))
+        return Typed(self.as_text().values, tuple(islice(self._doubts(), 1)))
 
     def _doubts(self) -> Iterator[str]:
         """Remarks on text that a reader takes for numbers, dates or one value, and a model not."""
@@ -142,38 +213,106 @@ class _Column:
         if self.words and 2 * numeric.sum() > pd.notna(self.levels)[self.codes].sum():
             odd = min(self.words, key=looks_numeric)
             yield f"{self.where(odd)}, so all of it is read as text (--missing)"
-        if self.words and all(map(_DATE.fullmatch, self.words)):
-            yield f"{self.where(self.words[0])}, whose dates stay text, as they are spelled"
+        if self.has_dates:
+            yield f"{self.where(self.words[0])}, whose dates stay text (--date-format)"
         first: dict[str, str] = {}
         for word in self.words:
             if (other := first.setdefault(word.casefold(), word)) != word:
                 yield f"{self.where(word)}, which counts as another value than {other!r}"
 
 
-def typed_frame(
-    cells: pd.DataFrame,
-    sep: str | None,
-    decimal: str | None,
-    markers: set[str],
-    types: Mapping[str, type],
-    remarks: list[str],
-) -> pd.DataFrame:
-    texts = {name for name in cells if types.get(name.casefold()) is str}
-    columns = {name: _Column(cells[name], markers) for name in cells}
-    seen = {marker for column in columns.values() for marker in column.markers}
-    numeric = {name: c for name, c in columns.items() if c.marks and name not in texts}
-    settled = {max(column.marks) for column in numeric.values() if len(column.marks) == 1}
-    data = {}
-    for name, column in columns.items():
-        if name in numeric:
-            whole = types.get(name.casefold()) is int
-            mark = decimal or column.mark(settled, sep, whole, remarks)
-            data[name] = column.numbers(mark, remarks)
-            seen.update(str(cell) for cell in column.levels if is_gap(cell))
-        else:
-            data[name] = column.mapped(as_word) if name in texts else column.others(remarks)
-    if decimal is None and "," in settled:
-        remarks.append("decimal commas (--decimal)")
-    if shown := sorted(seen - {""} - (markers - MISSING)):
-        remarks.append(f"{listing(shown)} for a missing value (--missing)")
-    return pd.DataFrame(data)
+class _Categories:
+    """Finds the one category that a cell spells: exactly, or but for spaces, case or notation."""
+
+    def __init__(self, known: Sequence[Any]) -> None:
+        present = [value for value in known if not pd.isna(value)]
+        self._exact = {value: value for value in present if isinstance(value, str)}
+        self._but_spaces = _by_unique_key(present, as_word)
+        self._loosely = _by_unique_key(present, _loose)
+
+    def find(self, cell: Any, *, is_marker: bool) -> Any:
+        word = as_word(cell)
+        if cell in self._exact:
+            return self._exact[cell]
+        if word in self._but_spaces:
+            return self._but_spaces[word]
+        # pandas reads None as missing, and "none" as a word.
+        return None if is_marker or word == "None" else self._loosely.get(_loose(cell))
+
+
+def _by_unique_key(values: Sequence[Any], key: Any) -> dict[Any, Any]:
+    alike: dict[Any, list[Any]] = {}
+    for value in values:
+        alike.setdefault(key(value), []).append(value)
+    return {name: found[0] for name, found in alike.items() if len(found) == 1}
+
+
+def _loose(cell: Any) -> Any:
+    """Equal for spellings of one word in any case and spacing, of one number, or of one day."""
+    word = " ".join(unicodedata.normalize("NFKC", as_word(cell)).casefold().split())
+    if looks_numeric(word):
+        with suppress(ValueError):
+            return int(word) if word.isdigit() else float(word.replace(",", "."))
+    return word.removesuffix(" 00:00:00")
+
+
+def _series(values: Iterable[Any]) -> pd.Series:
+    return pd.Series([np.nan if value is None else value for value in values])
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What the user and the file say of how cells are written."""
+
+    sep: str | None
+    decimal: str | None
+    missing: Collection[str] | None  # the user's own markers
+    date_format: str | None
+
+    @property
+    def markers(self) -> set[str]:
+        return {"", *(MISSING if self.missing is None else self.missing)}
+
+    def typed(
+        self,
+        columns: Mapping[str, Column],
+        types: Mapping[str, type],
+        categories: Mapping[str, Sequence[Any]],
+    ) -> tuple[dict[str, Typed], list[str]]:
+        """Read each column, by its `categories` if it has some, with remarks on the whole."""
+        stated = {
+            name: self._stated(column, types.get(name), categories.get(name))
+            for name, column in columns.items()
+        }
+        numeric = {name: c for name, c in columns.items() if not stated[name] and c.marks}
+        settled = {max(column.marks) for column in numeric.values() if len(column.marks) == 1}
+        typed = {}
+        for name, column in columns.items():
+            if name not in numeric:
+                typed[name] = stated[name] or column.as_others()
+            elif self.decimal:
+                typed[name] = column.as_numbers(self.decimal, [])
+            else:
+                whole = types.get(name) is int
+                typed[name] = column.as_numbers(*column.mark(settled, self.sep, whole))
+        return typed, ["decimal commas (--decimal)"] * (not self.decimal and "," in settled)
+
+    def gap_remarks(self, columns: Mapping[str, Column], typed: Mapping[str, Typed]) -> list[str]:
+        """Name the cells that became missing values, other than empty ones and the user's own."""
+        seen = {
+            columns[name].stripped[level]
+            for name, own in typed.items()
+            for level in np.flatnonzero(own.values.isna())
+        }
+        shown = sorted(map(str, seen - {"", *(self.missing or ())}))
+        return [f"{listing(shown)} for a missing value (--missing)"] if shown else []
+
+    def _stated(
+        self, column: Column, kind: type | None, known: Sequence[Any] | None
+    ) -> Typed | None:
+        """The reading that an option or the model's categories call for, if any."""
+        if known is not None and (found := column.as_categories(known, self.missing or ())):
+            return found
+        if kind is str:
+            return column.as_text()
+        return column.as_dates(self.date_format) if self.date_format else None

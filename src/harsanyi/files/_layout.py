@@ -1,25 +1,172 @@
-"""Where the table is among a sheet's rows. Each row that is left out is named in a remark."""
+"""Where the table is in a text file or a worksheet. A remark names each thing that was inferred."""
 
+import csv
+import gzip
+import io
 import re
+import zipfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import chain, dropwhile, islice
+from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
+import charset_normalizer
 import pandas as pd
 
 from harsanyi._core.checks import OptionError, listing
 from harsanyi._core.wording import counted
 from harsanyi.files._cells import Flag, as_word, is_filled, is_gap, looks_numeric
-from harsanyi.files._sheets import SAMPLE, Rows
 
+Lines = dict[int, list[Any]]  # the cells of each line that is not blank, counted from 1
+
+_SAMPLE = 200  # lines from which the layout is inferred
+# In the order of our preference. Among all code pages a detector is often wrong on tables.
+_ENCODINGS = {
+    "utf_8": "UTF-8",
+    "cp1252": "Windows-1252",
+    "utf_16": "UTF-16",
+    "utf_16_le": "UTF-16",
+    "utf_16_be": "UTF-16",
+}
+_MESS = 2.0  # at which a decoding is rejected: tables are full of signs, which prose is not
+_NAME_IT = ("If it is a table, name its encoding, as in ", Flag("encoding", "cp1251"), ".")
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_END = "\x1f\n"  # a blank last line, which shows in a cell only if a quote never closes
 _TOTAL = re.compile(r"((grand )?total[se]?|sum(me)?|gesamt)\W*", re.IGNORECASE)
 _PROSE = re.compile(r"\S \S+ \S|\b\d+\b")  # three words or a number, as titles have
 
 
+def text_lines(path: Path, sep: str | None, encoding: str | None) -> tuple[Lines, str, list[str]]:
+    """Read a text file's lines of cells, and return them with the separator and the remarks."""
+    data = path.read_bytes()
+    if re.match(rb"PK\x03\x04|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", data):
+        raise ValueError("it is compressed. Unpack it or, if it is a workbook, name it .xlsx.")
+    text, inferred = _decode(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data, encoding)
+    if (zero := text.find("\0")) >= 0:
+        line = text.count("\n", 0, zero) + 1
+        raise OptionError(f"line {line} holds a zero byte, which is no text. ", *_NAME_IT)
+    if declared := re.match(r'"?sep=([^\r\n])"?[ \t,;]*(?=[\r\n])', text, re.IGNORECASE):
+        text, sep = text[declared.end() :], sep or declared[1]
+    with _cells_of_any_length(text):
+        if sep is None:
+            counts = {mark: _regularity(text[: 1 << 20], mark) for mark in _SEPARATORS}
+            sep = max(counts, key=counts.__getitem__) if any(counts.values()) else ","
+            inferred += [] if sep == "," else [f"separated by {_SEPARATORS[sep]} (--sep)"]
+        return dict(_records(text, sep)), sep, inferred
+
+
+def sheet_lines(path: Path, name: str | None) -> tuple[Lines, list[str]]:
+    """Read a worksheet's lines of cells, and return them with the remarks."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            if name is not None and name not in book.sheet_names:
+                raise ValueError(f"it has no sheet {name!r}, only {listing(book.sheet_names)}.")
+            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            sheets = {n: book.get_sheet_by_name(n) for n in ([name] if name else shown)}
+    except CalamineError as error:
+        raise ValueError(f"it is damaged, encrypted or no workbook ({error}).") from error
+    tables = [n for n, sheet in sheets.items() if sheet.height > 1 and sheet.width > 1]
+    if len(tables) > 1:
+        raise OptionError(f"it has the sheets {listing(tables)}. Choose with ", Flag("sheet"), ".")
+    chosen = tables[0] if tables else max(sheets, key=lambda n: sheets[n].height)
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        _check_formulas(path, chosen)
+    cells = enumerate(sheets[chosen].to_python(skip_empty_area=False), start=1)
+    rows = {line: list(row) for line, row in cells if any(map(is_filled, row))}
+    return rows, [f"sheet {chosen!r} (--sheet)"] if not name and len(book.sheet_names) > 1 else []
+
+
+def _check_formulas(path: Path, name: str) -> None:
+    """Libraries that write a formula store no result, or 0 and a request to compute it."""
+    with zipfile.ZipFile(path) as archive:
+        book = archive.read("xl/workbook.xml")
+        sheets = ElementTree.fromstring(book).iterfind(".//{*}sheet")
+        sheet = next(sheet for sheet in sheets if sheet.get("name") == name)
+        key = next(value for field, value in sheet.items() if field.endswith("}id"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+        content = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    result = rb"<v>(?!0<)[^<]" if b'fullCalcOnLoad="1"' in book else rb"<v>[^<]"
+    formula = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?!\s*%b)' % result
+    if cell := re.search(formula, content):
+        raise ValueError(
+            f"cell {cell[1].decode()} of the sheet {name!r} has a formula without a stored value. "
+            "Open the workbook in a spreadsheet program, and save it again."
+        )
+
+
+def _decode(data: bytes, given: str | None) -> tuple[str, list[str]]:
+    if given:
+        try:
+            return data.decode(given).removeprefix("\ufeff"), []
+        except (UnicodeError, LookupError) as error:
+            raise OptionError(f"it is no text in {given} ({error}). ", *_NAME_IT) from error
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=list(_ENCODINGS), threshold=_MESS, preemptive_behaviour=False
+    )
+    if not matches:
+        raise OptionError("it is no text in UTF-8, UTF-16 or Windows-1252. ", *_NAME_IT)
+    names = list(_ENCODINGS.values())
+    match = min(matches, key=lambda one: names.index(_ENCODINGS.get(one.encoding, "UTF-8")))
+    text, name = str(match).removeprefix("\ufeff"), _ENCODINGS.get(match.encoding, "UTF-8")
+    if name == "UTF-8":
+        return text, []
+    word = re.search(r"\b\w{0,20}[^\x00-\x7f]\w{0,20}", text)
+    return text, [f"encoding {name}{f', as in {word[0]!r}' if word else ''} (--encoding)"]
+
+
+@contextmanager
+def _cells_of_any_length(text: str) -> Iterator[None]:
+    """The csv module has one limit for the whole process, which is put back."""
+    limit = csv.field_size_limit()
+    csv.field_size_limit(max(limit, min(len(text) + len(_END), 2**31 - 1)))
+    try:
+        yield
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _records(text: str, sep: str) -> Iterator[tuple[int, list[str]]]:
+    """Cells keep their spaces, which a model may know, unless those would hide a quotation mark."""
+    lines = chain(io.StringIO(text, newline=None), [_END])
+    spaced_quote = ' "' in text and re.search(rf'[\n\r{re.escape(sep)}] +"', f"\n{text}")
+    skip = sep == " " or bool(spaced_quote)
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=skip)
+    shared: dict[str, str] = {}  # equal cells become one object, which saves most of the memory
+    line = 1
+    try:
+        for record in reader:
+            if reader.line_num > line and record[-1].endswith(_END):
+                raise csv.Error("a quotation mark opens here and never closes")
+            if "".join(record).strip():
+                yield line, list(map(shared.setdefault, record, record))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"line {line} cannot be read: {error}. Correct its quotes.") from error
+
+
+def _regularity(text: str, sep: str) -> int:
+    """How many of the first rows `sep` cuts into one and the same number of cells."""
+    rows: list[list[str]] = []
+    with suppress(ValueError):  # with a wrong separator, quotes need not pair up
+        rows.extend(cells for _, cells in islice(_records(text, sep), _SAMPLE))
+    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+    count = max(widths.values(), default=0)
+    if sep == " " and count:  # text has spaces too, so they must cut all rows and leave numbers
+        bare = not re.search(r"[,;|\t] | [,;|\t]", text) and any(map(looks_numeric, rows[-1]))
+        return count if bare and count >= sum(cells[0] != "#" for cells in rows) else 0
+    return count
+
+
 def find_table(
-    rows: Rows, header: int | None, markers: set[str], remarks: list[str]
+    rows: Lines, header: int | None, markers: set[str], remarks: list[str]
 ) -> pd.DataFrame:
-    """The cells by line and name. `header` is the line of the names, or 0 for none."""
+    """Find the table's cells, by line and name. `header` is the names' line, or 0 for none."""
     if header and header not in rows:
         raise OptionError(f"line {header} is blank or absent. Give another ", Flag("header"), ".")
     if not rows:
@@ -41,10 +188,10 @@ def find_table(
     return cells[named].set_axis([names[j] for j in named], axis=1)
 
 
-def _first_line(rows: Rows, markers: set[str]) -> int:
+def _first_line(rows: Lines, markers: set[str]) -> int:
     """The first line that spans the table. Those above it are titles or comments."""
-    lines = list(islice(rows, SAMPLE))
-    plain = list(dropwhile(lambda line: str(rows[line][0]).startswith(("#", "//")), lines))
+    lines = list(islice(rows, _SAMPLE))
+    plain = list(dropwhile(lambda line: as_word(rows[line][0]).startswith(("#", "//")), lines))
     if _may_be_names([rows[line] for line in plain], markers):
         lines = plain
     filled = {line: {j for j, cell in enumerate(rows[line]) if is_filled(cell)} for line in lines}
@@ -63,13 +210,13 @@ def _which_header(line: int, doubt: str) -> OptionError:
     return OptionError(problem, "line, as in ", Flag("header", line), ", or 0 for none.")
 
 
-def _has_header(rows: Rows, markers: set[str], remarks: list[str]) -> bool:
+def _has_header(rows: Lines, markers: set[str], remarks: list[str]) -> bool:
     """Whether the first row is unlike those below it. A remark says where that is in doubt."""
-    (line, first), *below = islice(rows.items(), SAMPLE)
+    (line, first), *below = islice(rows.items(), _SAMPLE)
     names = [as_word(cell) for cell in first if is_filled(cell)]
     if len(names) > 1 and names == [str(j) for j in range(len(names))]:
         return True  # as pandas writes a frame without names
-    first = ["" if cell in ("Na", "na") else cell for cell in first]  # a gap, or sodium
+    first = ["" if as_word(cell) in ("Na", "na") else cell for cell in first]  # a gap, or sodium
     numeric, recurring = _likeness([first, *(cells for _, cells in below)], markers)
     if any(map(_PROSE.search, names)) and _may_be_names([cells for _, cells in below], markers):
         raise _which_header(line, f"is followed by words on line {below[0][0]}")
@@ -90,7 +237,7 @@ def _likeness(rows: list[list[Any]], markers: set[str]) -> tuple[list[bool], lis
         if is_filled(cell) and 2 * sum(map(looks_numeric, below or [cell])) >= max(len(below), 1):
             numeric.append(looks_numeric(cell) or is_gap(cell, markers))
         elif is_filled(cell):
-            recurring.append(cell in below)
+            recurring.append(as_word(cell) in map(as_word, below))
     return numeric, recurring
 
 
@@ -99,9 +246,9 @@ def _may_be_names(rows: list[list[Any]], markers: set[str]) -> bool:
     return bool(numeric) and all(map(is_filled, rows[0][1:])) and not any(numeric + recurring)
 
 
-def _skip_units(rows: Rows, markers: set[str], remarks: list[str]) -> None:
+def _skip_units(rows: Lines, markers: set[str], remarks: list[str]) -> None:
     """Leave out a first row that has nothing of the data, and words in several numeric columns."""
-    sample = list(islice(rows.values(), SAMPLE))
+    sample = list(islice(rows.values(), _SAMPLE))
     numeric, recurring = _likeness(sample, markers)
     wordy = len(sample) > 2 and numeric.count(False) > 1
     if wordy and not any(recurring) and not any(map(looks_numeric, sample[0])):
@@ -109,13 +256,13 @@ def _skip_units(rows: Rows, markers: set[str], remarks: list[str]) -> None:
         remarks.append(f"skipped line {line}, which seems to hold units: {words} (--missing)")
 
 
-def _body(rows: Rows, needed: int, width: int, remarks: list[str]) -> pd.DataFrame:
+def _body(rows: Lines, needed: int, width: int, remarks: list[str]) -> pd.DataFrame:
     """The rows as a frame of cells, without the notes and the total at their end."""
     for line in reversed(list(rows)):
         label = as_word(next(filter(is_filled, rows[line])))
         if len(rows[line]) < needed and not any(map(is_filled, rows[line][1:])):
             remarks.append(f"skipped the note on line {line}")
-        elif _TOTAL.fullmatch(label) and sum(label in cells for cells in rows.values()) <= 1:
+        elif _TOTAL.fullmatch(label) and _lines_with(label, rows) == 1:
             remarks.append(f"left out line {line}, which says {label!r}")
         else:
             break
@@ -129,3 +276,7 @@ def _body(rows: Rows, needed: int, width: int, remarks: list[str]) -> pd.DataFra
             raise OptionError(problem, *remedy, ".")
         cells[:] = cells[:width] + [""] * (width - len(cells))
     return pd.DataFrame(list(rows.values()), index=list(rows), dtype=object)
+
+
+def _lines_with(word: str, rows: Lines) -> int:
+    return sum(word in map(as_word, cells) for cells in rows.values())

@@ -1,0 +1,211 @@
+"""How a model that lists no categories wants a column's cells, found from how it answers.
+
+A model answers a value that it does not know as it answers nonsense, or else fails on both. So it
+knows a spelling if, on real rows, its answers to that differ from those to nonsense.
+"""
+
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harsanyi._core.checks import OptionError
+from harsanyi._core.lattice import Array
+from harsanyi.files._cells import Column, Flag, Typed, as_word
+
+_ROWS = 256  # that the model is asked about
+_LONE_ROWS = 4  # that are tried one by one, if it fails on all together
+_LONE_COLUMNS = 32  # of numbers that are tried as text one by one
+_CODES = 256  # distinct numbers, at most, in a column that may hold codes
+_NONSENSE = ("qzxj", "wvkq zzj")
+_SPELLINGS: tuple[Callable[[str], str], ...] = (" ".__add__, str.title, str.upper, str.lower)
+
+
+def ask_model(
+    predict: Callable[[pd.DataFrame], Array],
+    columns: Mapping[str, Column],
+    typed: Mapping[str, Typed],
+    asked: Collection[str],
+    codes: Collection[str],
+    missing: Collection[str],
+) -> dict[str, Typed]:
+    """Find the columns that a model wants in another form than `typed`, and return that form.
+
+    Args:
+        predict: takes a frame of the `columns`, and returns a row of outputs for each of its rows.
+        asked: the columns that may change.
+        codes: those whose numbers the model is known to read as categories.
+        missing: the cells that the user calls missing, which stay so.
+    """
+    trial = _accepted(predict, columns, typed, asked)
+    if trial is None:
+        return {}
+    found = {}
+    for name in asked:
+        column, usual = columns[name], typed[name]
+        if _is_text(usual) or name in codes or column.padded or trial.typed[name] is not usual:
+            best = _with_gaps(trial, name, _best_spelling(trial, name, usual), missing)
+            trial = replace(trial, typed={**trial.typed, name: best})
+            if best is not usual:
+                found[name] = _remarked(column, best)
+    return found
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Some rows, in a form that the model accepts."""
+
+    predict: Callable[[pd.DataFrame], Array]
+    columns: Mapping[str, Column]
+    typed: Mapping[str, Typed]
+    rows: Array
+
+    def cells(self, name: str, typed: Typed) -> pd.Series:
+        return typed.values.take(self.columns[name].codes[self.rows]).reset_index(drop=True)
+
+    def answers(self, changed: Mapping[str, Any]) -> Array | None:
+        """The outputs with other cells in some columns, or None if the model fails on them."""
+        frame = pd.DataFrame({name: self.cells(name, own) for name, own in self.typed.items()})
+        for name, cells in changed.items():
+            frame[name] = cells
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return self.predict(frame)
+        except Exception:  # a model may refuse in any way
+            return None
+
+    def known(self, name: str, cells: Any, unknown: Array | None) -> int:
+        """In how many rows it answers these cells unlike `unknown` ones; -1 if it fails on them."""
+        if (answers := self.answers({name: cells})) is None:
+            return -1
+        return len(self.rows) if unknown is None else int(_differ(answers, unknown).sum())
+
+    def unknown(self, name: str) -> Array | None:
+        return self.answers({name: _NONSENSE[0]})
+
+    def has_categories(self, name: str, unknown: Array | None) -> bool:
+        """Whether all nonsense gets one answer, which it does not where text is read as text."""
+        other = self.answers({name: _NONSENSE[1]})
+        return unknown is None or (other is not None and not _differ(other, unknown).any())
+
+
+def _accepted(
+    predict: Callable[[pd.DataFrame], Array],
+    columns: Mapping[str, Column],
+    typed: Mapping[str, Typed],
+    asked: Collection[str],
+) -> _Trial | None:
+    """The first form of the table in which the model accepts some rows, those with fewest gaps."""
+    gaps = np.zeros(len(next(iter(columns.values())).codes))
+    for name in asked:
+        values = typed[name].values
+        gaps += (values.isna() | values.isin(["None"])).to_numpy()[columns[name].codes]
+    full = np.flatnonzero(gaps == gaps.min())
+    rows = np.random.default_rng(0).permutation(full)[:_ROWS]
+    for form in _forms(columns, typed, asked):
+        for some in (rows, *rows[:_LONE_ROWS, None]):
+            if (trial := _Trial(predict, columns, form, some)).answers({}) is not None:
+                return trial
+    return None
+
+
+def _forms(
+    columns: Mapping[str, Column], typed: Mapping[str, Typed], asked: Collection[str]
+) -> Iterator[dict[str, Typed]]:
+    """The usual form; then words, and codes too, in other spellings; each with dates or without."""
+    yield dict(typed)
+    dates = {name: found[0] for name in asked if (found := columns[name].possible_dates())}
+    texts = [n for n in asked if _is_text(typed[n]) or typed[n].values.isna().all()]
+    words = {name: _as_written(columns[name]) for name in texts}
+    respelled = ({n: _respelled(columns[n], spell) for n in texts} for spell in _SPELLINGS)
+    numbers = [name for name in asked if columns[name].marks]
+    padded = {n: _as_written(columns[n]) for n in numbers if columns[n].padded}
+    few = {n: _as_written(columns[n]) for n in numbers if len(columns[n].levels) <= _CODES}
+    lone = ({name: few[name]} for name in islice(few, _LONE_COLUMNS))
+    for changes in chain([{}, words, words | padded], lone, [words | padded | few], respelled):
+        if changes:
+            yield {**typed, **changes}
+        if dates:
+            yield {**typed, **changes, **dates}
+
+
+def _best_spelling(trial: _Trial, name: str, usual: Typed) -> Typed:
+    """The spelling of a column that the model knows in most rows.
+
+    In a tie words stay as they are written, and numbers stay numbers.
+    """
+    column, unknown = trial.columns[name], trial.unknown(name)
+    usual_count = trial.known(name, trial.cells(name, usual), unknown)
+    others = [_as_written(column), trial.typed[name]]
+    if usual_count <= 0 and not column.marks:
+        others += [_respelled(column, spell) for spell in _SPELLINGS]
+    others = [other for other in others if not other.values.equals(usual.values)]
+    counts = [trial.known(name, trial.cells(name, other), unknown) for other in others]
+    wins_ties = _is_text(usual) and usual_count > 0
+    if max(counts, default=-1) + wins_ties <= usual_count:
+        return usual
+    is_needed = usual_count < 0 or trial.has_categories(name, unknown)
+    return others[int(np.argmax(counts))] if is_needed else usual
+
+
+def _with_gaps(trial: _Trial, name: str, typed: Typed, missing: Collection[str]) -> Typed:
+    """`typed`, where ? and the like are words if the model knows them, and None is a gap if not."""
+    column = trial.columns[name]
+    gaps = typed.values.isna().to_numpy()
+    settled = {"", *missing}
+    cells = enumerate(column.stripped)
+    doubtful = [j for j, cell in cells if cell == "None" or (gaps[j] and cell not in settled)]
+    if not _is_text(typed) or not doubtful:
+        return typed
+    unknown = trial.unknown(name)
+    if not trial.has_categories(name, unknown):
+        return typed
+    values = typed.values.copy()
+    nothing = pd.Series(np.nan, range(len(trial.rows)), typed.values.dtype)
+    for level in doubtful:
+        word = str(column.stripped[level])
+        spellings = dict.fromkeys([str(column.written[level]), word, f" {word}"])
+        known = [one for one in spellings if trial.known(name, one, unknown) > 0]
+        if known:
+            values[level] = known[0]
+        elif trial.known(name, nothing, unknown) > 0:
+            values[level] = np.nan
+    return typed if values.equals(typed.values) else Typed(values)
+
+
+def _remarked(column: Column, typed: Typed) -> Typed:
+    """Say what changed, and stop where the model wants dates that can be read in two ways."""
+    if typed.values.dtype.kind == "M":
+        if len(column.possible_dates()) > 1:
+            raise OptionError(
+                f"the model needs dates, but {column.where(column.words[0])}, whose day and month "
+                "may come in either order. Give their format, as in ",
+                *(Flag("date_format", "%d/%m/%Y"), "."),
+            )
+        return Typed(typed.values, (f"dates in {column.cells.name!r}, as the model needs",))
+    return column.in_spelling(typed.values)
+
+
+def _is_text(typed: Typed) -> bool:
+    return bool(typed.values.dtype.kind == "O")
+
+
+def _as_written(column: Column) -> Typed:
+    cells = zip(column.written, column.levels, strict=True)
+    texts = [np.nan if b is None else a if isinstance(a, str) else as_word(a) for a, b in cells]
+    return Typed(pd.Series(texts, dtype=None if any(column.levels) else object))
+
+
+def _respelled(column: Column, spell: Callable[[str], str]) -> Typed:
+    return Typed(column.as_text().values.map(spell, na_action="ignore"))
+
+
+def _differ(first: Array, second: Array) -> Array:
+    """For each row, whether its outputs differ by more than rounding."""
+    return np.asarray(
+        ~np.isclose(first, second, rtol=1e-6, atol=1e-12, equal_nan=True).all(axis=-1)
+    )
