@@ -22,6 +22,7 @@ class Subject:
     unit: str = "value"  # or "log-odds", "probability", "decision function"
     name: str = ""  # what the user calls the output, such as "rentals"
     link: str = ""  # "log" or "logit", where that function of the prediction is what is explained
+    is_difference: bool = False  # whether the number is one model's score less another's
     target: Scalar = None  # a class label or an output index
     noun: str = "class"  # what the target is: "class", "next token", "the answer", "output", ...
     predicted: Scalar = None  # the class that the model gives the unmasked input
@@ -50,7 +51,8 @@ class Subject:
 
     @property
     def is_log_odds(self) -> bool:
-        return self.unit == "log-odds" or self.link == "logit"
+        """Whether an output stands for a probability, which a difference of two does not."""
+        return (self.unit == "log-odds" or self.link == "logit") and not self.is_difference
 
     @property
     def is_logarithm(self) -> bool:
@@ -65,6 +67,10 @@ class Subject:
     @property
     def output(self) -> str:
         """The explained number, as in "log-odds of class 'benign'"."""
+        return f"the change in {self._score}" if self.is_difference else self._score
+
+    @property
+    def _score(self) -> str:
         if self.target is not None and self.is_class:
             return f"{self.unit} of {self.noun} {self.short_target!r}"
         if self.is_logarithm:

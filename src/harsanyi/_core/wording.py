@@ -11,6 +11,7 @@ from harsanyi._core.subject import Scalar, Subject
 
 GATES = "An AND (a & b) counts when all its variables are present, an OR (a | b) when any is."
 RAISES, LOWERS = "#c4510a", "#0072b2"  # vermilion and blue differ to every kind of colour vision
+RAMP = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151")  # viridis, from low values to high
 WIDE = 20  # a result of more variables is wide: uniform masks say little of its nearly full ones
 IMPORTANCE = (
     "A source's importance is its Shapley value: its share of all that the sources do for the "
@@ -184,6 +185,8 @@ def output_text(subject: Subject, value: float, beside: Iterable[float] = ()) ->
     number = signed_format([value, *beside])(value).removeprefix("+")
     if subject.is_log_odds:
         return f"{number} (probability {in_own_terms(subject, value)})"
+    if subject.is_logarithm and subject.is_difference:
+        return f"{number} ({in_own_terms(subject, value)})"
     if subject.is_logarithm:
         return f"{number} ({in_own_terms(subject, value)} {subject.name or 'as a prediction'})"
     return number
@@ -193,6 +196,8 @@ def in_own_terms(subject: Subject, value: float) -> str:
     """Write the probability that a log-odds stands for, or the amount that a logarithm does."""
     if subject.is_log_odds:
         return percent(probability(value))
+    if subject.is_logarithm and subject.is_difference:
+        return change_text(value)
     return amount_text(math.exp(min(value, 700)) if subject.is_logarithm else value)
 
 

@@ -151,6 +151,7 @@ _SUBJECT = {
     "unit": "unit",
     "name": "name",
     "link": "link",
+    "is_difference": "is_difference",
     "target": "target",
     "target_noun": "noun",
     "predicted": "predicted",

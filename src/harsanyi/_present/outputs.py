@@ -10,6 +10,7 @@ from harsanyi._core import cubes, wording
 from harsanyi._core.concepts import Concepts
 from harsanyi._core.cubes import Cubes
 from harsanyi._core.lattice import Floats, Masks
+from harsanyi._core.subject import Subject
 from harsanyi._core.terms import Sparse
 
 TABLE = 16  # variables up to which the page holds the model's output on every mask
@@ -27,7 +28,7 @@ def script_data(result: Concepts, summary: Concepts, rows: list[int]) -> dict[st
         "base": summary.masked_output,
         "concepts": [(term.members, term.is_or, effect) for term, effect in concepts],
         "places": wording.places([summary.prediction, summary.masked_output]),
-        "link": "logit" if summary.subject.is_log_odds else summary.subject.link,
+        "link": link_of(summary.subject),
         "quantity": summary.subject.name or "as a prediction",
         "remainder": _remainder(summary),
         "estimated": result.fidelity.estimated,  # then only `known` holds the model's own outputs
@@ -54,6 +55,13 @@ def script_data(result: Concepts, summary: Concepts, rows: list[int]) -> dict[st
     ends = np.array([[True] * n, [False] * n])
     data["known"] |= _by_masked(ends, np.array([summary.prediction, summary.masked_output]))
     return data
+
+
+def link_of(subject: Subject) -> str:
+    """Name the way in which a script reads an output: "logit", "log", "ratio" or as it is."""
+    if subject.is_logarithm:
+        return "ratio" if subject.is_difference else "log"
+    return "logit" if subject.is_log_odds else ""
 
 
 def _remainder(summary: Concepts) -> tuple[list[int], list[float]] | None:

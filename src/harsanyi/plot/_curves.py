@@ -13,8 +13,7 @@ from harsanyi._core import checks, wording
 from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._solve.orders import by_order
-from harsanyi._solve.problem import READABLE
-from harsanyi._solve.summarize import summarize
+from harsanyi._solve.summarize import READABLE, summarize
 from harsanyi.plot import _style
 
 _MEASURES = {

@@ -38,6 +38,9 @@ function spell(value) {
     const shown = amount >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
     return [number, `${amount.toLocaleString("en", shown)} ${data.quantity}`];
   }
+  if (data.link === "ratio") {
+    return [number, Math.expm1(value).toLocaleString("en", { style: "percent", signDisplay: "always" })];
+  }
   if (data.link !== "logit") return [number, ""];
   const share = 100 / (1 + Math.exp(-value));
   const percent = share > 99.9 ? "> 99.9" : share < 0.1 ? "< 0.1" : share.toFixed(1);

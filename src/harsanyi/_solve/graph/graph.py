@@ -20,7 +20,7 @@ from harsanyi._core.writing import write_text
 from harsanyi._solve.graph import layout
 from harsanyi._solve.graph.coalitions import share
 from harsanyi._solve.graph.layout import Point
-from harsanyi._solve.summarize import summary_of, without_rounding
+from harsanyi._solve.summarize import summarize, without_rounding
 
 _MAX_CONCEPTS = 500
 _LEAVES = 30  # variables past which a drawing bundles those that play the same part,
@@ -180,7 +180,7 @@ def and_or_graph(summary: Concepts) -> AndOrGraph:
     """
     check_concepts(summary)
     if np.count_nonzero(summary.terms.mean[1:]) > _MAX_CONCEPTS or not summary.terms.lists_all:
-        summary = summary_of(summary)
+        summary = summarize(summary)
         notify(f"Too many concepts for a graph; it shows {summary.count_and_r2()}.")
     elif len(summary.terms) <= _MAX_CONCEPTS:
         summary = without_rounding(summary)
