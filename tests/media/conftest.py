@@ -1,8 +1,17 @@
 """Tiny random transformers models, and tokenizers that need no download."""
 
+import string
+
 import pytest
+from media.servers import Server
 
 WORDS = "the film was not bad good a very it is review : , . ! ' s un ##believ ##able 很 好 cat sat"
+LLAMA_CHAT = (
+    "{% for m in messages %}{% if m.role == 'user' %}<s>[INST] {{ m.content | trim }} [/INST]"
+    "{% elif m.role == 'assistant' %} {{ m.content | trim }} </s>"
+    "{% elif m.role == 'system' %}<<{{ m.content }}>>"
+    "{% elif m.role == 'tool' %}{{ raise_exception('no tools') }}{% endif %}{% endfor %}"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +50,36 @@ def byte_pairs(transformers):
 
 
 @pytest.fixture
+def llama_chat(transformers):
+    """Like Llama 2's: it adds a start token, and its template writes a space before a reply."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+    backend = Tokenizer(models.BPE(unk_token="<unk>"))
+    backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    backend.decoder = decoders.Metaspace(prepend_scheme="first")
+    specials = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"}
+    trainer = trainers.BpeTrainer(
+        special_tokens=[*specials.values()],
+        initial_alphabet=[*string.printable],
+        show_progress=False,
+    )
+    backend.train_from_iterator(["the cat sat on the mat and the film was not bad"], trainer)
+    backend.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend, chat_template=LLAMA_CHAT, **specials
+    )
+
+
+@pytest.fixture
+def serve():
+    """Starts servers on loopback, and stops them."""
+    started = []
+    yield lambda reply=None: started.append(Server(reply)) or started[-1]
+    for server in started:
+        server.stop()
+
+
+@pytest.fixture
 def bert(transformers, wordpiece):
     config = transformers.BertConfig(
         vocab_size=len(wordpiece),
@@ -62,8 +101,8 @@ def causal(transformers, byte_pairs):
         sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
         sizes |= {"num_key_value_heads": 1, "head_dim": 8, "intermediate_size": 16, "ffn_dim": 16}
         spread = {"initializer_range": 0.5, "init_std": 0.5}
-        ends = {"bos_token_id": 0, "eos_token_id": 0}
-        config = kind.config_class(vocab_size=len(byte_pairs), **sizes | spread | ends | options)
+        ends = {"bos_token_id": 0, "eos_token_id": 0, "vocab_size": len(byte_pairs)}
+        config = kind.config_class(**sizes | spread | ends | options)
         return kind(config).eval()
 
     return make
@@ -84,13 +123,13 @@ def resnet(transformers):
 @pytest.fixture
 def packs(monkeypatch):
     """The tokens in each pack that goes through a language model's tree of prefixes."""
-    from harsanyi._masking.text import prefixes
+    from harsanyi._masking.text import continuation
 
-    sizes, run = [], prefixes.run_pack
+    sizes, run = [], continuation.run_pack
 
     def counted(model, ids, *rest):
         sizes.append(len(ids))
         return run(model, ids, *rest)
 
-    monkeypatch.setattr(prefixes, "run_pack", counted)
+    monkeypatch.setattr(continuation, "run_pack", counted)
     return sizes

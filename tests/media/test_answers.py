@@ -13,7 +13,7 @@ import harsanyi as hs
 from harsanyi._core.lattice import mask_range
 
 torch = pytest.importorskip("torch")
-from harsanyi._masking.text import prefixes  # noqa: E402
+from harsanyi._masking.text import continuation  # noqa: E402
 
 SOURCES = ["the cat sat.", "on the zoo mat", "the film was not bad!"]
 TEMPLATE = "{context}\n{question}\n"
@@ -71,15 +71,16 @@ def seq2seq(transformers, byte_pairs):
     return make
 
 
-@pytest.mark.parametrize("architecture", [*prefixes.ARCHITECTURES, "BloomForCausalLM"])
-def test_scores_are_the_models_own(architecture, causal, byte_pairs, packs, monkeypatch):
-    monkeypatch.setattr(prefixes, "PACK", 7)
+@pytest.mark.parametrize("architecture", [*continuation.ARCHITECTURES, "BloomForCausalLM"])
+def test_scores_are_the_models_own(architecture, causal, byte_pairs, packs):
     model, ids = causal(architecture), byte_pairs.encode("the cat")
-    game = ask(model, byte_pairs)
+    before, after = "x" * 150, "y" * 30  # long enough for several packs
+    game = ask(model, byte_pairs, template=before + TEMPLATE + after, answer="\nthe cat")
     packs.clear()
-    own = [forced(model, byte_pairs.encode(prompt), ids) for prompt in prompts()]
+    ids = byte_pairs.encode("\n") + ids
+    own = [forced(model, byte_pairs.encode(before + prompt + after), ids) for prompt in prompts()]
     np.testing.assert_allclose(hs.explain(game)(MASKS), own, atol=2e-3)
-    assert max(packs, default=0) == (7 if architecture in prefixes.ARCHITECTURES else 0)
+    assert len(packs) > 1 if architecture in continuation.ARCHITECTURES else not packs
 
 
 def test_sources_whose_tokens_merge_are_tokenised_as_one_text(causal, byte_pairs):
@@ -337,4 +338,36 @@ def test_slow_work_states_its_time_from_the_first_calls(kind, caplog, monkeypatc
     }[kind]()
     with caplog.at_level(logging.WARNING, "harsanyi"):
         hs.explain(game)
-    assert "256 calls, about 26 seconds" in caplog.text and len(unannounced) <= 13
+    assert "256 calls, about 26 seconds" in caplog.text and len(unannounced) <= 14
+
+
+def test_relative_positions_go_past_the_tokenizers_length(seq2seq, byte_pairs):
+    model, tokenizer = seq2seq("T5").eval(), copy.deepcopy(byte_pairs)
+    tokenizer.model_max_length = 8
+    prompt, ids = tokenizer.encode(prompts()[-1]), tokenizer.encode("the cat")
+    own = log_odds(model(torch.tensor([prompt]), labels=torch.tensor([ids])).logits, ids)
+    assert len(prompt) > 8 and ask(model, tokenizer)([1, 1, 1]) == pytest.approx(own, abs=1e-3)
+
+
+def test_a_forced_end_does_not_hide_that_an_answer_was_cut_off(seq2seq, byte_pairs):
+    model = seq2seq("Bart")
+    model.generation_config.forced_eos_token_id = 0
+    model.final_logits_bias[0, byte_pairs.encode(" cat")] = 50
+    with pytest.warns(hs.HarsanyiWarning, match="not finished after 3 tokens"):
+        assert ask(model, byte_pairs, answer=None, max_new_tokens=3).answer == " cat" * 3
+    assert model.generation_config.forced_eos_token_id == 0
+
+
+def test_a_finished_result_is_checked_against_the_model(causal, byte_pairs):
+    model = causal()
+    game = ask(model, byte_pairs, span="cat")
+    model.transformer.wpe.weight.data.neg_()
+    with pytest.raises(ValueError, match="the model itself gives"):
+        hs.explain(game)
+
+
+def test_sources_that_begin_alike_get_names_that_differ():
+    start = "The designer of the Orla Bridge was "
+    sources = [start + "born in Split.", "It rained.", start + "raised by the sea."]
+    names = hs.answer(planted, "?", sources, answer="a").names
+    assert names == ("[1] …was born in Split.", "[2] It rained.", "[3] …was raised by the sea.")

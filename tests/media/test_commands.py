@@ -126,13 +126,13 @@ def test_bad_input_gets_a_plain_message(arguments, status, message):
         (["--fixed", "Tip", "--fixed", "on", "--baseline", "_"], ["Go", "Stop"], "Tip: _ on. _."),
         (["--variables", "sentences", "--baseline", ""], ["Tip: Go on.", "Stop."], " "),
         (["--variables", "Go on", "--variables", "Stop"], ["Go on", "Stop"], None),
-        (["--pair", "No", "--fixed", "Tip: Go on."], ["Stop", "No"], "Tip: Go on. [UNK].[UNK]"),
+        (["--pair", "No", "--fixed", "Tip: Go on."], ["Stop", "No"], "Tip: Go on. ."),
     ],
 )
 def test_a_texts_variables_fixed_parts_and_baseline(options, names, masked):
     found = printed("explain", "planted_models.py:length", "--text", "Tip: Go on. Stop.", *options)
     assert found["names"] == names
-    assert found["masked_output"] == -len(masked or "Tip: [UNK] [UNK]. [UNK].") - 1
+    assert found["masked_output"] == -len(masked or "Tip: . .") - 1
 
 
 def test_an_images_baseline():

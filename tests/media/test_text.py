@@ -76,13 +76,13 @@ def test_other_baseline_tokens(baseline, token, bert, wordpiece):
     assert game([0, 1]) == log_odds(bert, wordpiece, f"{token} bad")
 
 
-def test_the_text_is_tokenised_once(bert, wordpiece, monkeypatch):
+def test_the_text_is_not_tokenised_for_each_mask(bert, wordpiece, monkeypatch):
     calls, encode = [], type(wordpiece).__call__
     monkeypatch.setattr(
         type(wordpiece), "__call__", lambda *a, **k: calls.append(a) or encode(*a, **k)
     )
     hs.explain(hs.text(bert, "the film was not bad", tokenizer=wordpiece))
-    assert len(calls) == 1
+    assert len(calls) == 2  # the second is for the check against the untouched model
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ def test_a_module_that_counts_its_padding_is_warned_of():
 
 
 def test_deletion_gives_the_models_output_on_the_shorter_text(bert, wordpiece, causal, byte_pairs):
-    texts = [",", "the,", "cat,", "the cat,", ", sat", "the, sat", "cat, sat", "the cat, sat"]
+    texts = [",", "the,", " cat,", "the cat,", ", sat", "the, sat", " cat, sat", "the cat, sat"]
     masks, options = mask_range(0, 8, 3), {"text": texts[-1], "baseline": ""}
     game = hs.text(bert, tokenizer=wordpiece, target="sweet", **options)
     assert game(masks).tolist() == [margin(bert, **wordpiece([text])) for text in texts]
@@ -157,9 +157,27 @@ def test_deletion_for_bayesian_draws():
     np.testing.assert_allclose(game([[1, 1], [0, 1]]), logits.diff()[..., 0], atol=1e-6)
 
 
-def test_a_language_models_default_baseline_gets_a_remark(causal, byte_pairs, caplog):
-    hs.text(causal(), "the cat", tokenizer=byte_pairs)
-    assert 'baseline="" deletes them' in caplog.text
+def test_a_language_model_deletes_by_default_and_the_next_word_keeps_its_token(
+    causal, byte_pairs, llama_chat
+):
+    for tokenizer in (byte_pairs, llama_chat):
+        model, ids = causal(vocab_size=len(tokenizer)), tokenizer.encode("the cat sat")
+        game = hs.text(model, "the cat sat", tokenizer=tokenizer, target=7)
+        own = model(torch.tensor([ids[:-3] + ids[-2:]])).logits[0, -1].softmax(0)[7].logit()
+        assert game([0, 1, 1]) == pytest.approx(own.item(), abs=1e-3)
+
+
+def test_a_model_without_a_tokenizer_deletes_by_default(wordpiece, byte_pairs):
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    model = make_pipeline(CountVectorizer(analyzer="char_wb"), LogisticRegression())
+    model.fit(["a sunken junk", "good"], [1, 0])
+    game = hs.text(model, "good film", target=1)
+    assert game([1, 0]) == pytest.approx(model.decision_function(["good"])[0])
+    masked = [hs.text(model, "good", tokenizer=t).baseline for t in (byte_pairs, wordpiece)]
+    assert masked == ["", "[MASK]"]
 
 
 @pytest.fixture(scope="module")

@@ -10,15 +10,24 @@ from harsanyi._core import checks
 from harsanyi._core.game import Evaluation, Game
 from harsanyi._core.lattice import Floats, Masks
 from harsanyi._core.subject import Subject
-from harsanyi._masking.answers.prompts import Prompts, Sources, make_prompts, read_sources
-from harsanyi._masking.answers.readers import Reader, function_reader, joint_log_odds
+from harsanyi._masking.answers import scorers
+from harsanyi._masking.answers.prompts import (
+    Messages,
+    Sources,
+    check_question,
+    make_prompts,
+    read_sources,
+)
 from harsanyi._masking.text import spans
-from harsanyi._masking.text.request import checked_text
-from harsanyi._masking.text.spans import Span
+from harsanyi._masking.text.spans import Span, checked_text
 from harsanyi._masking.text.tokens import is_pretrained
-from harsanyi._masking.text.tree import keeping_paths
+from harsanyi._models.check import Prediction
 from harsanyi._models.libraries import transformers as pretrained
-from harsanyi._models.models import is_instance
+from harsanyi._models.scores import relative_rounding
+from harsanyi._models.served import ServedModel
+from harsanyi._models.wrappers import architecture, has_draws, is_module
+
+Passages = str | Iterable[str] | Mapping[str, str]
 
 _CERTAIN = 53 * np.log(2)  # the log-odds at which a probability in float64 becomes 1
 _CLIPPED = (
@@ -32,45 +41,50 @@ class AnswerGame(Game):
     """A game with the whole `answer`, and the `prompt` that has every source."""
 
     sources: Sources
-    prompts: Prompts
-    reader: Reader
-    tokens: slice  # of the answer, that are explained
-    # For several spans: the tokens' log-odds under each mask that any of their games has met.
-    shared: dict[bytes, Floats] | None
-
-    def score(self, masks: Masks) -> Evaluation:
-        tokens = self._read(masks) if self.shared is None else self._recalled(masks, self.shared)
-        with np.errstate(invalid="ignore"):  # the game names the mask that gave NaN
-            values = joint_log_odds(tokens[:, self.tokens])
-        certain = np.isposinf(values)
-        return Evaluation(np.where(certain, _CERTAIN, values), (_CLIPPED,) if certain.any() else ())
-
-    @property
-    def baseline(self) -> str:
-        return self.prompts.text("")
+    scorer: scorers.AnswerScorer
+    tokens: tuple[int, int]  # the start and stop of those that are explained
+    # For several parts: the tokens' log-odds under each mask that any of their games has met.
+    shared: dict[bytes, Floats] | None = None
 
     @property
     def answer(self) -> str:
-        return self.reader.answer
+        return self.scorer.answer
 
     @property
     def prompt(self) -> str:
-        return self.prompts.text(self.sources.whole)
+        return self.scorer.prompts.text(self.sources.whole)
 
-    def _read(self, masks: Masks) -> Floats:
-        return self.reader.read([self.sources.context(mask) for mask in masks])
+    @property
+    def baseline(self) -> str:
+        """The prompt with every source deleted."""
+        return self.scorer.prompts.text("")
+
+    def score(self, masks: Masks) -> Evaluation:
+        tokens = self._asked(masks) if self.shared is None else self._recalled(masks, self.shared)
+        with np.errstate(invalid="ignore"):  # the game names the mask that gave NaN
+            values = scorers.joint_log_odds(tokens[:, slice(*self.tokens)])
+        certain = np.isposinf(values)
+        return Evaluation(np.where(certain, _CERTAIN, values), (_CLIPPED,) if certain.any() else ())
+
+    def parts(self, wanted: Sequence[str | Span | None]) -> list["AnswerGame"]:
+        """Make a game for each span of the answer, or for the whole. They share their calls."""
+        whole = self.replace(shared={}) if len(wanted) > 1 else self
+        return [whole if span is None else _part(whole, span) for span in wanted]
+
+    def _asked(self, masks: Masks) -> Floats:
+        return self.scorer.log_odds([self.sources.context(mask) for mask in masks])
 
     def _recalled(self, masks: Masks, shared: dict[bytes, Floats]) -> Floats:
         new = {mask.tobytes(): mask for mask in masks if mask.tobytes() not in shared}
         if new:
-            shared.update(zip(new, self._read(np.array(list(new.values()))), strict=True))
+            shared.update(zip(new, self._asked(np.array(list(new.values()))), strict=True))
         return np.array([shared[mask.tobytes()] for mask in masks])
 
 
 def answer(
     model: Any,
-    question: str,
-    sources: str | Iterable[str] | Mapping[str, str],
+    question: str | Messages,
+    sources: Passages,
     *,
     answer: str | None = None,
     tokenizer: Any = None,
@@ -80,22 +94,24 @@ def answer(
     chat: bool = True,
     max_new_tokens: int = 128,
 ) -> Any:
-    """The game of a language model's answer, in which a masked source is deleted.
+    """Make the game of a language model's answer, in which a masked source is deleted.
 
     Its value is the log-odds of the whole answer under teacher forcing, without the end-of-text
     token. The game also has the `answer` and the full `prompt`.
 
     Args:
         model: a Hugging Face name or folder; a causal or encoder-decoder model of transformers,
-            or its pipeline; or a function `(prompts, answer)` that returns, for each of a list of
-            prompts, the answer's log-probability or a list of (token, log-probability) pairs.
-        question: what is asked. It is never masked.
+            or its pipeline; what `served` returns; or a function `(prompts, answer)` that returns,
+            for each of a list of prompts, the answer's log-probability or a list of (token,
+            log-probability) pairs.
+        question: what is asked, or a list of chat messages of which one holds "{context}".
+            It is never masked.
         sources: a list of passages, a dict from names to passages, or a text, which is split into
             sentences. Nothing is cut short, and braces and special tokens in them stay text.
         answer: the text to explain. By default, the model's greedy answer from all sources.
-        tokenizer: a Hugging Face tokenizer or its name; by default, the model's own. For a
-            function it gives only the chat template.
-        template: a format string with `{context}` and `{question}`.
+        tokenizer: a Hugging Face tokenizer or its name; by default, the model's own. For a server
+            or a function it gives only the chat template.
+        template: for a question, a format string with `{context}` and `{question}`.
         separator: what stands between two sources. A text keeps its own spacing by default.
         span: the part of the answer to explain, given what comes before it: a phrase, or (start,
             stop) characters. A list of spans, with None for the whole answer, returns a list of
@@ -103,84 +119,125 @@ def answer(
         chat: whether to wrap the template in the tokenizer's chat template, where there is one.
         max_new_tokens: the most tokens to generate.
     """
-    passages = read_sources(sources, separator)
-    given = None if answer is None else checked_text("The answer", answer)
-    max_new_tokens = checks.whole_number("max_new_tokens", max_new_tokens)
     several = isinstance(span, list | tuple) and not spans.is_pair(span)
     wanted: list[Any] = list(cast(Any, span)) if several else [span]
     if not wanted:
         raise ValueError("span is an empty list. Name a part of the answer, or leave it out.")
-    make_prompts(template, question, None, chat)  # refuses a bad template before a model loads
-    model, tokenizer = pretrained.resolve(model, tokenizer, "answer")
-    _check_model(model, tokenizer)
-    prompts = make_prompts(template, question, tokenizer, chat)
-    local = pretrained.is_transformer(model)
-    if local:
-        from harsanyi._masking.answers.generators import generator_reader
-
-        reader = generator_reader(model, prompts, passages.whole, given, max_new_tokens)
-    else:
-        by_token = any(each is not None for each in wanted)
-        reader = function_reader(model, prompts, passages.whole, given, by_token)
-    whole = AnswerGame(
-        names=passages.names,
-        subject=_subject(passages, prompts, reader),
-        batch=reader.batch,
-        costly=True,
-        probed=local,
-        sparse_prior=True,
-        prefix_cache=keeping_paths,
-        sources=passages,
-        prompts=prompts,
-        reader=reader,
-        tokens=slice(None),
-        shared={} if len(wanted) > 1 else None,
+    whole = answer_game(
+        model,
+        question,
+        read_sources(sources, separator),
+        given=answer,
+        tokenizer=tokenizer,
+        template=template,
+        chat=chat,
+        max_new_tokens=max_new_tokens,
+        by_token=any(each is not None for each in wanted),
     )
-    games = [_narrowed(whole, each) for each in wanted]
+    games = whole.parts(wanted)
     return games if several else games[0]
 
 
-def _check_model(model: Any, tokenizer: Any) -> None:
-    if pretrained.is_transformer(model):
-        suits = model.can_generate()
+def answer_game(
+    model: Any,
+    question: str | Messages,
+    sources: Sources,
+    *,
+    given: str | None,
+    tokenizer: Any,
+    template: str | None,
+    chat: bool,
+    max_new_tokens: int,
+    by_token: bool,
+) -> AnswerGame:
+    """Make the game of the whole answer. `by_token` says that its parts will be wanted."""
+    given = None if given is None else checked_text("The answer", given)
+    max_new_tokens = checks.whole_number("max_new_tokens", max_new_tokens)
+    check_question(question, template, chat)  # before a model loads
+    if tokenizer is None and isinstance(model, ServedModel):
+        tokenizer = model.tokenizer
+    model, tokenizer = pretrained.resolve(model, tokenizer, "answer")
+    is_local = pretrained.is_transformer(architecture(model))
+    _check_model(model, tokenizer, is_local)
+    prompts = make_prompts(question, template, tokenizer, chat)
+    if is_local:
+        from harsanyi._masking.answers.local import local_scorer
+
+        scorer = local_scorer(model, prompts, sources.whole, given, max_new_tokens)
+    elif isinstance(model, ServedModel):
+        scorer = scorers.served_scorer(model, prompts, sources.whole, given, max_new_tokens)
     else:
-        suits = callable(model) and not is_instance(model, "torch.nn", "Module")
+        scorer = scorers.function_scorer(model, prompts, sources.whole, given, by_token)
+    tokens = (0, len(scorer.offsets))
+    return AnswerGame(
+        names=sources.names,
+        subject=_subject(sources, scorer),
+        batch=scorer.batch,
+        costly=True,
+        probed=is_local or isinstance(model, ServedModel),
+        sparse_prior=True,
+        prefix_cache=scorer.prefix_cache,
+        sources=sources,
+        scorer=scorer,
+        tokens=tokens,
+        check=_final_check(scorer, tokens),
+    )
+
+
+def _final_check(scorer: scorers.AnswerScorer, tokens: tuple[int, int]) -> Any:
+    """What a finished result must pass: with all sources, it gives the model's own log-odds."""
+    if scorer.checked is None:
+        return None
+    own = scorers.joint_log_odds(scorer.checked[None, slice(*tokens)])
+    tolerance = relative_rounding(scorer.precision) * (1 + scorer.magnitude + np.abs(own))
+    return Prediction(own, tolerance).require
+
+
+def _check_model(model: Any, tokenizer: Any, is_local: bool) -> None:
+    if is_local:
+        suits = architecture(model).can_generate() and not has_draws(model)
+    else:
+        is_function = callable(model) and not is_module(model)
+        suits = is_function or isinstance(model, ServedModel)
     if not suits:
         raise TypeError(
             f"The model is a {type(model).__name__}, but must be a language model of transformers "
-            "that generates text, its name, or a function (prompts, answer) that returns the "
-            "answer's log-probability after each prompt."
+            "that generates text, its name, what served() returns, or a function (prompts, answer) "
+            "that returns the answer's log-probability after each prompt."
         )
-    if (tokenizer is not None or pretrained.is_transformer(model)) and not is_pretrained(tokenizer):
+    if (tokenizer is not None or is_local) and not is_pretrained(tokenizer):
         raise TypeError(
             "tokenizer must be a tokenizer of transformers or its name, but is "
             f"{type(tokenizer).__name__}. Pass the model's own as tokenizer=."
         )
 
 
-def _subject(sources: Sources, prompts: Prompts, reader: Reader) -> Subject:
+def _subject(sources: Sources, scorer: scorers.AnswerScorer) -> Subject:
     subject = Subject(
         "answer",
-        model=reader.name,
+        model=scorer.name,
         unit="log-odds",
-        target=reader.answer.strip(),
+        target=scorer.answer.strip(),
         noun="the answer",
         baseline="nothing (the sources are deleted)",
-        precision=reader.precision,
-        magnitude=reader.magnitude,
+        precision=scorer.precision,
+        magnitude=scorer.magnitude,
         text=sources.whole,
         spans=sources.spans,
-        question=prompts.question,
-        answer=reader.answer,
+        question=scorer.prompts.question,
+        answer=scorer.answer,
     )
-    return subject.noted(*reader.notes)
+    return subject.noted(*scorer.notes)
 
 
-def _narrowed(whole: AnswerGame, span: Any) -> AnswerGame:
+def _part(whole: AnswerGame, span: str | Span) -> AnswerGame:
     """The game of the tokens that a span touches."""
-    if span is None:
-        return whole
-    text, offsets = whole.reader.answer, whole.reader.offsets
+    if not whole.scorer.has_tokens:
+        raise ValueError(
+            "A span needs each token's log-probability, but the function returned one for the "
+            "whole answer. Return a list of (token, log-probability) pairs for each prompt."
+        )
+    text, offsets = whole.answer, whole.scorer.offsets
     start, stop = spans.locate("span", text, span)
     touched = [place for place, (a, b) in enumerate(offsets) if a < stop and start < b]
     covered = spans.trimmed(
@@ -190,4 +247,5 @@ def _narrowed(whole: AnswerGame, span: Any) -> AnswerGame:
         raise ValueError(f"span is {span!r}, which holds no word of the answer {text!r}.")
     target = text[slice(*covered[0])]
     subject = replace(whole.subject, target=target, noun="the answer's part", part=covered[0])
-    return replace(whole, subject=subject, tokens=slice(touched[0], touched[-1] + 1))
+    tokens = (touched[0], touched[-1] + 1)
+    return whole.replace(subject=subject, tokens=tokens, check=_final_check(whole.scorer, tokens))

@@ -1,7 +1,9 @@
 """Games of torch models over token ids. Masks swap ids or embeddings, or delete words."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -9,123 +11,40 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from harsanyi._core import checks
-from harsanyi._core.checks import Message, Option
+from harsanyi._core.checks import as_array
 from harsanyi._core.feedback import notify
-from harsanyi._core.lattice import Array, Masks
+from harsanyi._core.lattice import Array
 from harsanyi._core.subject import Subject
 from harsanyi._masking.maskers import ArrayMasker, Masker
-from harsanyi._masking.media import first_call
-from harsanyi._masking.model_game import ModelGame, connect
-from harsanyi._masking.text import continuation, spans, strings
-from harsanyi._masking.text.continuation import Continuation, by_length
-from harsanyi._masking.text.embedding import embedded, hiding
-from harsanyi._masking.text.request import Request
-from harsanyi._masking.text.tokens import ROLES, Encoding, Tokens, assign, encode, tokenize
-from harsanyi._masking.text.tree import keeping_paths
+from harsanyi._masking.model_game import ModelGame, first_call
+from harsanyi._masking.text import spans
+from harsanyi._masking.text.continuation import Continuation, by_length, keeping_paths, last_logits
+from harsanyi._masking.text.strings import DELETED, TextRequest, string_masker
+from harsanyi._masking.text.tokens import (
+    ROLES,
+    Encoding,
+    Tokens,
+    assign,
+    encode,
+    is_pretrained,
+    tokenize,
+)
 from harsanyi._models import batches
-from harsanyi._models.contrast import classes_in
 from harsanyi._models.libraries import transformers as pretrained
 from harsanyi._models.libraries.torch import TorchModel
-from harsanyi._models.models import architecture, has_draws
+from harsanyi._models.networks.ensemble import Ensemble
 from harsanyi._models.networks.returned import tensor_in
+from harsanyi._models.scores import classes_in
+from harsanyi._models.wrappers import architecture, has_draws, layers
+
+_SCALE = 0.5  # so that learn_baseline's default radius of 0.1 gives the CVPR paper's box of ±0.05
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Retokenising(TorchModel):
-    """Takes texts with words deleted, which differ in length."""
-
-    encode: Callable[[Any], Encoding]
-    next_token: Continuation | None
-
-    def bind(self, masker: Masker) -> Callable[[Masks], Tensor]:
-        def outputs(masks: Masks) -> Tensor:
-            encodings = [self.encode(text) for text in masker(masks)]
-            with self.evaluating():
-                if self.next_token is not None:
-                    return self.next_token([np.array(each.ids) for each in encodings])[:, 0]
-                return self._classified(encodings)
-
-        return outputs
-
-    def _classified(self, encodings: list[Encoding]) -> Tensor:
-        def run(rows: Array) -> Tensor:
-            batch = [encodings[row] for row in rows]
-            ids = self.tensor(np.array([each.ids for each in batch]))
-            extras = {name: [each.extras[name] for each in batch] for name in batch[0].extras}
-            outputs = tensor_in(_classify(self, extras, ids))
-            return outputs.reshape((self.draws, len(rows), -1) if self.draws else (len(rows), -1))
-
-        texts = [each.ids for each in encodings]
-        return by_length(texts, run, partial(batches.of_tokens, self), axis=1 if self.draws else 0)
-
-
-@dataclass(frozen=True, eq=False)
-class _Masking:
-    """A text's tokens, the variable that owns each, and what stands for a masked one."""
-
-    request: Request
-    tokens: Tokens
-    owner: Array
-    start: int | Array | None  # an id or a vector; None deletes
-    subject: Subject
-
-    def game(self, model: TorchModel, target: Any, token: Continuation | None = None) -> ModelGame:
-        """`token` is the next one, for a language model."""
-        masker: Masker
-        notes: list[str] = []
-        if self.start is None:
-            masker = strings.string_masker(self.request.parts, self.subject.spans, None)
-            encoded = partial(self._encoded, causal=token is not None)
-            model = _Retokenising(**vars(model), encode=encoded, next_token=token)
-        elif self.request.embeds:
-            model, masker = embedded(model, self.tokens, self.owner, self.start)
-        else:
-            ids = np.array(self.tokens.ids)
-            baseline = np.where(self.owner < 0, ids, self.start)
-            masker = ArrayMasker(ids, baseline, self.owner, movable=False)
-            if token is None or not token.shares:
-                model, notes = self._past_padding(model, masker, int(self.start))
-        names = spans.names(self.request.text, self.subject.spans)
-        return connect(model, masker, names, self.subject.noted(*notes), target=target, costly=True)
-
-    def _encoded(self, text: str | tuple[str, str], causal: bool) -> Encoding:
-        encoding = encode(self.request.tokenizer, (text,) if isinstance(text, str) else text)
-        if causal:
-            encoding = Encoding([encoding.ids[place] for place in _unpadded(encoding)])
-        if encoding.ids:
-            return encoding
-        ids = [_lone_token(self.request.tokenizer, self.tokens)]
-        return Encoding(ids, {name: [int(name == "attention_mask")] for name in encoding.extras})
-
-    def _past_padding(
-        self, model: TorchModel, masker: ArrayMasker, token: int
-    ) -> tuple[TorchModel, list[str]]:
-        """Keeps a transformer from reading masked words as padding.
-
-        Another module may skip its pad token on purpose, so it is only warned of.
-        """
-        if token in pretrained.marked_ids(model.module, "pad_token_id"):
-            return hiding(model, self.tokens.ids, token) or model, []
-        padding = {getattr(part, "padding_idx", None) for part in model.module.modules()}
-        padding.add(self.tokens.lookup(self.tokens.roles.get("pad", "")))
-        hidden = hiding(model, self.tokens.ids, token) if token in padding else None
-        if hidden is None:
-            return model, []
-        masks = np.ones((2, len(self.subject.spans)), dtype=bool)
-        masks[0, 0] = masks[1, -1] = False
-        one, other, again = (each.bind(masker)(masks).clone() for each in (model, hidden, model))
-        if torch.allclose(one, other, atol=1e-6) or not torch.equal(one, again):
-            return model, []
-        return model, [
-            "The model reads the pad token as padding, so masking a word may also shift or cut off "
-            'other words. Pass baseline="" to delete masked words, or baseline="unknown".'
-        ]
-
-
-def network_game(model: TorchModel, request: Request) -> ModelGame:
+def network_game(model: TorchModel, request: TextRequest) -> ModelGame:
+    """Make the game of a classifier's label, or of a language model's next token."""
     text, causal = request.text, _is_causal(model.module)
     limit = pretrained.token_limit(architecture(model.module), request.tokenizer)
     tokens = tokenize(request.tokenizer, request.parts, limit)
@@ -136,11 +55,13 @@ def network_game(model: TorchModel, request: Request) -> ModelGame:
     owner, chosen, unseen = assign(tokens, text, request.choose(tokens.specials))
     if not chosen:
         raise ValueError("The tokenizer gives no token for any variable. Check that it fits.")
-    start, wording = (None, strings.DELETED) if request.deletes else _baseline(request, tokens)
-    subject = Subject("text", baseline=wording, text=text, spans=tuple(chosen))
-    masking = _Masking(request, tokens, owner, start, subject.noted(*request.notes()))
+    if request.baseline is None and (causal or not tokens.roles):
+        request = replace(request, baseline="")
+    deletes = isinstance(request.baseline, str) and not request.baseline
+    start, wording = (None, DELETED) if deletes else _baseline(request, tokens)
+    masking = _TokenMasking(request, tokens, owner, start, request.subject(chosen, wording))
     model = replace(model, codes=True, batch=batches.of_tokens(model, len(tokens.ids)))
-    given = f"token ids of shape (batch, {'1 to ' * request.deletes}{len(tokens.ids)})"
+    given = f"token ids of shape (batch, {'1 to ' * deletes}{len(tokens.ids)})"
     with first_call(given, "Check that the tokenizer, the baseline and the length suit it."):
         game = _next_token_game(model, masking) if causal else _classifier_game(model, masking)
     if unseen:
@@ -152,17 +73,18 @@ def network_game(model: TorchModel, request: Request) -> ModelGame:
 
 
 def _is_causal(module: Any) -> bool:
-    if has_draws(module) and _is_causal(module.module):
+    network = architecture(module)
+    if not pretrained.is_transformer(network) or not network.can_generate():
+        return False
+    if has_draws(module):
         raise TypeError(
             "Draws of a language model cannot be explained, only those of a classifier. For error "
             "bars on the next token, pass an ensemble of language models."
         )
-    if not pretrained.is_transformer(module) or not module.can_generate():
-        return False
-    if module.config.is_encoder_decoder:
+    if network.config.is_encoder_decoder:
         raise TypeError(
-            f"{type(module).__name__} is an encoder-decoder, but the model must be a classifier or "
-            "a causal language model. Explain what it generates with hs.answer."
+            f"{type(network).__name__} is an encoder-decoder, but the model must be a classifier "
+            "or a causal language model. Explain what it generates with hs.answer."
         )
     return True
 
@@ -173,67 +95,245 @@ def _unpadded(encoded: Encoding | Tokens) -> list[int]:
     return [place for place, seen in enumerate(attended) if seen]
 
 
-def _classifier_game(model: TorchModel, masking: _Masking) -> ModelGame:
-    accepted = inspect.signature(architecture(model.module).forward).parameters
-    takes_extras = any(name in accepted for name in ("attention_mask", *masking.tokens.extras))
-    if takes_extras and not masking.request.deletes:  # with deletion, each text has its own
-        model = model.wrapped(lambda inner: partial(_classify, inner, masking.tokens.extras))
-    return masking.game(model, masking.request.target)
+@dataclass(frozen=True, eq=False)
+class _TokenMasking:
+    """A text's tokens, the variable that owns each, and what stands for a masked one."""
+
+    request: TextRequest
+    tokens: Tokens
+    owner: Array
+    start: int | Array | None  # an id or a vector; None deletes
+    subject: Subject
+
+    def game(self, model: TorchModel, target: Any, raw: Any, *, shares: bool = False) -> ModelGame:
+        """Make the game of a model that takes token ids, or texts where words are deleted."""
+        masker: Masker
+        notes: list[str] = []
+        if self.start is None:
+            parts, chosen = self.request.parts, self.subject.spans
+            masker = string_masker(parts, chosen, None, strips=not self._spaces_are_in_tokens())
+        elif self.request.embeds:
+            model, masker = _embedded(model, self.tokens, self.owner, self.start)
+        else:
+            ids = np.array(self.tokens.ids)
+            baseline = np.where(self.owner < 0, ids, self.start)
+            masker = ArrayMasker(ids, baseline, self.owner, movable=False)
+            if not shares:
+                model, notes = self._past_padding(model, masker, int(self.start))
+        return ModelGame.connect(
+            model,
+            masker,
+            spans.names(self.request.text, self.subject.spans),
+            self.subject.noted(*notes),
+            target=target,
+            raw=raw,
+            costly=True,
+            prefix_cache=keeping_paths if shares else None,
+        )
+
+    def encoded(self, text: str | tuple[str, str]) -> Encoding:
+        """Tokenise a text with words deleted. No model takes zero tokens, so one always stays."""
+        encoding = encode(self.request.tokenizer, (text,) if isinstance(text, str) else text)
+        if _unpadded(encoding):
+            return encoding
+        ids = [_lone_token(self.request.tokenizer, self.tokens)]
+        return Encoding(ids, {name: [int(name == "attention_mask")] for name in encoding.extras})
+
+    def untouched_input(self) -> Any:
+        """Call a tokenizer of transformers as its library documents. Others give None."""
+        tokenizer = self.request.tokenizer
+        if not is_pretrained(tokenizer):
+            return None
+        return tokenizer(*self.request.parts, return_tensors="pt", verbose=False)
+
+    def _spaces_are_in_tokens(self) -> bool:
+        """Whether a word has other tokens after a space, as with GPT-2, and so must keep it."""
+        word = self.request.text[slice(*self.subject.spans[-1])].split()[0]
+        once, twice = (encode(self.request.tokenizer, (t,)).ids for t in (word, f"{word} {word}"))
+        return not set(twice) <= set(once)
+
+    def _past_padding(
+        self, model: TorchModel, masker: ArrayMasker, token: int
+    ) -> tuple[TorchModel, list[str]]:
+        """Keep a transformer from reading masked words as padding.
+
+        Another module may skip its pad token on purpose, so it is only warned of.
+        """
+        if token in pretrained.marked_ids(model.module, "pad_token_id"):
+            return _hiding(model, self.tokens.ids, token) or model, []
+        padding = {getattr(part, "padding_idx", None) for part in model.module.modules()}
+        padding.add(self.tokens.lookup(self.tokens.roles.get("pad", "")))
+        hidden = _hiding(model, self.tokens.ids, token) if token in padding else None
+        if hidden is None:
+            return model, []
+        masks = np.ones((2, len(self.subject.spans)), dtype=bool)
+        masks[0, 0] = masks[1, -1] = False
+        one, other, again = (each.run(masker(masks)).clone() for each in (model, hidden, model))
+        if torch.allclose(one, other, atol=1e-6) or not torch.equal(one, again):
+            return model, []
+        return model, [
+            "The model reads the pad token as padding, so masking a word may also shift or cut off "
+            'other words. Pass baseline="" to delete masked words, or baseline="unknown".'
+        ]
+
+
+# Classifiers
+
+
+def _classifier_game(model: TorchModel, masking: _TokenMasking) -> ModelGame:
+    extras = masking.tokens.extras
+    names = [name for name in extras if _takes(model.module, name, unnamed=True)]
+    if "attention_mask" not in extras and _takes(model.module, "attention_mask"):
+        names.append("attention_mask")
+    if masking.start is None:
+        model = model.wrapped(lambda inner: partial(_classify_texts, inner, names, masking.encoded))
+    elif names:
+        given = {name: extras.get(name, 1) for name in names}
+        model = model.wrapped(lambda inner: partial(_classify, inner, given))
+    raw = masking.untouched_input()
+    if raw is not None and not pretrained.is_transformer(architecture(model.module)):
+        raw = {key: raw[key] for key in raw if _takes(model.module, key, unnamed=True)}
+        raw = raw if "input_ids" in raw else None  # a user's module may call them anything
+    return masking.game(model, masking.request.target, raw)
+
+
+def _takes(module: nn.Module, name: str, *, unnamed: bool = False) -> bool:
+    """Whether a keyword reaches a `forward` that names it, through those that hand theirs on.
+
+    With `unnamed`, it is enough that all of them take any keyword.
+    """
+    for layer in layers(module):
+        parameters = inspect.signature(layer.forward).parameters
+        if name in parameters:
+            return True
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            return False
+    return unnamed
 
 
 def _classify(model: TorchModel, extras: Mapping[str, Any], ids: Tensor) -> Any:
-    """Gives the module whatever else the tokenizer made, if its `forward` names it."""
-    module = architecture(model.module)
-    accepted = inspect.signature(module.forward).parameters
-    given = {"attention_mask": 1, **extras}
-    if pretrained.is_transformer(module) and not np.any(given.get("token_type_ids", 1)):
-        del given["token_type_ids"]  # GPT-2 would add the embedding of token 0
-    rows = {name: np.broadcast_to(given[name], ids.shape) for name in given if name in accepted}
+    """Call the module with its ids, and with the `extras` that the tokenizer made beside them."""
+    rows = {name: np.broadcast_to(values, ids.shape) for name, values in extras.items()}
     tensors = {name: model.tensor(array) for name, array in rows.items()}
     # A classifier on a decoder's last token refuses batches unless it has a pad token.
-    config = getattr(module, "config", None)
-    if not hasattr(module, "score") or getattr(config, "pad_token_id", 0) is not None:
+    network = architecture(model.module)
+    config = getattr(network, "config", None)
+    if not hasattr(network, "score") or getattr(config, "pad_token_id", 0) is not None:
         return model.predict(ids, **tensors)
     singles = ({name: rest[[i]] for name, rest in tensors.items()} for i in range(len(ids)))
     outputs = (model.predict(ids[[i]], **rest) for i, rest in enumerate(singles))
     return torch.cat([tensor_in(output) for output in outputs], dim=1 if model.draws else 0)
 
 
-def _next_token_game(model: TorchModel, masking: _Masking) -> ModelGame:
+def _classify_texts(
+    model: TorchModel, names: list[str], encoded: Callable[[Any], Encoding], texts: list[Any]
+) -> Tensor:
+    """Classify texts with words deleted, of which those of one length go together."""
+    encodings = list(map(encoded, texts))
+
+    def run(rows: Array) -> Tensor:
+        batch = [encodings[row] for row in rows]
+        ids = model.tensor(np.array([each.ids for each in batch]))
+        extras = {name: [each.extras.get(name, [1]) for each in batch] for name in names}
+        outputs = tensor_in(_classify(model, extras, ids))
+        return outputs.reshape((model.draws, len(rows), -1) if model.draws else (len(rows), -1))
+
+    ids = [each.ids for each in encodings]
+    return by_length(ids, run, partial(batches.of_tokens, model), axis=1 if model.draws else 0)
+
+
+# Language models
+
+
+def _next_token_game(model: TorchModel, masking: _TokenMasking) -> ModelGame:
+    """The model becomes one of two outputs: all other tokens or the rival, and the target."""
     request, prompt = masking.request, np.array(masking.tokens.ids)
     with model.evaluating():
-        scores = continuation.last_logits(model.module, model.tensor(prompt[None]), 1)[0, 0]
+        scores = last_logits(model.module, model.tensor(prompt[None]), 1)[0, 0]
     likeliest = int(scores.argmax())
     chosen = [
-        continuation.token_index(one, request.tokenizer, request.text, len(scores))
+        _token_index(one, request.tokenizer, request.text, len(scores))
         for one in classes_in(request.target)
     ] or [likeliest]
-    predicted, own, *rival = (
-        continuation.token_label(index, request.tokenizer) for index in (likeliest, *chosen)
-    )
+    predicted, own, *rival = (_token_label(i, request.tokenizer) for i in (likeliest, *chosen))
     token = Continuation(model, np.array(chosen[:1]), rival=chosen[1] if rival else None)
     token = token if request.embeds else token.sharing(prompt)
 
-    def predict(ids: Tensor) -> Tensor:
-        return (token(list(checks.as_array(ids))) if token.shares else token.whole(ids))[:, 0]
+    def predict(batch: Any) -> Tensor:
+        if masking.start is None:
+            encodings = map(masking.encoded, batch)
+            return token([np.array(each.ids)[_unpadded(each)] for each in encodings])[:, 0]
+        return (token(list(as_array(batch))) if token.shares else token.whole(batch))[:, 0]
 
-    batch = batches.SHARING if token.shares else model.batch
-    model = replace(model, predict=predict, labels=(next(iter(rival), None), own), batch=batch)
-    game = masking.game(model, (own, *rival) if rival else own, token)
+    def untouched(raw: Any) -> Tensor:
+        given = {name: raw[name].to(model.device) for name in raw if name != "token_type_ids"}
+        logits = model.module(**given).logits[0, -1].float()
+        index = chosen[0]
+        others = logits[chosen[1:]] if rival else torch.cat([logits[:index], logits[index + 1 :]])
+        return torch.stack([others.logsumexp(0), logits[index]])[None]
+
+    two_outputs = replace(
+        model,
+        predict=predict,
+        untouched=untouched,
+        labels=(next(iter(rival), None), own),
+        batch=batches.SHARING if token.shares else model.batch,
+    )
+    target = (own, *rival) if rival else own
+    game = masking.game(two_outputs, target, masking.untouched_input(), shares=token.shares)
     noun = game.subject.noun if rival else "next token"
-    game = replace(game, subject=replace(game.subject, predicted=predicted, noun=noun))
-    if request.baseline is None:
-        notify(
-            Message(
-                f"Masked words become {game.subject.baseline}, which a language model seldom meets "
-                "inside a text. ",
-                *(Option("baseline", ""), " deletes them, and suits it better."),
-            )
+    return game.replace(subject=replace(game.subject, predicted=predicted, noun=noun))
+
+
+def _token_index(target: Any, tokenizer: Any, text: str, size: int) -> int:
+    """The id of `target`, which is an id or the text of one token."""
+    if isinstance(target, Integral) and not isinstance(target, bool):
+        if not 0 <= int(target) < size:
+            raise ValueError(f"target is {target}, but token ids run from 0 to {size - 1}.")
+        return int(target)
+    if not isinstance(target, str) or not is_pretrained(tokenizer):
+        raise TypeError(
+            f"target is {target!r}, but must be a token id or, with a Hugging Face tokenizer, the "
+            "text of the next token."
         )
-    return game.replace(prefix_cache=keeping_paths) if token.shares else game
+    if isinstance(target, _Token) and _token_label(target.id, tokenizer) == target:
+        return target.id
+    if target[:1].isascii() and target[:1].isalnum() and text[-1].isascii() and text[-1].isalnum():
+        notify(f"The target {target!r} is read as a new word, {' ' + target!r}.")
+        target = " " + target
+    before, after, alone = (
+        tokenizer.encode(part, add_special_tokens=False) for part in (text, text + target, target)
+    )
+    ids = after[len(before) :] if after[: len(before)] == before else alone
+    if len(ids) != 1:
+        pieces = checks.listing(tokenizer.decode([index]) for index in ids)
+        raise ValueError(
+            f"target must be one token, but {target!r} is {len(ids)}: {pieces or 'none'}. Explain "
+            "the first, or explain them all with hs.answer."
+        )
+    if ids[0] == tokenizer.unk_token_id and target.strip() != tokenizer.unk_token:
+        raise ValueError(f"target is {target!r}, which is not in the model's vocabulary.")
+    return int(ids[0])
 
 
-def _baseline(request: Request, tokens: Tokens) -> tuple[int | Array, str]:
+def _token_label(index: int, tokenizer: Any) -> str | int:
+    if not is_pretrained(tokenizer):
+        return index
+    label = _Token(tokenizer.decode([index]))
+    label.id = index
+    return label
+
+
+class _Token(str):
+    """A token's text with its id, by which a second model is asked for that very token."""
+
+    id: int
+
+
+# What stands for a masked token
+
+
+def _baseline(request: TextRequest, tokens: Tokens) -> tuple[int | Array, str]:
     """The id or the vector that stands for a masked token, and that in words."""
     baseline: Any = request.baseline
     if isinstance(baseline, Integral):
@@ -272,3 +372,114 @@ def _lone_token(tokenizer: Any, tokens: Tokens) -> int:
         "With every word deleted no token is left, and the tokenizer has no start or pad token "
         "to stand alone. Keep a word with fixed=."
     )
+
+
+# Masking at the embedding layer, where a model's other uses of its ids cannot see it
+
+
+def _embedded(
+    model: TorchModel, tokens: Tokens, owner: Array, start: int | Array
+) -> tuple[TorchModel, ArrayMasker]:
+    """The model as a function of embeddings, and their masker. `start` is an id or a vector."""
+    ids = model.tensor(np.array(tokens.ids))
+    layer = _layer(model, ids)
+    with model.evaluating():
+        point = as_array(layer(ids))
+        vector = as_array(layer(ids.new_tensor(start))) if isinstance(start, int) else start
+    if vector.shape not in (point.shape, point.shape[1:]) or not np.isfinite(vector).all():
+        raise ValueError(
+            f"A baseline embedding must be {point.shape[1]} finite numbers, or that many for each "
+            f"of the {len(point)} tokens, but it has shape {vector.shape}."
+        )
+    movable = np.broadcast_to(owner[:, None] >= 0, point.shape)
+    baseline = np.where(movable, vector, point).astype(point.dtype)
+
+    def predict(embeddings: Tensor) -> Any:
+        batch = ids.repeat(len(embeddings), 1)
+
+        def swap(module: nn.Module, given: Tensor) -> Tensor | None:
+            if torch.equal(given, batch):
+                return embeddings
+            return embeddings.transpose(0, 1) if torch.equal(given, batch.T) else None
+
+        with _watching([layer], swap):
+            return model.predict(batch)
+
+    masker = ArrayMasker(point, baseline, owner[:, None], movable, np.full(point.shape, _SCALE))
+    return replace(model, predict=predict), masker
+
+
+def _hiding(model: TorchModel, ids: list[int], token: int) -> TorchModel | None:
+    """The model for which `token`, in place of one of `ids`, is its embedding and no more.
+
+    Models also read their pad token's id, to number positions or to find a text's end. Here the
+    model gets a spare id, and only its embedding layer is handed `token` for it.
+    None if the model has no one table of words.
+    """
+    layers = _word_tables(model.module)
+    if not layers:
+        return None
+    taken = {token, *ids, *pretrained.marked_ids(model.module, "token_id")}
+    spare = next((i for i in reversed(range(layers[0].num_embeddings)) if i not in taken), token)
+    original = model.tensor(np.array(ids))
+
+    def swap(module: nn.Module, given: Tensor) -> Tensor:
+        vectors: Tensor = module.forward(given.where(given != spare, token))
+        return vectors
+
+    def predict(inner: TorchModel, masked: Tensor) -> Any:
+        with _watching(layers, swap):
+            return inner.predict(masked.where(masked == original, spare))
+
+    return model.wrapped(lambda inner: partial(predict, inner))
+
+
+def _word_tables(module: nn.Module) -> list[nn.Embedding]:
+    """The layers that share the words' weights: a transformer's, or else a module's only table."""
+    tables = [part for part in module.modules() if isinstance(part, nn.Embedding)]
+    inner: Any = next(filter(pretrained.is_transformer, module.modules()), None)
+    if inner is None:
+        return tables if len(tables) == 1 else []
+    weight = getattr(inner.get_input_embeddings(), "weight", None)
+    return [table for table in tables if table.weight is weight]
+
+
+def _layer(model: TorchModel, ids: Tensor) -> nn.Module:
+    """The embedding that the model gives its ids to."""
+    if isinstance(model.module, Ensemble):
+        raise ValueError(
+            "A network with draws has other embeddings in each of them, so no one vector can mask "
+            "a word. Use a token as the baseline, or explain its mean network."
+        )
+    batch, found = ids.repeat(len(ids) % 2 + 2, 1), []
+
+    def note(module: nn.Module, given: Tensor) -> None:
+        if torch.equal(given, batch) or torch.equal(given, batch.T):
+            found.append(module)
+
+    layers = [part for part in model.module.modules() if isinstance(part, nn.Embedding)]
+    with model.evaluating(), _watching(layers, note):
+        model.predict(batch.clone())
+    decoder = getattr(getattr(model.module, "config", None), "is_encoder_decoder", False)
+    if len(set(found)) != 1 or decoder:
+        raise ValueError(
+            "A baseline embedding needs a model that passes its ids to exactly one nn.Embedding, "
+            "and this one does not. Use a token as the baseline."
+        )
+    return found[0]
+
+
+@contextmanager
+def _watching(
+    layers: Iterable[nn.Module], see: Callable[[nn.Module, Tensor], Tensor | None]
+) -> Iterator[None]:
+    """For a while, and in this thread only, `see` may replace the output of `layers`."""
+    thread = threading.get_ident()
+
+    def hook(module: nn.Module, args: tuple[Any, ...], output: Tensor) -> Tensor | None:
+        return see(module, args[0].long()) if args and threading.get_ident() == thread else None
+
+    with ExitStack() as stack:
+        for layer in layers:
+            stack.enter_context(layer.register_forward_hook(hook))
+        yield

@@ -1,4 +1,4 @@
-"""Which characters of a text form each variable."""
+"""A text's words and sentences, and which of its characters form each variable."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -28,11 +28,31 @@ _WORD = regex.compile(
     """
 )
 _SENTENCE_END = regex.compile(r"""(?<![.!?…])[.!?…]++["'”’)\]]*+(?=\s)|[。！？]+[”」』]*|\n""")
+# An initial, a title or a list's number, after which a full stop ends no sentence.
+_ABBREVIATION = regex.compile(
+    r"(?:\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|Mt|Fig|approx|cf|vs|e\.g|i\.e)|^\d+)\.$"
+)
 _CONTENT = regex.compile(r"\S(?:.*\S)?", regex.DOTALL)
 
 
+def checked_text(what: str, text: object, *, empty: bool = False) -> str:
+    """Return `text` if it is a string that a tokenizer can read."""
+    if not isinstance(text, str):
+        raise TypeError(f"{what} must be a string, but is a {type(text).__name__}.")
+    if not text.strip() and not empty:
+        raise ValueError(f"{what} is empty. Give at least one word.")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"{what} is not valid Unicode at character {error.start}. Read it with the encoding "
+            "that it was written in."
+        ) from None
+    return str(text)
+
+
 def joined(parts: Iterable[str]) -> str:
-    """A pair of texts as the one in which spans are counted. No word or sentence is in both."""
+    """Join a pair into the text in which spans are counted. No word or sentence is in both."""
     return "\n".join(parts)
 
 
@@ -41,12 +61,18 @@ def words(text: str) -> list[Span]:
 
 
 def sentences(text: str) -> list[Span]:
+    """Split a text at line breaks, and at the marks that end a sentence before a space."""
     ends = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
-    return trimmed(text, pairwise(ends))
+    found: list[Span] = []
+    for start, stop in trimmed(text, pairwise(ends)):
+        last = found[-1] if found else (0, 0)
+        goes_on = _ABBREVIATION.search(text[slice(*last)]) and "\n" not in text[last[1] : start]
+        found.append((found.pop()[0] if goes_on else start, stop))
+    return found
 
 
 def choose(text: str, variables: Any, fixed: Any, kept: Iterable[Span] = ()) -> list[Span]:
-    """The spans that `variables` asks for, in order, less what is `fixed` or `kept`."""
+    """Find the spans that `variables` asks for, in order, less what is `fixed` or `kept`."""
     if isinstance(variables, str):
         one_of("variables, unless it is a list,", variables, ("words", "sentences"))
         spans = words(text) if variables == "words" else sentences(text)
@@ -65,7 +91,7 @@ def choose(text: str, variables: Any, fixed: Any, kept: Iterable[Span] = ()) -> 
 
 
 def names(text: str, spans: Iterable[Span]) -> list[str]:
-    """Each span's text. Repeats are numbered, as in "the#1" and "the#2"."""
+    """Name each span by its text. Repeats are numbered, as in "the#1" and "the#2"."""
     plain = [" ".join(text[start:stop].split()) for start, stop in spans]
     totals, seen, unique = Counter(plain), Counter[str](), []
     for word in plain:
@@ -82,7 +108,7 @@ def trimmed(text: str, spans: Iterable[Span]) -> list[Span]:
 
 
 def locate(option: str, text: str, part: Any) -> Span:
-    """The characters of a (start, stop) pair, or of a phrase where it first stands as words."""
+    """Find the characters of a (start, stop) pair, or of a phrase's first use as words."""
     if not isinstance(part, str):
         return _span(option, part, len(text))
     within = _within_words(text)

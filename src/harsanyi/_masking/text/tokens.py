@@ -53,7 +53,7 @@ def roles_of(tokenizer: Any) -> dict[str, str]:
 
 
 def special_tokens(tokenizer: Any) -> set[str]:
-    """The texts that a Hugging Face tokenizer reads as special tokens."""
+    """Collect the texts that a Hugging Face tokenizer reads as special tokens."""
     if is_pretrained(tokenizer):
         named, added = tokenizer.all_special_tokens, tokenizer.added_tokens_decoder
     elif _is_backend(tokenizer):
@@ -64,7 +64,7 @@ def special_tokens(tokenizer: Any) -> set[str]:
 
 
 def encode(tokenizer: Any, parts: Sequence[str]) -> Encoding:
-    """What a model gets for one text or a pair. Offsets count in the `joined` parts."""
+    """Tokenise one text or a pair as its model gets it. Offsets count in the `joined` parts."""
     if is_pretrained(tokenizer):
         return _from_pretrained(tokenizer, parts)
     if _is_backend(tokenizer):
@@ -86,7 +86,7 @@ def encode(tokenizer: Any, parts: Sequence[str]) -> Encoding:
 
 
 def tokenize(tokenizer: Any, parts: Sequence[str], limit: int | None) -> Tokens:
-    """`limit` is the most tokens that the model takes, if that is known."""
+    """Tokenise a text and place each token in it. The model takes at most `limit` tokens."""
     text, encoded = joined(parts), encode(tokenizer, parts)
     if limit is not None and len(encoded.ids) > limit:
         raise ValueError(
@@ -98,7 +98,7 @@ def tokenize(tokenizer: Any, parts: Sequence[str], limit: int | None) -> Tokens:
         cut = len(parts[0])
         return encode(tokenizer, (prefix[:cut], prefix[cut + 1 :])[: len(parts)]).ids
 
-    offsets = encoded.offsets or traced(prefix_ids, text, encoded.ids)
+    offsets = encoded.offsets or _traced(prefix_ids, text, encoded.ids)
     lookup = _lookup(tokenizer)
     roles = roles_of(tokenizer) if is_pretrained(tokenizer) else _usual_roles(lookup)
     specials = special_tokens(tokenizer) or set(roles.values())
@@ -122,7 +122,9 @@ def _from_backend(tokenizer: Any, parts: Sequence[str]) -> Encoding:
             f"The tokenizer cuts the text off at {len(encoded.ids):,} tokens. Shorten the text, "
             "or call tokenizer.no_truncation()."
         )
-    extras = {"attention_mask": encoded.attention_mask, "token_type_ids": encoded.type_ids}
+    extras = {"attention_mask": encoded.attention_mask}
+    if len(parts) > 1:  # it has them for every model, and GPT-2 would embed a lone text's zeros
+        extras["token_type_ids"] = encoded.type_ids
     return Encoding(encoded.ids, extras, _placed(encoded.offsets, encoded.sequence_ids, parts))
 
 
@@ -171,7 +173,7 @@ def _ids(tokenizer: Callable[[str], Any], text: str) -> list[int]:
     return list(ids.ravel().tolist())
 
 
-def traced(to_ids: Callable[[str], list[int]], text: str, ids: list[int]) -> list[Span]:
+def _traced(to_ids: Callable[[str], list[int]], text: str, ids: list[int]) -> list[Span]:
     """Offsets for a tokenizer that gives none: a token ends where a prefix first yields it."""
     added = set(to_ids(""))
     positions = [j for j, index in enumerate(ids) if index not in added]
@@ -190,7 +192,7 @@ def traced(to_ids: Callable[[str], list[int]], text: str, ids: list[int]) -> lis
 
 
 def assign(tokens: Tokens, text: str, spans: list[Span]) -> tuple[Array, list[Span], list[Span]]:
-    """Each token's variable, the variables' spans, and the spans that have no token.
+    """Find each token's variable, the variables' spans, and the spans that have no token.
 
     A span grows to hold its tokens whole, and spans that share a token become one variable.
     """

@@ -1,47 +1,56 @@
 """Hugging Face models by name or folder. Code that comes with a model is never run."""
 
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from harsanyi._core import checks
-from harsanyi._models.models import Model, architecture, is_instance
+from harsanyi._models.models import Model, is_instance
+from harsanyi._models.wrappers import architecture
 
-# For each medium: how the names of the architectures that can be explained end, and their loader.
-_HEADS = {
-    "text": {
-        "ForSequenceClassification": "AutoModelForSequenceClassification",
-        "ForCausalLM": "AutoModelForCausalLM",
-        "LMHeadModel": "AutoModelForCausalLM",
-    },
-    "answer": {
-        "ForCausalLM": "AutoModelForCausalLM",
-        "LMHeadModel": "AutoModelForCausalLM",
-        "ForConditionalGeneration": "AutoModelForCausalLM",
-    },
-    "image": {
-        "ForImageClassification": "AutoModelForImageClassification",
-        "ForImageClassificationWithTeacher": "AutoModelForImageClassification",
-    },
+
+@dataclass(frozen=True)
+class _Medium:
+    """The models that one entry point takes."""
+
+    expected: str  # in words
+    loaders: Mapping[str, str]  # by how the names of the architectures end
+    pipelines: tuple[str, ...]
+    preparer: str = "tokenizer"  # a pipeline's attribute
+    elsewhere: str = ""  # where other models belong
+
+
+_CAUSAL = dict.fromkeys(("ForCausalLM", "LMHeadModel"), "AutoModelForCausalLM")
+_MEDIA = {
+    "text": _Medium(
+        "a text classifier or a causal language model",
+        {"ForSequenceClassification": "AutoModelForSequenceClassification", **_CAUSAL},
+        ("TextClassificationPipeline", "TextGenerationPipeline"),
+        elsewhere=" For a generated answer, use answer. For other heads, see docs/text.md.",
+    ),
+    "answer": _Medium(
+        "a language model that generates text",
+        {"ForConditionalGeneration": "AutoModelForCausalLM", **_CAUSAL},
+        ("TextGenerationPipeline",),
+    ),
+    "image": _Medium(
+        "an image classifier",
+        dict.fromkeys(
+            ("ForImageClassification", "ForImageClassificationWithTeacher"),
+            "AutoModelForImageClassification",
+        ),
+        ("ImageClassificationPipeline",),
+        "image_processor",
+    ),
 }
-_PIPELINES = {
-    "text": ("TextClassificationPipeline", "TextGenerationPipeline"),
-    "answer": ("TextGenerationPipeline",),
-    "image": ("ImageClassificationPipeline",),
-}
-_EXPECTED = {
-    "text": "a text classifier or a causal language model",
-    "answer": "a language model that generates text",
-    "image": "an image classifier",
-}
-_ELSEWHERE = {
-    "text": " For a generated answer, use answer. For other heads, see the recipes in docs/text.md."
-}
-_PREPARERS = {"text": "tokenizer", "answer": "tokenizer", "image": "image_processor"}
+# The head that an adapter was trained under, which its base's checkpoint need not have.
+_ADAPTER_HEADS = {"SEQ_CLS": "ForSequenceClassification", "CAUSAL_LM": "ForCausalLM"}
+_LAST_LAYER = re.compile(r"\.(classifier|classifier\.out_proj|score)\.weight$")
 
 
 def is_transformer(model: object) -> bool:
@@ -49,29 +58,33 @@ def is_transformer(model: object) -> bool:
 
 
 def resolve(model: Any, preparer: Any, medium: str) -> tuple[Any, Any]:
-    """The model behind a name, a folder or a pipeline, and its tokenizer or image processor."""
+    """Find the model behind a name, a folder or a pipeline, and its tokenizer or processor."""
+    homes = []  # where the preparer may have been saved, the likeliest first
     if isinstance(model, str | os.PathLike):
-        model = _cached(_load_model, model, medium)
+        homes, model = [model], _cached(_load_model, model, medium)
     elif is_instance(model, "transformers.pipelines.base", "Pipeline"):
-        if not any(base.__name__ in _PIPELINES[medium] for base in type(model).__mro__):
+        wanted = _MEDIA[medium]
+        if not any(base.__name__ in wanted.pipelines for base in type(model).__mro__):
             raise TypeError(
-                f"The model is a {type(model).__name__}, but must be {_EXPECTED[medium]}. Wrap it "
+                f"The model is a {type(model).__name__}, but must be {wanted.expected}. Wrap it "
                 "in a function that returns the scores to explain."
             )
-        preparer = getattr(model, _PREPARERS[medium]) if preparer is None else preparer
+        preparer = getattr(model, wanted.preparer) if preparer is None else preparer
         model = model.model
     network = architecture(model)
     if preparer is None and is_transformer(network) and not hasattr(network, "timm_model"):
-        preparer = _companion(network.name_or_path, medium)
+        preparer = _companion([*homes, network.name_or_path], medium)
     if isinstance(preparer, str | os.PathLike):
         preparer = _cached(_load_preparer, preparer, medium)
     return model, preparer
 
 
-def _companion(source: str, medium: str) -> Any:
+def _companion(homes: list[Any], medium: str) -> Any:
     """What was saved beside a model, if anything. Ready pixel values need no image processor."""
-    with suppress(*[ValueError] if medium == "image" else []):
-        return _cached(_load_preparer, source, medium) if source else None
+    for home in filter(None, homes):
+        is_optional = medium == "image" or home is not homes[-1]
+        with suppress(*[ValueError] * is_optional):
+            return _cached(_load_preparer, home, medium)
     return None
 
 
@@ -92,27 +105,84 @@ def _cached(load: Callable[..., Any], source: str | os.PathLike[str], medium: st
 @lru_cache(maxsize=1)
 def _load_model(source: str, medium: str, changed: int) -> Any:
     torch = checks.require("torch", "text")
-    config = _fetch("AutoConfig", source, "model")
-    architectures = config.architectures or ["model of no stated architecture"]
-    if config.model_type == "timm_wrapper":
-        architectures = ["TimmWrapperForImageClassification"]
-    heads = [auto for end, auto in _HEADS[medium].items() if architectures[0].endswith(end)]
-    if medium == "answer" and config.is_encoder_decoder:
-        heads = ["AutoModelForSeq2SeqLM"]
-    if not heads:
-        raise ValueError(
-            f"{source!r} is a {architectures[0]}, but the model must be {_EXPECTED[medium]}."
-            + _ELSEWHERE.get(medium, "")
+    from harsanyi._models.networks.devices import on_best_device
+
+    if not Path(source, "adapter_config.json").is_file():
+        try:
+            config = _fetch("AutoConfig", source, "model")
+        except ValueError:
+            if Path(source).is_dir() or not _is_adapter_name(source):
+                raise
+        else:
+            return on_best_device(_load_network(source, config, medium))
+    with torch.random.fork_rng(devices=[]):  # new layers are drawn before they are loaded
+        return on_best_device(_load_adapted(source, medium))
+
+
+def _is_adapter_name(name: str) -> bool:
+    with suppress(OSError, ValueError):
+        return (
+            checks.require("transformers", "text").utils.find_adapter_config_file(name) is not None
         )
-    model, report = _fetch(heads[0], source, "model", dtype=torch.float32, output_loading_info=True)
-    if missing := sorted(report["missing_keys"]):
+    return False
+
+
+def _load_network(
+    source: str, config: Any, medium: str, supplied: Iterable[str] = (), **options: Any
+) -> Any:
+    """A model in float32. An adapter may have `supplied` some of its weights."""
+    import torch
+
+    wanted, kind = _MEDIA[medium], (config.architectures or ["model of no stated architecture"])[0]
+    if config.model_type == "timm_wrapper":
+        kind = "TimmWrapperForImageClassification"
+    loaders = [loader for ending, loader in wanted.loaders.items() if kind.endswith(ending)]
+    if medium == "answer" and config.is_encoder_decoder:
+        loaders = ["AutoModelForSeq2SeqLM"]
+    if not loaders:
+        raise ValueError(
+            f"{source!r} is a {kind}, but the model must be {wanted.expected}.{wanted.elsewhere}"
+        )
+    options |= {"config": config, "dtype": torch.float32, "output_loading_info": True}
+    model, report = _fetch(loaders[0], source, "model", **options)
+    drawn = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
+    if missing := sorted(key for key in drawn if not any(s.endswith(key) for s in supplied)):
         raise ValueError(
             f"{source!r} lacks the weights {checks.listing(missing, 3)}, which would be random. "
             "Give a model that was saved whole."
         )
-    from harsanyi._models.networks.devices import on_best_device
+    return model
 
-    return on_best_device(model)
+
+def _load_adapted(source: str, medium: str) -> Any:
+    """A PEFT adapter on its base model. The head and the vocabulary may be the adapter's own."""
+    peft = checks.require("peft", "adapters")
+    adapter, weights = (
+        peft.PeftConfig.from_pretrained(source),
+        peft.load_peft_weights(source, "cpu"),
+    )
+    base, revision = adapter.base_model_name_or_path, adapter.revision
+    if not base:
+        raise ValueError(
+            f"The adapter {source!r} does not name its base model. Load both with peft, and pass "
+            "the object."
+        )
+    config = _fetch("AutoConfig", base, "adapter's base model", revision=revision)
+    if head := _ADAPTER_HEADS.get(adapter.task_type):
+        config.architectures = [config.model_type + head]
+    if Path(source, "config.json").is_file():  # only there are a new head's labels and kind saved
+        saved = _fetch("AutoConfig", source, "adapter")
+        config.id2label, config.problem_type = saved.id2label, saved.problem_type
+    for name in filter(_LAST_LAYER.search, weights):
+        config.num_labels = len(weights[name])
+    network = _load_network(
+        base, config, medium, weights, revision=revision, ignore_mismatched_sizes=True
+    )
+    table = network.get_input_embeddings()
+    for name in (name for name, part in network.named_modules() if part is table):
+        for key in (key for key in weights if re.search(rf"{name}(\.base_layer)?\.weight$", key)):
+            network.resize_token_embeddings(len(weights[key]), mean_resizing=False)
+    return peft.PeftModel.from_pretrained(network, source)
 
 
 @lru_cache(maxsize=1)
@@ -143,19 +213,28 @@ def _fetch(loader: str, source: str, what: str, **options: Any) -> Any:
         ) from error
 
 
-def token_limit(module: Any, tokenizer: Any) -> int | None:
-    """The most tokens that a model takes, where it or its tokenizer says."""
-    limits = [getattr(tokenizer, "model_max_length", 0)]
-    if is_transformer(module):
-        positions = getattr(module.config.get_text_config(), "max_position_embeddings", None) or 0
-        table = getattr(getattr(module.base_model, "embeddings", None), "position_embeddings", None)
-        padding = getattr(table, "padding_idx", None)  # RoBERTa counts positions from beyond it
-        limits.append(positions - (0 if padding is None else padding + 1))
-    return min((int(limit) for limit in limits if limit > 0), default=None)
+def token_limit(network: Any, tokenizer: Any) -> int | None:
+    """Find the most tokens that a model takes, if it has a limit.
+
+    A transformer's is that of its positions. Its tokenizer states only the length that it was
+    trained on, past which relative positions, such as T5's, still work.
+    """
+    if not is_transformer(network):
+        return getattr(tokenizer, "model_max_length", None)
+    config = network.config.get_text_config()
+    positions = getattr(config, "max_position_embeddings", None) or 0
+    if positions <= 0 or not getattr(config, "position_biased_input", True):
+        return None
+    rotation = getattr(config, "rope_parameters", None) or {}
+    stretched = rotation.get("original_max_position_embeddings", positions)
+    table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)  # RoBERTa counts positions from beyond it
+    most = max(positions, stretched * (rotation.get("factor") or 1))
+    return int(most) - (0 if padding is None else padding + 1)
 
 
 def marked_ids(module: Any, ending: str) -> set[int]:
-    """The ids that the transformers in a module name in settings like `pad_token_id`."""
+    """Collect the ids that the transformers in a module name in settings like `pad_token_id`."""
     configs = [part.config.get_text_config() for part in module.modules() if is_transformer(part)]
     settings = [item for config in configs for item in vars(config).items()]
     values = [value for name, value in settings if name.endswith(ending) and value is not None]
@@ -163,7 +242,7 @@ def marked_ids(module: Any, ending: str) -> set[int]:
 
 
 def described(adapted: Model, model: Any) -> Model:
-    """`adapted` with the name and labels that a transformers model declares, if it is one."""
+    """Return `adapted` with the name and labels that a transformers model declares."""
     network = architecture(model)
     if not is_transformer(network):
         return adapted
@@ -177,14 +256,8 @@ def described(adapted: Model, model: Any) -> Model:
     )
 
 
-def scores_apart(module: Any) -> bool:
-    """Whether it is a transformer whose outputs are no logits of competing classes."""
-    problem = getattr(module.config, "problem_type", None) if is_transformer(module) else None
-    return problem in ("regression", "multi_label_classification")
-
-
 def labelled(adapted: Model, labels: Sequence[str] | None) -> Model:
-    """`adapted` with the user's class labels, if there are any."""
+    """Return `adapted` with the user's class labels, if there are any."""
     if labels is None:
         return adapted
     if isinstance(labels, str):
