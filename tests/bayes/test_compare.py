@@ -1,5 +1,6 @@
 import copy
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -11,32 +12,129 @@ from torch import nn
 
 import harsanyi as hs
 from harsanyi import bayes
-from harsanyi._core import lattice
-from harsanyi.bayes._comparison import judge
-from harsanyi.bayes._data import Task
-from harsanyi.bayes._games import _Mean, sample_cases
-from harsanyi.bayes._profiles import Profiles, Ratio, ratio_interval
 
 QUICK = {"epochs": 25, "lr": 0.02}
-LAYOUT = {"grid": None, "segments": None, "baseline": 0.0, "tau": 0.5, "seed": 0}
 
 
-def test_three_comparisons_from_an_untrained_module(mlp, blobs):
-    module = mlp(4, 16, 2)
+class Mapped(nn.Module):
+    """A network whose logits pass through a function that also sees the inputs."""
+
+    def __init__(self, network, change):
+        super().__init__()
+        self.network, self.change = network, change
+
+    def forward(self, x):
+        return self.change(self.network(x), x)
+
+
+@pytest.fixture(scope="module")
+def seeds(mlp, blobs):
+    """Six trainings of one recipe."""
+    networks = [mlp(4, 16, 2, seed=seed) for seed in range(6)]
+    for seed, network in enumerate(networks):
+        bayes.fit(network, *blobs, epochs=12, lr=0.02, seed=seed)
+    return networks
+
+
+def pair_of(first, second, *data, **options):
+    models = {"first": first, "second": second}
+    return bayes.compare_models(models, *data, masking="segments", **options).pairs[0]
+
+
+def test_all_comparisons_from_an_untrained_module(mlp, blobs):
+    module, state = mlp(4, 16, 2), torch.get_rng_state()
     before = copy.deepcopy(module.state_dict())
-    result, again = (
-        bayes.compare(module, *blobs, inputs=4, draws=10, training=QUICK) for _ in range(2)
-    )
-    scores, networks = result.scores, result.networks
+    options = {"inputs": 2, "draws": 8, "trainings": 2, "training": QUICK}
+    result = bayes.compare(module, *blobs, **options)
+    scores, networks, pairs = result.scores, result.networks, result.pairs
 
-    assert [pair.name for pair in result.pairs] == ["mean", "noise", "noise", "matched"]
-    assert scores["draws"].tolist() == [10, 0, 0, 10, 10, 0]
-    assert (scores["test"] > 0.8).all()
+    assert [pair.name for pair in pairs] == ["mean", "noise", "noise", "matched", "learned"]
+    assert scores["draws"].tolist() == [8, 0, 0, 8, 8, 0]
+    assert (scores["test"] > 0.8).all() and (scores["trainings"] == 2).all()
+    assert all(pair.covers_seed for pair in pairs)
+    assert pairs[3].unaveraged == pytest.approx(pairs[4].ratio)
     assert 0 <= scores["train"]["matched DNN"] - scores["train"]["BNN"] < 0.03
     tenth = {layer: sigma / 10 for layer, sigma in networks["BNN"].layer_sigmas().items()}
     assert networks["DNN + noise x0.1"].layer_sigmas() == pytest.approx(tenth, rel=1e-4)
-    assert json.loads(json.dumps(result.to_dict(), allow_nan=False)) == again.to_dict()
+    assert "320 rows trained the networks and 80 tested" in str(result)
+    again = bayes.compare(module, *blobs, comparisons="mean", **options).to_dict()
+    assert (
+        json.loads(json.dumps(result.to_dict(), allow_nan=False))["pairs"][0] == again["pairs"][0]
+    )
     assert all(torch.equal(before[key], value) for key, value in module.state_dict().items())
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_trainings_start_from_different_weights(mlp, blobs):
+    """With a rate this small they stay where they started, and a frozen layer stays for good."""
+    module, starts = mlp(4, 4, 2), []
+    module[0].requires_grad_(False)
+    module.register_forward_hook(
+        lambda net, *_: starts.append([net[i].bias[0].item() for i in (0, 2)])
+    )
+    options = {"inputs": 2, "draws": 1, "training": {"epochs": 1, "lr": 1e-12}}
+    bayes.compare(module, *blobs, comparisons="learned", **options)
+    assert len({frozen for frozen, _ in starts}) == 1
+    own = {round(bias, 6) for _, bias in starts[-6:]}
+    assert len(own) > 1
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("factor", [0.1, 0.7])
+def test_scaling_the_logits_earns_no_verdict(mlp, blobs, classes, factor):
+    x, y = blobs[0], blobs[1] + (classes - 2) * (blobs[0][:, 3] > 0)
+    network = mlp(4, 16, classes)
+    bayes.fit(network, x, y, epochs=8, lr=0.03)
+    models = {"scaled": Mapped(network, lambda logits, _: factor * logits), "own": network}
+    for options in ({}, {"masking": "segments"}):
+        (pair,) = bayes.compare_models(models, x, y, inputs=6, **options).pairs
+        assert pair.verdict == "unclear"
+        assert (pair.ratio, pair.absolute) == pytest.approx((1, factor), abs=1e-3)
+
+
+def test_a_seed_earns_no_verdict_about_a_recipe_and_a_planted_order_does(seeds, blobs):
+    def planted(logits, x):
+        return logits + torch.tensor([0, 3.0]) * (2 * torch.pi * x).sin().prod(1, keepdim=True) / 2
+
+    null = pair_of(seeds[:3], seeds[3:], *blobs)
+    assert (null.verdict, null.covers_seed) == ("unclear", True)
+    assert "the interval covers the seed" in null.text
+    changed = [Mapped(network, planted) for network in seeds[:3]]
+    found = pair_of(changed, seeds[3:], *blobs, tau=0.25)
+    mirrored = pair_of(seeds[3:], changed, *blobs, tau=0.25)
+    assert (found.verdict, mirrored.verdict) == ("stronger", "weaker")
+    assert mirrored.high == pytest.approx(1 / found.low)
+
+
+def test_one_training_a_side_is_about_those_two_only(seeds, blobs):
+    for first, second in ((seeds[0], seeds[1]), ([seeds[0]] * 3, [seeds[1]] * 3)):
+        pair = pair_of(first, second, *blobs, inputs=4)
+        assert "these two networks only" in pair.text and not pair.covers_seed
+    assert "this one second only" in pair_of(seeds[:2], seeds[2], *blobs, inputs=4).text
+
+
+def test_averaging_alone_earns_no_verdict_about_learning(mlp):
+    x = np.random.default_rng(0).normal(size=(300, 8))
+    y = (x.sum(1) > 0).astype(int)
+    network = mlp(8, 64, 2)
+    bayes.fit(network, x, y, epochs=5, lr=0.01)
+    pair = pair_of(bayes.MeanField(network, 0.08), network, x, y, inputs=10, max_draws=128)
+    assert (pair.verdict, pair.unaveraged) == ("averaging", 1)
+    assert pair.high < 0.9 and "nothing about learning" in pair.text
+    untrained = mlp(8, 64, 2, seed=1)
+    assert (
+        pair_of(bayes.MeanField(untrained, 0.08), untrained, x, y, inputs=2, draws=4).verdict
+        is None
+    )
+
+
+def test_rows_are_called_training_rows_only_beside_a_test(seeds, blobs, tmp_path):
+    models = {"first": seeds[0], "second": seeds[1]}
+    for test, heading in ((None, "accuracy on X"), (blobs, "training accuracy")):
+        result = bayes.compare_models(models, *blobs, test=test, inputs=2)
+        for shown in (str(result), hs.report(result, tmp_path / "page.html").read_text("utf-8")):
+            assert heading in shown
+            assert bool(re.search("training (accuracy|inputs|rows)", shown)) == (test is not None)
 
 
 def test_profiles_are_those_of_the_public_interface(trained, blobs):
@@ -51,59 +149,14 @@ def test_profiles_are_those_of_the_public_interface(trained, blobs):
         pd.testing.assert_frame_equal(found, expected[found.columns], atol=1e-4)
 
 
-def test_the_default_takes_more_draws_for_a_noisier_network(trained, blobs):
-    draws = []
-    for sigma in (1e-4, 0.5):
+def test_draws_are_added_only_while_noise_leaves_the_verdict_open(trained, blobs):
+    def draws(sigma):
         bnn = bayes.MeanField(trained.mean_network(), sigma)
         result = bayes.compare(None, *blobs, bnn=bnn, comparisons="mean", inputs=4, max_draws=72)
-        draws.append(result.scores["draws"]["BNN"])
-    assert draws[0] == 32 < draws[1]
-    assert "mean network: the BNN with every weight fixed at its mean" in str(result)
+        assert "mean network: the BNN with every weight fixed at its mean" in str(result)
+        return result.scores["draws"]["BNN"]
 
-
-@pytest.mark.parametrize("outputs", [1, 2])
-def test_draws_that_are_added_join_those_before(mlp, blobs, outputs):
-    bnn = bayes.MeanField(mlp(4, 8, outputs), sigma=0.5)
-    task = Task(None if outputs == 1 else (0, 1))
-    x, y = torch.tensor(blobs[0]).float(), torch.ones(400, 1)
-    case = sample_cases(x, y, task, count=2, **LAYOUT)[0][0]
-    mean = _Mean(case.rules(bnn.predictive(1)), seed=3)
-    for draws in (4, 12):
-        mean.extend(bnn, draws)
-    whole = case.rules(bnn.predictive(12, seed=3)).replicated().table().values
-    assert mean.values == pytest.approx(whole, abs=1e-9)
-
-
-@pytest.mark.parametrize("signal", [0.0, 0.3, 1.0])
-def test_the_corrected_interval_holds_a_planted_ratio(signal):
-    """Effects of known size, under noise as large as the rival's effects."""
-    rng, orders, covered = np.random.default_rng(0), lattice.orders(8), 0
-
-    def by_order(effects):
-        return np.array([lattice.mean_by_order(np.abs(row)) for row in effects])
-
-    for _ in range(40):
-        own, rival = rng.normal(size=(2, 20, len(orders))) * rng.lognormal(0, 0.3, (2, 20, 1))
-        error, estimated = rng.normal(size=(2, 20, len(orders)))
-        top = Profiles(by_order(signal * own + error), by_order(estimated), "limit")
-        ratio = Ratio(top, Profiles(by_order(rival)))
-        covered += ratio.interval.low <= signal <= ratio.interval.high
-        assert ratio.measured.low > 0.6  # the noise alone hides a weak signal
-        assert ratio.verdict == "weaker" or signal == 1
-    assert covered >= 37
-
-
-def test_further_rows_narrow_the_interval_and_keep_its_cover():
-    rng, covered, widths = np.random.default_rng(0), 0, []
-    for _ in range(400):
-        shared, top, bottom = rng.lognormal(0, [[0.3], [0.2], [0.8]], (3, 180))
-        top, bottom = shared * top / np.exp(0.2**2 / 2), shared * bottom / np.exp(0.8**2 / 2)
-        found = ratio_interval(top[:20], bottom[:20], bottom[20:])
-        paired = ratio_interval(top[:20], bottom[:20])
-        covered += found.low < 1 < found.high
-        widths.append((found.high - found.low) / (paired.high - paired.low))
-    assert covered / 400 > 0.91
-    assert np.mean(widths) < 0.7
+    assert (draws(1e-4), draws(0.5)) == (32, 72)
 
 
 def test_dropout_is_compared_with_its_own_network(trained, blobs):
@@ -138,7 +191,8 @@ def test_texts_of_any_length_are_compared_on_at_most_twelve_words():
     result = bayes.compare_models({"a": liking(2), "b": liking(8)}, texts, y, output="logits")
     assert result.scores["train"].tolist() == [1, 1]
     assert len(result.profiles["a"]) == 12
-    assert result.pairs[0].ratio == pytest.approx(0.25)
+    assert result.pairs[0].absolute == pytest.approx(0.25)
+    assert "no concepts of order 1" in result.pairs[0].text
 
 
 def test_models_that_cannot_be_compared_are_named(mlp, blobs):
@@ -148,6 +202,18 @@ def test_models_that_cannot_be_compared_are_named(mlp, blobs):
         bayes.compare_models({"a": mlp(4, 3), "b": mlp(4, 3)}, blobs[0], blobs[1] + 5)
     with pytest.raises(TypeError, match="must name two models"):
         bayes.compare_models([mlp(4, 2), mlp(4, 2)], *blobs)
+    with pytest.raises(ValueError, match="training 2 of the b has 0, 1, 2"):
+        bayes.compare_models({"a": mlp(4, 2), "b": [mlp(4, 2), mlp(4, 3)]}, *blobs)
+    with pytest.raises(ValueError, match="list for 'b' is empty"):
+        bayes.compare_models({"a": mlp(4, 2), "b": []}, *blobs)
+    with pytest.raises(TypeError, match="with and without draws"):
+        bayes.compare_models({"a": mlp(4, 2), "b": [mlp(4, 2), bayes.MeanField(mlp(4, 2))]}, *blobs)
+
+
+def test_one_collapsed_training_withholds_the_verdict(seeds, mlp, blobs):
+    constant = Mapped(mlp(4, 2), lambda logits, _: 0 * logits)
+    pair = pair_of([seeds[0], constant], seeds[2:4], *blobs, inputs=2)
+    assert pair.verdict is None and "a training of the first is hardly better" in pair.text
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -162,41 +228,20 @@ def test_the_bare_prior_gets_no_verdict(mlp, blobs, seed):
     assert result.to_dict()["pairs"][0]["ratio"] is None
 
 
-@pytest.mark.parametrize(
-    ("ratio", "noise", "verdict"),
-    [(0.5, 0.5, "weaker"), (1.0, 0.0, "unclear"), (2.0, 0.1, "stronger"), (2.0, 1.9, "unclear")],
-)
-def test_noise_cannot_fake_a_verdict(ratio, noise, verdict):
-    bottom, top = np.random.default_rng(0).uniform(0.9, 1.1, (2, 20, 4))
-    profiles = {"b": Profiles(ratio * top, noise * top, "sample"), "d": Profiles(bottom)}
-    scores = pd.DataFrame({"train": [0.9, 0.8], "collapsed": False}, ["b", "d"])
-    pair = judge("matched", ("b", "d"), profiles, scores, "accuracy", 0.5)
-    assert pair.verdict == verdict
-    assert "0.900 against 0.800, a poor match" in pair.text
-    if noise > 1:  # nor can it on the other side
-        assert judge("models", ("d", "b"), profiles, scores, "accuracy", 0.5).verdict == "unclear"
-    assert judge("noise", ("b", "d"), profiles, scores, "accuracy", 0.795).verdict is None
-
-
-def test_the_interval_covers_the_true_ratio():
-    rng, covered = np.random.default_rng(0), 0
-    for _ in range(400):
-        shared, top, bottom = rng.lognormal(0, 0.5, (3, 20))
-        _, low, high = ratio_interval(0.5 * shared * top, shared * bottom)
-        covered += low < 0.5 < high
-    assert 0.9 < covered / 400 < 0.98
-
-
 @pytest.mark.parametrize(("side", "central"), [(28, 25), (32, 36)])
 def test_images_get_twelve_central_patches(side, central):
-    options = {"count": 3, **LAYOUT}
-    cases, notes = sample_cases(
-        torch.ones(3, 2, side, side), torch.ones(3), Task((0, 1)), **options
-    )
-    images = [case.masker(np.ones((1, 12), bool))[0] for case in cases]
-    assert all(image.sum() == image[:, 4:-4, 4:-4].sum() == 12 * 16 * 2 for image in images)
-    assert not np.array_equal(*images[:2])
-    assert f"12 of the {central} central patches" in notes[1]
+    seen = []
+
+    def watch(logits, x):
+        seen.extend(x[x.flatten(1).sum(1) == 12 * 16])
+        return logits
+
+    network = Mapped(nn.Sequential(nn.Flatten(), nn.Linear(side * side, 2)), watch)
+    x, options = torch.ones(2, 1, side, side), {"masking": "segments", "baseline": 0.0}
+    result = bayes.compare_models({"a": network, "b": network}, x, [0, 1], **options)
+    assert all(image[:, 4:-4, 4:-4].sum() == 12 * 16 for image in seen)
+    assert len({image.numpy().tobytes() for image in seen}) == 2
+    assert f"12 of the {central} central patches" in result.notes[0]
 
 
 def test_trained_image_networks_are_compared():
@@ -206,7 +251,7 @@ def test_trained_image_networks_are_compared():
     bayes.fit(dnn, x, y, **QUICK)
     given = {"bnn": bayes.MeanField(dnn, 1e-6), "dnn": dnn, "matched": dnn}
     result = bayes.compare(None, x, y, grid=2, inputs=3, draws=4, **given)
-    assert [pair.ratio for pair in result.pairs] == pytest.approx([1] * 4, abs=0.01)
+    assert [pair.ratio for pair in result.pairs] == pytest.approx([1] * 5, abs=0.01)
     assert given["bnn"].task is None
 
 
@@ -215,6 +260,8 @@ def test_missing_networks_and_bad_options_fail_before_training(trained, mlp, blo
         bayes.compare(None, *blobs, bnn=trained)
     with pytest.raises(TypeError, match="goes in bnn="):
         bayes.compare(trained, *blobs)
+    with pytest.raises(ValueError, match="bnn has 1, trainings has 3"):
+        bayes.compare(mlp(4, 2), *blobs, bnn=trained, trainings=3)
     with pytest.raises(ValueError, match="checkpoint"):
         bayes.compare(mlp(4, 2), *blobs, training={"checkpoint": "x"})
     with pytest.raises(ValueError, match=r"baseline has shape \(3,\).*\(4,\)"):

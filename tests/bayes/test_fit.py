@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from harsanyi import bayes
 from harsanyi.bayes._data import Task
-from harsanyi.bayes._trainer import Trainer
+from harsanyi.bayes._fit import Trainer
 
 quick = pytest.mark.filterwarnings("ignore::harsanyi.bayes.CollapseWarning")
 
@@ -56,7 +56,13 @@ def test_an_interrupted_training_resumes_exactly(bayesian, blobs, tmp_path, monk
         (bayes.MeanField if bayesian else copy.deepcopy)(module) for _ in "abc"
     )
     data, path = (blobs[0], blobs[0][:, 0]), tmp_path / "state.safetensors"
-    options = {"epochs": 4, "final_lr": 1e-4, "adversarial": 0.1, "adversarial_steps": 1}
+    options = {
+        "epochs": 4,
+        "final_lr": 1e-4,
+        "adversarial": 0.1,
+        "adversarial_steps": 1,
+        "track": True,
+    }
     state = torch.get_rng_state()
     expected = bayes.fit(whole, *data, **options)
     assert torch.equal(state, torch.get_rng_state())

@@ -59,3 +59,21 @@ def test_change_by_hand():
 def test_unlike_pairs_are_refused(attacked, message):
     with pytest.raises(ValueError, match=message):
         bayes.change_by_order(planted(1, 1, 1), attacked())
+
+
+@pytest.mark.parametrize("n", [6, 30, 70])
+def test_wide_exact_results_are_aligned_by_concept(n):
+    """Variables at their baseline are in no concept, so two results list different ones."""
+
+    def explained(*present):
+        row = np.isin(range(n), present).astype(float)
+        game = hs.tabular(
+            lambda X: X.sum(1) + 3 * X[:, 0] * X[:, -1], row, baseline=0.0, output="value"
+        )
+        return hs.explain(game)
+
+    clean, attacked = explained(0, 1, n - 1), explained(0, 2)
+    change, pairs = bayes.change_by_order(clean, attacked), n * (n - 1) / 2
+    assert change["change"].tolist() == pytest.approx([3 / n, 3 / pairs] + [0] * (n - 2))
+    assert change["strength"][:2].tolist() == pytest.approx([3 / n, 3 / pairs])
+    assert bayes.generalization([clean, attacked], attacked)[:2].tolist() == pytest.approx([0.5, 0])

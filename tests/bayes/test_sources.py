@@ -33,7 +33,7 @@ def test_members_of_any_kind_are_draws_or_are_averaged(mlp, blobs):
     members = [linear, tree, mlp(4, 8, 2), nn.Sequential(mlp(4, 2), nn.Softmax(1))]
 
     def game(model, target="yes"):
-        return hs.tabular(model, frame.iloc[3], background=frame, target=target)
+        return hs.tabular(model, frame.iloc[3], background=frame, masking="baseline", target=target)
 
     targets = ["yes", "yes", 1, 1]
     each = [game(*pair)(MASKS) for pair in zip(members, targets, strict=True)]

@@ -10,7 +10,7 @@ import harsanyi as hs
 from harsanyi import bayes
 from harsanyi._cli import main
 
-QUICK = {"inputs": 2, "draws": 8, "training": {"epochs": 15, "lr": 0.02}}
+QUICK = {"trainings": 1, "inputs": 2, "draws": 8, "training": {"epochs": 15, "lr": 0.02}}
 STORED = Path(__file__).with_name("network-format-1.safetensors")
 
 
@@ -118,6 +118,8 @@ def test_the_command_prints_plots_and_saves(table, tmp_path, monkeypatch):
         "40",
         "--only",
         "mean",
+        "--trainings",
+        "2",
         "--inputs",
         "3",
         "--draws",
@@ -126,13 +128,18 @@ def test_the_command_prints_plots_and_saves(table, tmp_path, monkeypatch):
         "day",
         "--json",
     ]
+    mine = tmp_path / "shop-comparison" / "comparison.html"
+    mine.parent.mkdir()
+    mine.write_text("my own page")
     run = CliRunner().invoke(main, ["compare", "shop.csv", "--label", "sold", *options])
     assert run.exit_code == 0, run.output
     printed, out = json.loads(run.stdout), tmp_path / "shop-comparison"
     assert printed == json.loads((out / "comparison.json").read_text())
     assert printed["profiles"]["BNN"]["order"] == [1, 2, 3]
     assert (out / "comparison.png").read_bytes().startswith(b"\x89PNG")
-    assert "mean network" in (out / "comparison.html").read_text(encoding="utf-8")
+    assert mine.read_text() == "my own page"
+    assert printed["pairs"][0]["covers_seed"] and printed["scores"]["BNN"]["trainings"] == 2
+    assert "mean network" in (out / "comparison-2.html").read_text(encoding="utf-8")
     assert (
         bayes.load_network(out / "bnn.safetensors").predict(table) == table["sold"]
     ).mean() > 0.9

@@ -9,18 +9,18 @@ import click
 
 from harsanyi._cli import console
 from harsanyi._cli.table_options import TableReader, column_named, table_options
-from harsanyi._core.writing import atomic, write_text
+from harsanyi._core.writing import atomic, free_name, write_text
 
 if TYPE_CHECKING:
     from harsanyi.bayes import Comparison
 
 _SAVED = {"BNN": "bnn", "DNN": "dnn", "matched DNN": "matched-dnn"}
 DEMO: dict[str, Any] = {
-    "comparisons": ("mean", "matched"),
-    "max_draws": 500,
+    "comparisons": ("mean", "matched", "learned"),
     # A quarter of the usual steps at four times the rate, since sigma grows with their product.
     "training": {"epochs": 125, "lr": 4e-3},
 }
+_PNG_MARK = "harsanyi compare"
 _COUNT = click.IntRange(min=1)
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 
@@ -36,9 +36,9 @@ _POSITIVE = click.FloatRange(min=0, min_open=True)
 @click.option(
     "--only",
     "comparisons",
-    type=click.Choice(["mean", "noise", "matched"]),
+    type=click.Choice(["mean", "noise", "matched", "learned"]),
     multiple=True,
-    help="Make this comparison, not all three. Repeatable.",
+    help="Make this comparison, not all four. Repeatable.",
 )
 @click.option(
     "--task",
@@ -47,6 +47,13 @@ _POSITIVE = click.FloatRange(min=0, min_open=True)
 )
 @click.option("--layers", type=click.IntRange(min=2), help="Affine layers; by default, by rows.")
 @click.option("--width", type=_COUNT, help="Units in a hidden layer; by default, by rows.")
+@click.option(
+    "--trainings",
+    type=_COUNT,
+    default=3,
+    show_default=True,
+    help="How often to train each network. With 1, a verdict does not cover the seed.",
+)
 @click.option("--epochs", type=_COUNT, help="By default, as many as make 4,000 steps.")
 @click.option("--kl-weight", type=click.FloatRange(min=0), default=1.0, help="1 is the true ELBO.")
 @click.option("--draws", type=_COUNT, help="Weight draws: 10 in the paper; by default, as needed.")
@@ -55,7 +62,7 @@ _POSITIVE = click.FloatRange(min=0, min_open=True)
     type=click.IntRange(min=4),
     default=1000,
     show_default=True,
-    help="The limit on the default --draws.",
+    help="The limit on the default --draws, over all trainings.",
 )
 @click.option(
     "--inputs", type=click.IntRange(min=2), default=20, show_default=True, help="Rows to explain."
@@ -83,9 +90,11 @@ def compare(
 ) -> None:
     """Compare a Bayesian network's concepts with an ordinary one's.
 
-    Trains both on the table DATA, then prints and plots their concept strength by order: the
-    BNN against its mean network (mean), the DNN with weight noise against itself (noise), and the
-    two at equal training accuracy (matched). `harsanyi explain` takes the saved networks.
+    Trains both on the table DATA, several times, then prints and plots their concept strength
+    by order. What averaging removes: the BNN against its mean network (mean), and the DNN with
+    weight noise against itself (noise). What was never learned: the mean network against a DNN of
+    equal training accuracy (learned). Both together: the BNN against that DNN (matched).
+    `harsanyi explain` takes the saved networks.
     """
     from harsanyi import bayes
 
@@ -136,17 +145,32 @@ def _as_json(result: "Comparison") -> str:
 def _write(result: "Comparison", out: Path) -> None:
     import harsanyi as hs
 
+    wanted = [f"comparison.{ending}" for ending in ("html", "png", "json")]
     networks = {f"{stem}.safetensors": k for k, stem in _SAVED.items() if k in result.networks}
-    for name, label in networks.items():
-        result.networks[label].save(out / name)
-    write_text(out / "comparison.json", _as_json(result) + "\n")
-    _plot(result, out / "comparison.png")
-    hs.report(result, out / "comparison.html")
-    click.echo(f"Wrote comparison.html, .png and .json, {', '.join(networks)} to {out}", err=True)
+    page, picture, numbers, *saved = paths = [
+        free_name(out / name, _is_ours) for name in (*wanted, *networks)
+    ]
+    for path, label in zip(saved, networks.values(), strict=True):
+        result.networks[label].save(path)
+    write_text(numbers, _as_json(result) + "\n")
+    _plot(result, picture)
+    hs.report(result, page)
+    click.echo(f"Wrote {', '.join(path.name for path in paths)} to {out}", err=True)
+
+
+def _is_ours(path: Path) -> bool:
+    """Tell whether an earlier comparison wrote a file, by a mark that each kind of file has."""
+    marks = {
+        ".html": b"a comparison by order",
+        ".png": _PNG_MARK.encode(),
+        ".json": b'"meanings"',
+        ".safetensors": b"table network",
+    }
+    return marks[path.suffix] in path.read_bytes()
 
 
 def _plot(result: "Comparison", path: Path) -> None:
-    """A panel for each pair, with the accuracies in its legend."""
+    """Save a panel for each pair, with the accuracies in its legend."""
     from matplotlib.figure import Figure
 
     import harsanyi as hs
@@ -160,6 +184,6 @@ def _plot(result: "Comparison", path: Path) -> None:
         labels = {label: f"{label} (test {result.measure} {score:.3f})" for label, score in tested}
         curves = {labels.get(label, label): curve for label, curve in result.curves(pair).items()}
         hs.plot.orders(curves, ax=ax)
-        ax.set_title(f"{pair.title}\nHigh orders: {pair.verdict or 'no verdict, collapsed'}")
+        ax.set_title(f"{pair.title}\nVerdict: {pair.verdict or 'none, collapsed'}", fontsize=10)
     with atomic(path) as stream:
-        figure.savefig(stream, format="png", dpi=130)
+        figure.savefig(stream, format="png", dpi=130, metadata={"Software": _PNG_MARK})

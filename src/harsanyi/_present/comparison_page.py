@@ -11,21 +11,29 @@ from harsanyi._runs import Run, pairs, store_of, views
 from harsanyi.plot import _runs
 
 if TYPE_CHECKING:
-    from harsanyi.bayes import Comparison, Pair
+    from harsanyi.bayes import Comparison, Pair, Track
 
 _TARGETS = 4
 _CONCEPTS = 12
 _STRENGTHS = ("strength", "strength_other")
 
 
+def track_page(track: "Track") -> str:
+    """Write the page of a training's checkpoints."""
+    chart = figure(lambda ax: plot.track(track, ax=ax), (6.4, 7.2))
+    return render("track.html", track=track, chart=chart, rows=track.to_frame().to_dict("index"))
+
+
 def comparison_page(comparison: "Comparison") -> str:
+    """Write the page of models that were compared by order."""
+
     def profiles(pair: "Pair") -> object:
         return figure(lambda ax: plot.orders(comparison.curves(pair), ax=ax))
 
     return render(
         "comparison.html",
         comparison=comparison,
-        pairs=[(pair, profiles(pair)) for pair in comparison.pairs],
+        pairs=[(pair, pair.verdict and profiles(pair)) for pair in comparison.pairs],
         scores=comparison.scores.to_dict("index"),
         of_models=comparison.pairs[0].name == "models",
         corrected=any("corrected" in profile for profile in comparison.profiles.values()),

@@ -6,18 +6,16 @@ require("torch", "torch")
 require("safetensors", "torch")
 
 # ruff: noqa: E402
-from ._compare import compare
-from ._compare_models import compare_models
-from ._compare_table import compare_table
-from ._comparison import Comparison, Pair
-from ._evaluate import accuracy
+from ._compare import compare, compare_table
+from ._compare_models import Comparison, Pair, compare_models
+from ._evaluate import Attack, accuracy, pgd
 from ._fit import CollapseWarning, fit
 from ._mean_field import MeanField, Prediction
 from ._measures import change_by_order, generalization, variance_curve
-from ._pgd import Attack, pgd
 from ._sources import dropout, from_samples
 from ._surrogate import Surrogate, fit_surrogate
 from ._table_network import TableNetwork, load_network
+from ._track import Track, track
 
 __all__ = [
     "Attack",
@@ -28,6 +26,7 @@ __all__ = [
     "Prediction",
     "Surrogate",
     "TableNetwork",
+    "Track",
     "accuracy",
     "change_by_order",
     "compare",
@@ -40,5 +39,6 @@ __all__ = [
     "generalization",
     "load_network",
     "pgd",
+    "track",
     "variance_curve",
 ]

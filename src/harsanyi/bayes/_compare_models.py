@@ -1,47 +1,161 @@
-"""Two models of any kind, compared by the order of their concepts."""
+"""Trained models of any kind, compared by the order of their concepts."""
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
+from torch import nn
 
-from harsanyi._core import feedback, lattice
-from harsanyi._core.checks import as_array, listing, whole_number
-from harsanyi._core.game import Evaluation, Game, check_game
-from harsanyi._core.lattice import Array, Masks, Positions
-from harsanyi._masking.image import image
-from harsanyi._masking.maskers import Masker
-from harsanyi._masking.model_game import ModelGame
-from harsanyi._masking.tabular import tabular
-from harsanyi._masking.tabular.request import Request
-from harsanyi._masking.tabular.rows import Rows
-from harsanyi._masking.tabular.setup import prepare
-from harsanyi._masking.text import text
-from harsanyi._models import scores
+from harsanyi._core import feedback
+from harsanyi._core.checks import listing, whole_number
+from harsanyi._core.printing import Printout
 from harsanyi._models.ensembles import Members
 from harsanyi._models.networks.ensemble import Ensemble
-from harsanyi._models.probing import shaped
-from harsanyi._runs.data import Data
 
-from ._comparison import Comparison, judge
-from ._data import as_labels
-from ._evaluate import Score, score_of
-from ._games import MAX_VARIABLES, measure
+from ._evaluate import Performance
 from ._mean_field import MeanField
-from ._profiles import Profiles
+from ._profiles import Examples, examples_of
+from ._ratios import Interval, Profiles, Ratio
+from ._sources import without_averaging
 
-__all__ = ["compare_models"]
+__all__ = ["Comparison", "Pair", "compare_models"]
 
-_SCORED_ROWS = 4096  # of a table, which are predicted in one call
-_SCORED_INPUTS = 200  # of other kinds, each of which needs a game
+_FIRST_DRAWS = 32
+_CLOSE_MATCH = 0.02
+_MOSTLY_SIGNAL = math.sqrt(0.75)  # where the noise is half of the strength
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One model against another.
+
+    Attributes:
+        name: From `compare`, "mean", "noise", "matched" or "learned"; otherwise "models".
+        title: The same in words.
+        bayesian: The label of the first model, about which the verdict is.
+        ordinary: The label of the other.
+        ratio: The first's complexity over the other's. Complexity is the mean |effect| above order
+            n / 2, over that of order 1. Unless the draws were given, their noise is taken out.
+        low: The lower end of its 95% interval, over inputs, draws and any several trainings.
+        high: The upper end.
+        absolute: The paper's ratio: that of the high orders alone, which scale can change.
+        unaveraged: `ratio` with mean networks, or members, in place of the means over draws.
+        verdict: "weaker" or "stronger" if both `ratio` and `unaveraged` say so; "averaging" if
+            only the first does; else "unclear". None if a model has collapsed.
+        covers_seed: Whether both sides had several trainings.
+        text: The finding in sentences.
+    """
+
+    name: str
+    title: str
+    bayesian: str
+    ordinary: str
+    ratio: float
+    low: float
+    high: float
+    absolute: float
+    unaveraged: float
+    verdict: str | None
+    covers_seed: bool
+    text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Concept strength by order in several models, with a verdict on each pair.
+
+    Attributes:
+        profiles: By model: `strength`, `strength_se` and, with draws, Monte Carlo `noise`.
+            Where the draws were not given, `corrected` is the strength without that noise.
+        scores: By model, as means over its `trainings`: `train` (the score on X), `test` and
+            `test_se`; whether any has `collapsed`; and the `draws` of each (0 if ordinary).
+        measure: What the scores are: "accuracy" or "R²".
+        pairs: The comparisons.
+        notes: How it was measured, and what was decided for the user.
+        networks: The models themselves; from `compare`, the first training of each.
+        meanings: What each network of `compare` is, in words.
+    """
+
+    profiles: Mapping[str, pd.DataFrame]
+    scores: pd.DataFrame
+    measure: str
+    pairs: tuple[Pair, ...]
+    notes: tuple[str, ...]
+    networks: Mapping[str, Any]
+    meanings: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def heading(self) -> str:
+        """The name of the score on X, which is called training only beside a test."""
+        return _heading(self.measure, bool(self.scores["test"].notna().any()))
+
+    def curves(self, pair: Pair) -> dict[str, pd.DataFrame]:
+        """Give a pair's profiles for `plot.orders`, and any corrected strength beside them."""
+        curves = {label: self.profiles[label] for label in (pair.ordinary, pair.bayesian)}
+        for label, profile in list(curves.items()):
+            if (corrected := profile.get("corrected")) is not None:
+                curves[f"{label}, corrected"] = corrected.where(corrected > 0).to_frame("strength")
+        return curves
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give everything but the networks, ready for JSON. Missing numbers are None."""
+        content = {
+            "measure": self.measure,
+            "scores": self.scores.to_dict("index"),
+            "profiles": {k: v.reset_index().to_dict("list") for k, v in self.profiles.items()},
+            "pairs": [asdict(pair) for pair in self.pairs],
+            "notes": self.notes,
+            "meanings": self.meanings,
+        }
+        return dict(json.loads(json.dumps(content), parse_constant=lambda _: None))
+
+    def __repr__(self) -> str:
+        return "\n\n".join(part.as_text() for part in self._printouts())
+
+    def _repr_html_(self) -> str:
+        return "".join(part.as_html() for part in self._printouts())
+
+    def _printouts(self) -> Iterator[Printout]:
+        meanings = [f"{label}: {meaning}." for label, meaning in self.meanings.items()]
+        yield Printout("Concept strength by order", tables=[self._score_table()], remarks=meanings)
+        for pair in self.pairs:
+            tables = [self._order_table(pair)] if pair.verdict else []
+            yield Printout(pair.title, tables=tables, remarks=[pair.text])
+        yield Printout("How this was measured", remarks=self.notes)
+
+    def _score_table(self) -> list[list[str]]:
+        scores = self.scores
+        columns = {self.heading: scores["train"].map("{:.3f}".format).tolist()}
+        if scores["test"].notna().any():
+            pairs = zip(scores["test"], scores["test_se"], strict=True)
+            columns[f"test {self.measure}"] = [f"{value:.3f} ± {se:.3f}" for value, se in pairs]
+        columns["trainings"] = scores["trainings"].astype(str).tolist()
+        columns["draws"] = [str(draws or "") for draws in scores["draws"]]
+        collapsed = scores["collapsed"].items()
+        columns["model"] = [f"{label}{' (collapsed)' * fell}" for label, fell in collapsed]
+        return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+
+    def _order_table(self, pair: Pair) -> list[list[str]]:
+        columns, best = [["order", *map(str, self.profiles[pair.bayesian].index)]], []
+        for label in (pair.ordinary, pair.bayesian):
+            profile = self.profiles[label]
+            strength = profile["strength"].map("{:.2e}".format)
+            columns.append([label, *strength + profile["strength_se"].map(" ± {:.1e}".format)])
+            for key, title in (("noise", "its noise"), ("corrected", "corrected")):
+                if key in profile:
+                    columns.append([title, *profile[key].map("{:.1e}".format)])
+            best.append(profile.get("corrected", profile["strength"]))
+        columns.append(["ratio", *(best[1] / best[0]).map(_times)])
+        return list(map(list, zip(*columns, strict=True)))
 
 
 def compare_models(
@@ -50,237 +164,360 @@ def compare_models(
     y: Any,
     *,
     test: tuple[Any, Any] | None = None,
+    pairs: Iterable[tuple[str, str]] | None = None,
     inputs: int = 20,
-    draws: int = 100,
+    further: int = 0,
+    draws: int | None = None,
+    max_draws: int = 1000,
     progress: bool = True,
     seed: int = 0,
     **options: Any,
 ) -> Comparison:
-    """Compare the concept strength by order of two trained models.
+    """Compare how strong trained models' high orders are, relative to their own order 1.
 
     A model with draws predicts by their mean. Each input is explained for its true class. Past 12
     variables, 12 are sampled for each input and the rest stay masked.
 
     Args:
-        models: Two names, each with a model: an `ensemble`, a `MeanField`, the result of `dropout`
-            or `from_samples`, or any ordinary model. The verdict is about the first.
-        X: The training inputs: a table, a list of texts, or images.
+        models: Two names, each with a model, or a list of trainings of one recipe with different
+            seeds. A model is an `ensemble`, a `MeanField`, the result of `dropout` or
+            `from_samples`, or any ordinary model. The verdict is about the first.
+        X: The inputs to explain: a table, a list of texts, or images. With `test`, they are taken
+            for the training inputs.
         y: Their labels.
         test: Held-out (X, y).
+        pairs: The pairs of names to compare, if there are more than two models.
         inputs: How many of X to explain.
-        draws: How many draws a `MeanField` gets. Other models use all of their own.
+        further: On how many more to explain the models without draws, to narrow the intervals.
+        draws: How many draws a `MeanField` gets; the paper has 10. By default their Monte Carlo
+            noise is estimated and taken out, and draws are added while it leaves a verdict open.
+            Other models use all of their own.
+        max_draws: The most draws that the default may choose. A model's trainings share them.
         progress: Show bars on standard error for the steps that look long.
         seed: Chooses the inputs, the variables and a `MeanField`'s draws.
         **options: Passed to `tabular`, `text` or `image`, such as `tokenizer=` or `baseline=`. By
             default a table's masked value moves half a standard deviation towards its mean.
+            `masking="segments"` masks arrays for torch networks as `compare` does, and takes its
+            `grid`, `segments`, `baseline` and `tau`, and `fit`'s `task`.
     """
-    if not isinstance(models, Mapping) or len(models) != 2:
-        raise TypeError('models must name two models, as in {"ensemble": first, "single": second}.')
-    data = Data(X)
-    labels, rng = as_labels(y, data.count), np.random.default_rng(whole_number("seed", seed, 0))
-    if data.count < 2:
-        raise ValueError("X holds one input, and a comparison needs at least two.")
-    rows = rng.permutation(data.count)[: whole_number("inputs", inputs, 2)].tolist()
-    entry = _entry_point(data[0])
-    if entry is tabular:
-        shifted = {} if {"baseline", "masking"} & set(options) else {"tau": 0.5, "overshoot": True}
-        options = {"background": X, **shifted, **options}
-    sides = {
-        str(name): _Side(_pooled(model, draws, seed), entry, options, data[0], labels)
-        for name, model in models.items()
-    }
-    first, second = sides.values()
-    _check_alike(sides)
+    recipes, pairs = _recipes(models, pairs)
+    inputs, further = whole_number("inputs", inputs, 2), whole_number("further", further, 0)
+    draws = None if draws is None else whole_number("draws", draws)
+    max_draws = whole_number("max_draws", max_draws, 4)
+    first_label, (first, *_) = next(iter(recipes.items()))
     with nullcontext() if progress else feedback.quiet():
-        profiles = {name: side.profiles(data, rows, name, seed) for name, side in sides.items()}
-        trained = {name: side.score(X, y, seed) for name, side in sides.items()}
-        tested = {name: side.score(*test, seed) for name, side in sides.items() if test is not None}
-    table = pd.DataFrame(
-        [_row(trained[name], tested.get(name), side.draws) for name, side in sides.items()],
-        pd.Index(list(sides), name="network"),
-    )
-    unit, (one, other) = "R²" if first.regression else "accuracy", sides
-    pair = judge("models", (one, other), profiles, table, unit, trained[one].constant)
-    return Comparison(
-        profiles={name: found.frame() for name, found in profiles.items()},
-        scores=table,
-        measure=unit,
-        pairs=(pair,),
-        notes=_notes(second, len(rows)),
-        networks=dict(zip(sides, models.values(), strict=True)),
-    )
+        examples = examples_of(first, X, y, test, options, seed)
+        setting = examples.setting(first)
+        for label, trainings in recipes.items():
+            for number, model in enumerate(trainings, start=1):
+                named = label if len(trainings) == 1 else f"training {number} of the {label}"
+                setting.check_alike(first_label, examples.setting(model), named)
+        effort = _Effort(examples.rows(inputs + further), inputs, draws, max_draws)
+        sides = {label: _Side(label, each, examples, effort) for label, each in recipes.items()}
+        matched = [(sides[one], sides[other]) for one, other in pairs]
+        while wanting := [side for pair in matched for side in _wanting_draws(*pair)]:
+            for side in dict.fromkeys(wanting):
+                side.add_draws()
+        heading = _heading(setting.measure, examples.has_test)
+        notes = [
+            *examples.notes(first, min(inputs, examples.count)),
+            *_notes(sides.values(), inputs),
+        ]
+        return Comparison(
+            profiles={label: side.profiles.to_frame(inputs) for label, side in sides.items()},
+            scores=pd.DataFrame(
+                [side.row() for side in sides.values()], pd.Index(list(sides), name="network")
+            ),
+            measure=setting.measure,
+            pairs=tuple(_judge(top, bottom, heading) for top, bottom in matched),
+            notes=tuple(notes),
+            networks=dict(zip(sides, models.values(), strict=True)),
+        )
+
+
+def _recipes(
+    models: Mapping[str, Any], pairs: Iterable[tuple[str, str]] | None
+) -> tuple[dict[str, list[Any]], list[tuple[str, str]]]:
+    """Check the models, and list each one's trainings and the pairs to compare."""
+    if not isinstance(models, Mapping) or len(models) < 2 or (len(models) > 2 and pairs is None):
+        raise TypeError(
+            'models must name two models, as in {"ensemble": first, "single": second}. For more, '
+            "say which to compare with pairs=."
+        )
+    recipes = {
+        str(label): list(given) if type(given) in (list, tuple) else [given]
+        for label, given in models.items()
+    }
+    for label, trainings in recipes.items():
+        if not trainings:
+            raise ValueError(f"The list for {label!r} is empty; it needs at least one training.")
+        if len({isinstance(model, MeanField | Ensemble | Members) for model in trainings}) > 1:
+            raise TypeError(
+                f"The list for {label!r} mixes models with and without draws. A list is several "
+                "trainings of one recipe; to average different models, use harsanyi.ensemble."
+            )
+    listed = [tuple(recipes)] if pairs is None else [tuple(pair) for pair in pairs]
+    if not listed or any(len(pair) != 2 or not set(pair) <= set(recipes) for pair in listed):
+        raise ValueError(f"pairs must hold pairs of the names {listing(recipes)}, but is {listed}.")
+    return recipes, [(one, other) for one, other in listed]
 
 
 @dataclass(frozen=True)
+class _Effort:
+    """On which rows, and with how many draws, models are explained."""
+
+    rows: Sequence[int]  # for models without draws
+    inputs: int  # the first so many, for all
+    draws: int | None
+    max_draws: int
+
+
 class _Side:
-    """One of the two models, with the way to its games."""
+    """The trainings of one recipe, with their scores and profiles."""
 
-    model: Any
-    entry: Callable[..., Game]
-    options: Mapping[str, Any]
-    example: Any
-    labels: Array  # of the training inputs
+    profiles: Profiles
 
-    def game(self, item: Any, target: Any = None) -> Game:
-        return check_game(self.entry(self.model, item, target=target, **self.options))
-
-    @cached_property
-    def probed(self) -> ModelGame:
-        """A game that tells what the model returns."""
-        game = self.game(self.example)
-        single = getattr(game, "single", game)  # under marginal masking
-        assert isinstance(single, ModelGame)
-        return single
-
-    @property
-    def regression(self) -> bool:
-        return self.probed.scorer.output in scores.QUANTITIES
-
-    @property
-    def draws(self) -> int:
-        if isinstance(self.model, Members):
-            return len(self.model.models)
-        return len(self.model.members) if isinstance(self.model, Ensemble) else 0
-
-    @cached_property
-    def classes(self) -> list[Any]:
-        """The label in y of each of the model's classes."""
-        own, distinct = self.probed.model.labels, sorted(pd.unique(self.labels).tolist())
-        if own is not None and set(distinct) <= set(own):
-            return list(own)
-        width = self.probed.outputs(np.ones((1, len(self.probed.names)), dtype=bool)).shape[-1]
-        indices = range(scores.class_count(self.probed.scorer.output, width))
-        if set(distinct) <= set(indices) and not isinstance(next(iter(own or ()), ""), int):
-            return list(indices)
-        if own is None and len(distinct) == len(indices):
-            return distinct
-        raise ValueError(
-            f"y holds {listing(distinct, 5)}, but the classes of {self.probed.model.name} are "
-            f"{listing(own or indices, 5)}. Give labels of those."
-        )
-
-    def profiles(self, data: Data, rows: Sequence[int], name: str, seed: int) -> Profiles:
-        def games() -> Iterator[Game]:
-            for row in rows:
-                game = self.game(data[row], self._target(self.labels[row]))
-                yield _few_variables(game, np.random.default_rng([seed, row]))
-
-        found = measure(games(), len(rows), name)
-        return replace(found, model="sample") if isinstance(self.model, Ensemble) else found
-
-    def score(self, X: Any, y: Any, seed: int) -> Score:
-        data = Data(X)
-        most = _SCORED_ROWS if self.entry is tabular else _SCORED_INPUTS
-        rows = np.sort(np.random.default_rng(seed).permutation(data.count)[:most])
-        labels = as_labels(y, data.count)[rows]
-        if self.entry is tabular:
-            layout = prepare(self.probed.model, self.example, Request(background=X)).layout
-            batch = _Unmasked(layout.rows(X, "X").take(rows))
-            outputs = self._outputs(self.probed.model.bind(batch), len(rows), 1)
+    def __init__(
+        self, label: str, trainings: Sequence[Any], examples: Examples, effort: _Effort
+    ) -> None:
+        self.label, self.trainings, self._examples = label, trainings, examples
+        self._rows, self._all_rows = effort.rows[: effort.inputs], effort.rows
+        self._stages: deque[tuple[int, float]] = deque()
+        self.scores = [examples.score(model) for model in trainings]
+        self._plain = [without_averaging(model) for model in trainings]
+        self.averages = self._plain[0][0] is not trainings[0]
+        if not self.averages:
+            self.profiles = self.unaveraged
+        elif isinstance(trainings[0], MeanField) and effort.draws is None:
+            self._stages.extend(_stages(effort.max_draws // len(trainings)))
+            self.add_draws()
         else:
-            games: Iterator[Any] = (self.game(data[row]) for row in rows.tolist())
-            outputs = np.vstack([self._outputs(g.outputs, 1, len(g.names)) for g in games])
-        if self.regression:
-            truth = labels.reshape(len(rows), -1).astype(np.float64)
-            return score_of(torch.tensor(outputs), torch.tensor(truth), regression=True)
-        one_hot = torch.eye(len(self.classes), dtype=torch.float64)
-        predicted = [scores.predicted_index(self.probed.scorer.output, row) for row in outputs]
-        true = [self._index(label) for label in labels]
-        return score_of(one_hot[predicted], one_hot[true], regression=False)
+            self.profiles = self._with_fixed_draws(effort.draws or 0)
 
-    def _outputs(self, run: Callable[[Masks], Any], rows: int, variables: int) -> Array:
-        found = shaped(run(np.ones((rows, variables), dtype=bool)), rows, None)
-        return found.astype(np.float64)
+    def _with_fixed_draws(self, draws: int) -> Profiles:
+        seed = self._examples.seed
+        models = [
+            model.predictive(draws, seed + index) if isinstance(model, MeanField) else model
+            for index, model in enumerate(self.trainings)
+        ]
+        found, first = self._examples.profiles(models, self._rows, self.label), models[0]
+        if isinstance(first, Ensemble):
+            return replace(found, kind="sample", draws=len(first.members))
+        return replace(found, draws=len(first.models) if isinstance(first, Members) else 0)
 
-    def _index(self, label: Any) -> int:
-        if label not in self.classes:
-            raise ValueError(f"The label {label!r} is not among {listing(self.classes)}.")
-        return self.classes.index(label)
+    @cached_property
+    def unaveraged(self) -> Profiles:
+        """The profiles of each training's mean network, or the mean of those of its members."""
+        each = [self._examples.profiles(own, self._all_rows, self.label) for own in self._plain]
+        return Profiles(np.array([found.strength.mean(0) for found in each]))
 
-    def _target(self, label: Any) -> Any:
-        if self.regression:
-            return None
-        own, index = self.probed.model.labels, self._index(label)
-        return index if own is None else own[index]
+    @cached_property
+    def needs_averaging(self) -> bool:
+        """Whether some training is no better than a constant without it."""
+        fallen = (all(self._examples.score(one).collapsed for one in own) for own in self._plain)
+        return self.averages and any(fallen)
 
+    @property
+    def varies(self) -> bool:
+        """Whether there are several trainings that differ, and so show the seed's effect."""
+        return bool(np.ptp(self.profiles.first, axis=0).any())
 
-@dataclass(frozen=True, eq=False)
-class _Unmasked(Masker):
-    rows: Rows
+    @property
+    def score(self) -> float:
+        return float(np.mean([each.value for each in self.scores]))
 
-    def __call__(self, masks: Masks) -> Any:
-        return self.rows.batch()
+    @property
+    def collapsed(self) -> bool:
+        return any(each.collapsed for each in self.scores)
 
+    @property
+    def can_add_draws(self) -> bool:
+        return bool(self._stages)
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _Sampled(Game):
-    """The game of some variables, in which the others stay masked."""
+    def add_draws(self) -> None:
+        """Measure the profiles again, with the draws of the next stage."""
+        draws, share = self._stages.popleft()
+        found = self._examples.profiles(self.trainings, self._rows, self.label, draws)
+        self.profiles = replace(found, kind="limit", draws=draws, error_share=share)
 
-    whole: Game
-    positions: Positions
-
-    def score(self, masks: Masks) -> Evaluation:
-        width = len(self.whole.names)
-        return self.whole.evaluate(lattice.widened(masks, self.positions, width, False))
-
-    def replicated(self) -> Game | None:
-        twin = self.whole.replicated()
-        return None if twin is None else replace(self, whole=twin, draws=twin.draws)
-
-
-def _few_variables(game: Game, rng: np.random.Generator) -> Game:
-    if len(game.names) <= MAX_VARIABLES:
-        return game
-    positions = tuple(sorted(rng.choice(len(game.names), MAX_VARIABLES, replace=False).tolist()))
-    names = tuple(game.names[position] for position in positions)
-    return _Sampled(names=names, subject=game.subject, whole=game, positions=positions)
-
-
-def _pooled(model: Any, draws: int, seed: int) -> Any:
-    if isinstance(model, MeanField):
-        return model.predictive(draws, seed)
-    return model.predictive() if isinstance(model, Members | Ensemble) else model
-
-
-def _entry_point(item: Any) -> Callable[..., Game]:
-    if isinstance(item, str) or (isinstance(item, tuple) and isinstance(item[0], str)):
-        return text
-    is_picture = hasattr(item, "getbands") or hasattr(item, "__fspath__")
-    shape = getattr(item, "shape", None) or (() if is_picture else as_array(item).shape)
-    return image if is_picture or (len(shape) > 1 and shape[-2] > 1) else tabular
+    def row(self) -> dict[str, Any]:
+        """Make this recipe's row of `Comparison.scores`."""
+        tested: list[Performance] = []
+        if self._examples.has_test:
+            tested = [self._examples.score(model, held_out=True) for model in self.trainings]
+        return {
+            "train": self.score,
+            "test": np.mean([each.value for each in tested] or math.nan),
+            "test_se": np.mean([each.se for each in tested] or math.nan),
+            "collapsed": self.collapsed,
+            "trainings": len(self.trainings),
+            "draws": self.profiles.draws,
+        }
 
 
-def _check_alike(sides: Mapping[str, _Side]) -> None:
-    (first, one), (second, other) = ((name, side.probed) for name, side in sides.items())
-    if one.subject.unit != other.subject.unit:
-        raise ValueError(
-            f"The {first} is explained in {one.subject.unit} and the {second} in "
-            f"{other.subject.unit}. Say what both return with output=."
+def _stages(limit: int) -> Iterator[tuple[int, float]]:
+    """Plan the draws of each stage, and its share of the chance of a miss. The shares add to 1."""
+    limit = max(limit - limit % 4, 4)  # draws come in four equal groups
+    draws, left = _FIRST_DRAWS, 1.0
+    while 2 * draws <= limit:
+        left /= 2
+        yield draws, left
+        draws *= 4
+    yield limit, left
+
+
+def _wanting_draws(top: _Side, bottom: _Side) -> list[_Side]:
+    """List the sides whose noise leaves a pair's verdict open, and that may have more draws."""
+    if _collapse(top, bottom) or not Ratio(top.profiles, bottom.profiles).wants_draws:
+        return []
+    return [side for side in (top, bottom) if side.can_add_draws]
+
+
+def _collapse(top: _Side, bottom: _Side) -> tuple[_Side, Performance] | None:
+    """Find a training that has collapsed, if there is one.
+
+    One that keeps under a tenth of the best one's gain over a constant counts too, even if its
+    probabilities still hold a little signal.
+    """
+    trainings = [(side, score) for side in (top, bottom) for score in side.scores]
+    best = max(score.value for _, score in trainings)
+    for side, score in trainings:
+        little = score.value < min(
+            best - _CLOSE_MATCH, score.constant + (best - score.constant) / 10
         )
-    if one.names != other.names:
-        raise ValueError(
-            f"The {first} has the variables {listing(one.names)}, and the {second} has "
-            f"{listing(other.names)}. Both must read the same, in the same order."
+        if score.collapsed or little:
+            return side, score
+    return None
+
+
+def _judge(top: _Side, bottom: _Side, heading: str) -> Pair:
+    """Give the verdict on one pair, and put it into words."""
+    ratio, unaveraged = Ratio(top.profiles, bottom.profiles), math.nan
+    verdict: str | None = ratio.direction
+    if (fallen := _collapse(top, bottom)) is not None:
+        side, score = fallen
+        which = "the" if len(side.trainings) == 1 else "a training of the"
+        verdict = None
+        text = (
+            f"No verdict: {which} {side.label} is hardly better than a constant, or worse "
+            f"({heading} {score.value:.3f} against {score.constant:.3f}), so its concepts mean "
+            "nothing."
         )
-
-
-def _row(train: Score, test: Score | None, draws: int) -> dict[str, Any]:
-    return {
-        "train": train.value,
-        "test": math.nan if test is None else test.value,
-        "test_se": math.nan if test is None else test.se,
-        "collapsed": train.collapsed,
-        "draws": draws,
-    }
-
-
-def _notes(side: _Side, count: int) -> tuple[str, ...]:
-    subject = side.probed.subject
-    score = "the output" if side.regression else f"the {subject.unit} of the true class"
-    scored = _SCORED_ROWS if side.entry is tabular else _SCORED_INPUTS
-    return (
-        f"Strength is the mean |effect| on {score}, over {count} training inputs. Masked "
-        f"variables become: {subject.baseline}.",
-        f"An input with more than {MAX_VARIABLES} variables has {MAX_VARIABLES} of them sampled. "
-        f"Scores are taken on up to {scored:,} inputs.",
+    elif not ratio.is_defined:
+        text = f"Unclear: {_why_undefined(top, bottom)}."
+    else:
+        control = Ratio(top.unaveraged, bottom.unaveraged)
+        unaveraged = control.relative.value
+        unconfirmed = control.direction != verdict or top.needs_averaging or bottom.needs_averaging
+        verdict = "averaging" if verdict != "unclear" and unconfirmed else verdict
+        text = " ".join(_finding(str(verdict), top, bottom, ratio, control, heading))
+    return Pair(
+        "models",
+        f"The {top.label} against the {bottom.label}",
+        top.label,
+        bottom.label,
+        *ratio.relative,
+        absolute=ratio.absolute.value,
+        unaveraged=unaveraged,
+        verdict=verdict,
+        covers_seed=top.varies and bottom.varies,
+        text=text,
     )
+
+
+def _why_undefined(top: _Side, bottom: _Side) -> str:
+    if top.profiles.strength.shape[-1] == 1:
+        return "with one variable there are no high orders to compare"
+    for side in (top, bottom):
+        if side.profiles.lacks_first_order:
+            return f"the {side.label} has no concepts of order 1 to set its high orders against"
+    return f"neither model has concepts worth comparing at {_orders(top.profiles)}"
+
+
+def _finding(
+    verdict: str, top: _Side, bottom: _Side, ratio: Ratio, control: Ratio, heading: str
+) -> Iterator[str]:
+    """Yield the sentences of a finding."""
+    yield (
+        f"{verdict.capitalize()}: at {_orders(top.profiles)}, relative to order 1, the {top.label} "
+        f"has {_with_interval(ratio.relative, f' the strength of the {bottom.label}')}."
+    )
+    yield (
+        f"The absolute ratio is {_times(ratio.absolute.value)} there, and "
+        f"{_times(ratio.first.value)} at order 1."
+    )
+    if top.averages or bottom.averages:
+        yield _without_averaging(verdict, top, bottom, control)
+    for side in (top, bottom):
+        if side.profiles.kind == "sample" and side.profiles.noise is None:
+            yield f"The {side.label} has too few draws for an estimate of Monte Carlo noise."
+        elif side.profiles.kind == "sample" and side.profiles.signal_share().value < _MOSTLY_SIGNAL:
+            yield f"The {side.label}'s high orders are largely Monte Carlo noise, and overstated."
+    if ratio.wants_draws:
+        yield "More draws may tell."
+    yield _scope(top, bottom)
+    if abs(top.score - bottom.score) > _CLOSE_MATCH:
+        yield f"They are a poor match: {heading} {top.score:.3f} against {bottom.score:.3f}."
+
+
+def _without_averaging(verdict: str, top: _Side, bottom: _Side, control: Ratio) -> str:
+    for side in (top, bottom):
+        if side.needs_averaging:
+            return f"Without averaging, the {side.label} is no better than a constant."
+    if np.allclose(control.relative, 1):
+        return "Without averaging the two are the same, so this shows nothing about learning."
+    said = f"Without averaging it has {_with_interval(control.relative)}"
+    return said + (", so averaging alone may account for it." if verdict == "averaging" else ".")
+
+
+def _scope(top: _Side, bottom: _Side) -> str:
+    """Say whether the interval covers the seed."""
+    single = [side for side in (top, bottom) if not side.varies]
+    if not single:
+        counts = " and ".join(dict.fromkeys(str(len(side.trainings)) for side in (top, bottom)))
+        return f"With {counts} trainings a side, the interval covers the seed."
+    if len(single) == 1:
+        return (
+            f"This is about this one {single[0].label} only, since no other seed was tried for it."
+        )
+    networks = all(isinstance(side.trainings[0], nn.Module) for side in single)
+    return (
+        f"This is about these two {'networks' if networks else 'models'} only: another seed may "
+        "reverse it. A claim about a recipe needs several trainings a side."
+    )
+
+
+def _notes(sides: Iterable[_Side], inputs: int) -> Iterator[str]:
+    listed = list(sides)
+    if (further := max(side.profiles.strength.shape[1] for side in listed) - inputs) > 0:
+        yield (
+            f"Models without draws were explained on {further:,} more inputs, which count in the "
+            "verdicts and are in no table or plot."
+        )
+    if any(side.profiles.kind == "limit" for side in listed):
+        yield (
+            "A mean over few draws adds noise, and so strength. Noise and strength add in squares; "
+            "the corrected strength and the verdicts are without the noise."
+        )
+
+
+def _orders(profiles: Profiles) -> str:
+    n = profiles.strength.shape[-1]
+    if np.isnan(profiles.strength).any():
+        return "the upper half of each input's orders"
+    return f"order {n}" if n < 3 else f"orders {n // 2 + 1} to {n}"
+
+
+def _with_interval(ratio: Interval, what: str = "") -> str:
+    value, low, high = map(_times, ratio)
+    return f"{value} times{what} (95% interval {low} to {high})"
+
+
+def _times(ratio: float) -> str:
+    if math.isnan(ratio):
+        return "unknown"
+    return f"{ratio:.2f}" if ratio < 1000 else "over 1,000"
+
+
+def _heading(measure: str, has_test: bool) -> str:
+    return f"training {measure}" if has_test else f"{measure} on X"

@@ -1,8 +1,8 @@
-"""Users' inputs and labels as checked tensors."""
+"""Users' inputs and labels as checked tensors, and random streams from a seed."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,18 +14,18 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from harsanyi._models.models import architecture
+from harsanyi._core.checks import whole_number
 from harsanyi._models.networks.devices import device_of, first_weight, in_mode
-from harsanyi._models.networks.ensemble import Ensemble
-
-from ._seeds import generator
-from ._weights import GaussianWeights
+from harsanyi._models.networks.ensemble import Ensemble, pool
+from harsanyi._models.wrappers import architecture
 
 __all__ = [
     "Task",
     "as_inputs",
     "as_labels",
     "count_outputs",
+    "derive",
+    "generator",
     "hold_out",
     "infer_task",
     "labelled",
@@ -35,7 +35,7 @@ __all__ = [
 
 
 def as_inputs(X: Any, model: nn.Module) -> Tensor:
-    """X in the model's floating dtype; integers stay token ids if the model has an embedding."""
+    """Convert X to the model's floats; integers stay token ids if the model has an embedding."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"Expected a torch.nn.Module or a MeanField, got {type(model).__name__}.")
     inputs = X.detach() if isinstance(X, Tensor) else torch.tensor(_numbers(X))
@@ -72,7 +72,7 @@ def _numbers(X: Any) -> NDArray[Any]:
 
 
 def as_labels(y: Any, rows: int) -> NDArray[Any]:
-    """y as an array with one entry, or one row, for each input, and none missing."""
+    """Convert y to an array with one entry, or one row, for each input, and none missing."""
     if y is None:
         raise ValueError("y is missing: give labels beside X.")
     name = f"y (column {y.name!r})" if isinstance(y, pd.Series) and y.name is not None else "y"
@@ -103,7 +103,7 @@ class Task:
         return "regression" if self.regression else "classification"
 
     def encode(self, labels: NDArray[Any]) -> Tensor:
-        """Output indices (rows,), or values (rows, outputs)."""
+        """Turn labels into output indices (rows,), or values (rows, outputs)."""
         if self.classes is None:
             return torch.tensor(labels.astype(np.float64)).reshape(len(labels), -1)
         labels = labels.astype(np.int64) if labels.dtype.kind == "b" else labels
@@ -113,9 +113,13 @@ class Task:
             raise ValueError(f"The label {unknown!r} is not among the classes {self.classes}.")
         return torch.tensor(codes, dtype=torch.long)
 
+    def pooled(self, outputs: Iterable[Tensor]) -> Tensor:
+        """Average the outputs of draws into probabilities, or values: (rows, outputs)."""
+        return pool(outputs, "value") if self.regression else pool(outputs, "logits").exp()
+
 
 def log_probabilities(logits: Tensor) -> Tensor:
-    """ln p, as (rows, classes). A single logit z stands for the two logits (0, z)."""
+    """Compute ln p, as (rows, classes). A single logit z stands for the two logits (0, z)."""
     logits = logits.reshape(len(logits), -1)
     if logits.shape[1] == 1:
         logits = pad(logits, (1, 0))
@@ -158,8 +162,8 @@ def infer_task(model: nn.Module, inputs: Tensor, labels: NDArray[Any], task: str
 
 
 def _networks(model: nn.Module) -> list[nn.Module]:
-    """The ordinary networks that a model runs."""
-    inner = model.architecture if isinstance(model, GaussianWeights) else architecture(model)
+    """List the ordinary networks that a model runs."""
+    inner = architecture(getattr(model, "architecture", model))  # a MeanField names its own
     return list(inner) if isinstance(inner, nn.ModuleList) else [inner]
 
 
@@ -173,7 +177,7 @@ def _check_logits(module: nn.Module) -> None:
 
 
 def count_outputs(model: nn.Module, inputs: Tensor) -> int:
-    """Try the network on two rows."""
+    """Count the network's outputs, by trying it on two rows."""
     batch = inputs[:2].to(device_of(model))
     run = partial(model.run, model.members[0]) if isinstance(model, Ensemble) else model
     try:
@@ -194,14 +198,14 @@ def count_outputs(model: nn.Module, inputs: Tensor) -> int:
 
 
 def outputs_of(network: Callable[[Tensor], Tensor], inputs: Tensor, device: torch.device) -> Tensor:
-    """A network's outputs for many rows, as float64 (rows, outputs) on the CPU."""
+    """Run a network on many rows, and return float64 (rows, outputs) on the CPU."""
     with torch.no_grad():
         parts = [network(part.to(device, copy=True)) for part in inputs.split(1024)]
     return torch.cat(parts).cpu().double().reshape(len(inputs), -1)
 
 
 def labelled(model: nn.Module, X: Any, y: Any, task: str | None) -> tuple[Tensor, Tensor, Task]:
-    """Checked inputs, encoded targets, and the task."""
+    """Check the inputs, encode the labels, and infer the task."""
     inputs = as_inputs(X, model)
     labels = as_labels(y, len(inputs))
     found = infer_task(model, inputs, labels, task)
@@ -209,7 +213,7 @@ def labelled(model: nn.Module, X: Any, y: Any, task: str | None) -> tuple[Tensor
 
 
 def hold_out(targets: Tensor, task: Task, seed: int) -> tuple[Tensor, Tensor]:
-    """Training rows and test rows: a random fifth, of each class where there are classes."""
+    """Split into training rows and test rows: a random fifth, of each class if there are any."""
     if len(targets) < 10:
         raise ValueError(f"A comparison needs at least 10 labelled rows, got {len(targets)}.")
     rows = torch.randperm(len(targets), generator=generator(seed, 0, 1))
@@ -217,3 +221,14 @@ def hold_out(targets: Tensor, task: Task, seed: int) -> tuple[Tensor, Tensor]:
         rows = rows[targets[rows].argsort(stable=True)]
     held = torch.arange(len(rows)) % 5 == 4
     return rows[~held].sort().values, rows[held].sort().values
+
+
+def derive(seed: int, *stream: int) -> int:
+    """Derive the seed of an independent stream."""
+    sequence = np.random.SeedSequence(whole_number("seed", seed, 0), spawn_key=stream)
+    return int(sequence.generate_state(1)[0])
+
+
+def generator(seed: int, *stream: int, device: torch.device | str = "cpu") -> torch.Generator:
+    """Make a torch generator for an independent stream."""
+    return torch.Generator(device).manual_seed(derive(seed, *stream))

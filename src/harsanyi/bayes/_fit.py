@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
+import itertools
 import math
 import time
 import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.functional import nll_loss, softplus
 from torch.utils.data import DataLoader
 
 from harsanyi._core import feedback
@@ -19,20 +24,29 @@ from harsanyi._core.checks import positive_number, whole_number
 from harsanyi._models.networks.devices import device_of, in_mode, private_random_state
 from harsanyi._models.networks.ensemble import Ensemble
 
-from ._evaluate import Score, evaluate
+from . import _store
+from ._data import (
+    Task,
+    as_inputs,
+    as_labels,
+    derive,
+    generator,
+    infer_task,
+    labelled,
+    log_probabilities,
+)
+from ._evaluate import Attacker, Performance, evaluate
 from ._mean_field import MeanField
-from ._pgd import Attacker
-from ._seeds import derive, generator
+from ._profiles import SegmentExamples, encoded
 from ._store import PathLike
-from ._trainer import ArrayBatches, LoaderBatches, Trainer
+from ._track import Recorder
 
 __all__ = ["CollapseWarning", "fit"]
-
-Batches = ArrayBatches | LoaderBatches
 
 _DEFAULT_STEPS = 4000
 _CHECKPOINT_SECONDS = 5.0
 _CHECKED_ROWS = 2048  # enough to tell a collapse
+_NOISE_PACE = 10  # one scalar on a log scale has further to go than any weight
 
 
 class CollapseWarning(feedback.HarsanyiWarning):
@@ -57,6 +71,8 @@ def fit(
     until: float | None = None,
     task: str | None = None,
     checkpoint: PathLike | None = None,
+    track: bool | Mapping[str, Any] = False,
+    test: tuple[Any, Any] | None = None,
     progress: bool = True,
     seed: int = 0,
 ) -> pd.DataFrame:
@@ -87,12 +103,16 @@ def fit(
         checkpoint: A safetensors file, written every few seconds. If it exists, training resumes
             from it and ends exactly as it would have without the interruption (unless a DataLoader
             has a generator of its own).
+        track: Record a `Track`, at as many epochs and on as many inputs as cost about a sixth of
+            the training. A dict gives `compare`'s `grid`, `segments`, `baseline` or `tau`.
+        test: Held-out (X, y), whose loss the track shows.
         progress: Show a bar on standard error once the training looks long.
         seed: Seeds the batches, weight draws and dropout.
 
     Returns:
         A row for each epoch: `loss`, its parts `fit` and `kl` (per row, unweighted), `lr`, and
         the running `accuracy`, or `rmse` and `noise`. `attrs["classes"]` labels the outputs.
+        With `track`, `attrs["track"]` holds it, and the epochs that it has get a `complexity`.
     """
     if isinstance(model, Ensemble):
         raise TypeError("Fixed draws cannot be trained. Train the network, then take its draws.")
@@ -110,6 +130,7 @@ def fit(
     trainer = Trainer(
         model, data.task, kl_share=kl_weight / data.rows, noise=_first_noise(data), **descent
     )
+    recorder = _recorder(model, data, track, test, epochs, seed)
 
     history: list[dict[str, float]] = []
     settings: dict[str, Any] = {}
@@ -126,22 +147,26 @@ def fit(
             "seed": int(seed),
         }
         if Path(checkpoint).expanduser().exists():
-            history = trainer.resume(checkpoint, settings, epochs)
+            history, recorded = trainer.resume(checkpoint, settings, epochs)
+            recorder.resume(recorded)
 
     saved = -math.inf
     task_name = f"Training the {'BNN' if isinstance(model, MeanField) else 'DNN'}"
     bar = feedback.progress(epochs - len(history), task_name, "epochs")
     with nullcontext() if progress else feedback.quiet(), bar as advance:
+        recorder.after(len(history))
         for epoch in range(len(history), epochs):
             if until is not None and history and _score(model, data, None, seed).value >= until:
                 break
             history.append(_epoch(trainer, data, attacker, lr * decay**epoch, derive(seed, epoch)))
+            recorder.after(len(history))
             advance(1)
             if checkpoint is not None and time.monotonic() - saved > _CHECKPOINT_SECONDS:
-                trainer.save(checkpoint, settings, history)
+                trainer.save(checkpoint, settings, history, recorder.stored())
                 saved = time.monotonic()
+        recorder.after(len(history), last=True)
     if checkpoint is not None and saved > -math.inf:
-        trainer.save(checkpoint, settings, history)
+        trainer.save(checkpoint, settings, history, recorder.stored())
     trainer.optimizer.zero_grad()
     if isinstance(model, MeanField):
         model.task = data.task.name
@@ -149,7 +174,30 @@ def fit(
     _warn_of_collapse(model, data, _score(model, data, _CHECKED_ROWS, seed))
     frame = pd.DataFrame(history, index=pd.RangeIndex(1, len(history) + 1, name="epoch"))
     frame.attrs["classes"] = data.task.classes
+    if (found := recorder.finish()) is not None:
+        frame["complexity"], frame.attrs["track"] = found.to_frame()["complexity"], found
     return frame
+
+
+def _recorder(
+    model: nn.Module, data: Batches, track: Any, test: Any, epochs: int, seed: int
+) -> Recorder:
+    """Plan which epochs are recorded: none without `track`."""
+    if not isinstance(track, Mapping) and not track:
+        if test is not None:
+            raise ValueError("test is used only for the track. Pass track=True, or leave it out.")
+        return Recorder(model)
+    with private_random_state(derive(seed)):
+        inputs, targets = zip(*data.scored(_CHECKED_ROWS), strict=True)
+    if len({part.shape[1:] for part in inputs}) > 1:
+        raise ValueError(
+            "track needs inputs of one shape, but the batches differ. Save checkpoints, and pass "
+            "them to bayes.track."
+        )
+    given, held = (torch.cat(inputs), torch.cat(targets)), encoded(test, model, data.task)
+    layout = track if isinstance(track, Mapping) else {}
+    examples = SegmentExamples(given, held, data.task, seed, **layout)
+    return Recorder.planned(model, examples, given[0], epochs, data.steps, data.rows)
 
 
 def _batches(
@@ -169,7 +217,7 @@ def _batches(
 
 
 def _descent(model: nn.Module, momentum: float | None, weight_decay: float) -> dict[str, Any]:
-    """The optimiser's options, checked."""
+    """Check the optimiser's options."""
     if momentum is not None and not 0 <= momentum < 1:
         raise ValueError(f"momentum must be at least 0 and below 1, got {momentum!r}.")
     if weight_decay != 0:
@@ -187,7 +235,7 @@ def _attacker(data: Batches, radius: float | None, steps: int) -> Attacker | Non
 
 
 def _first_noise(data: Batches) -> float:
-    """A tenth of the target's spread: from a large noise, the prior wins before the data speak."""
+    """Start at a tenth of the target's spread: with more noise, the prior wins at once."""
     if not data.task.regression:
         return 1.0
     centre, spread = float(data.targets.mean()), float(data.targets.std())
@@ -202,7 +250,7 @@ def _first_noise(data: Batches) -> float:
 def _epoch(
     trainer: Trainer, data: Batches, attacker: Attacker | None, rate: float, seed: int
 ) -> dict[str, float]:
-    """One pass over the data. All its randomness follows from `seed`, so resuming is exact."""
+    """Train for one epoch. All its randomness follows from `seed`, so resuming is exact."""
     model, device = trainer.model, trainer.device
     source = generator(seed, 1, device=device)
     totals, rows = torch.zeros(2, device=device), 0
@@ -228,12 +276,12 @@ def _epoch(
     return record | {"accuracy": tally, "lr": rate}
 
 
-def _score(model: nn.Module, data: Batches, limit: int | None, seed: int) -> Score:
+def _score(model: nn.Module, data: Batches, limit: int | None, seed: int) -> Performance:
     with private_random_state(derive(seed), device_of(model)):
         return evaluate(model, data.scored(limit), data.task, seed=seed)
 
 
-def _warn_of_collapse(model: nn.Module, data: Batches, result: Score) -> None:
+def _warn_of_collapse(model: nn.Module, data: Batches, result: Performance) -> None:
     if not result.collapsed:
         return
     advice = "Standardise the data, or train for longer."
@@ -249,3 +297,211 @@ def _warn_of_collapse(model: nn.Module, data: Batches, result: Score) -> None:
         CollapseWarning,
         stacklevel=3,
     )
+
+
+class ArrayBatches:
+    """Shuffled batches of arrays; if `balanced`, every class is drawn equally often."""
+
+    def __init__(
+        self, model: nn.Module, X: Any, y: Any, task: str | None, size: int | None, balanced: bool
+    ) -> None:
+        self.inputs, self.targets, self.task = labelled(model, X, y, task)
+        if balanced and self.task.regression:
+            raise ValueError("balanced=True needs classes, but y holds regression targets.")
+        self.rows = len(self.inputs)
+        self._size = min(512, max(32, self.rows // 8)) if size is None else size
+        self._size = whole_number("batch_size", self._size)
+        # Batch normalisation fails on one row, so a last batch of one joins the batch before it.
+        self.steps = max(1, math.ceil((self.rows - (self._size > 1)) / self._size))
+        self._odds = 1 / self.targets.bincount().double()[self.targets] if balanced else None
+
+    def epoch(self) -> Iterator[tuple[Tensor, Tensor]]:
+        if self._odds is None:
+            order = torch.randperm(self.rows)
+        else:
+            order = torch.multinomial(self._odds, self.rows, replacement=True)
+        for rows in order.tensor_split([self._size * step for step in range(1, self.steps)]):
+            yield self.inputs[rows], self.targets[rows]
+
+    def scored(self, limit: int | None) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the rows on which to score the network: all, or a random `limit`."""
+        rows = torch.randperm(self.rows)[:limit]
+        yield self.inputs[rows], self.targets[rows]
+
+    def identity(self) -> dict[str, Any]:
+        """Give what a checkpoint must agree on."""
+        digest = hashlib.sha256()
+        for tensor in (self.inputs, self.targets):
+            digest.update(tensor.cpu().contiguous().view(torch.uint8).numpy().data)
+        return {"data": digest.hexdigest()[:16], "batch_size": self._size}
+
+
+class LoaderBatches:
+    """The (inputs, labels) batches of a DataLoader, which is read once to check and count them."""
+
+    def __init__(self, model: nn.Module, loader: DataLoader[Any], task: str | None) -> None:
+        self._model, self._loader = model, loader
+        labels, first = [], None
+        for x, y in self._checked():
+            first = x if first is None else first
+            labels.append(y)
+        if first is None:
+            raise ValueError("The DataLoader gave no batch.")
+        self.task = infer_task(model, first, np.concatenate(labels), task)
+        self.targets = self.task.encode(np.concatenate(labels))
+        self.steps = len(labels)
+        # The KL is shared among the rows of the data set, which a sampler may repeat or drop.
+        whole = loader.drop_last or getattr(loader.sampler, "replacement", False)
+        sized = (
+            whole and hasattr(loader.dataset, "__len__") and not hasattr(loader.sampler, "indices")
+        )
+        self.rows = len(loader.dataset) if sized else len(self.targets)  # type: ignore[arg-type]
+
+    def _checked(self) -> Iterator[tuple[Tensor, Any]]:
+        for batch in self._loader:
+            if not isinstance(batch, tuple | list) or len(batch) != 2:
+                raise ValueError(
+                    "The DataLoader must give pairs (inputs, labels), but gave a "
+                    f"{type(batch).__name__} of length {len(batch)}."
+                )
+            inputs = as_inputs(batch[0], self._model)
+            yield inputs, as_labels(batch[1], len(inputs))
+
+    def epoch(self) -> Iterator[tuple[Tensor, Tensor]]:
+        return ((inputs, self.task.encode(labels)) for inputs, labels in self._checked())
+
+    def scored(self, limit: int | None) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the batches on which to score the network: all, or about `limit` rows."""
+        stride = 1 if limit is None else max(1, len(self.targets) // limit)
+        return itertools.islice(self.epoch(), 0, None, stride)
+
+    def identity(self) -> dict[str, Any]:
+        """Give what a checkpoint must agree on."""
+        return {"data": f"a DataLoader of {self.rows} rows", "batch_size": self._loader.batch_size}
+
+
+Batches = ArrayBatches | LoaderBatches
+
+
+class Trainer:
+    """Minimises the mean negative log-likelihood + kl_share * KL."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        task: Task,
+        *,
+        kl_share: float,
+        noise: float,
+        momentum: float | None = None,
+        weight_decay: float = 0.0,
+    ) -> None:
+        self.model, self.task, self.kl_share = model, task, kl_share
+        weights = [weight for weight in model.parameters() if weight.requires_grad]
+        if not weights:
+            raise ValueError("The network has no trainable parameter.")
+        self.device = device_of(model)
+        self.log_noise = weights[0].new_tensor([math.log(noise)]).requires_grad_(True)
+        groups: list[dict[str, Any]] = [
+            {"params": weights, "weight_decay": weight_decay},
+            {"params": [self.log_noise]},
+        ]
+        fused = self.device.type in ("cpu", "cuda")
+        self.optimizer: torch.optim.Optimizer
+        if momentum is None:
+            self.optimizer = torch.optim.Adam(groups, fused=fused)
+        else:
+            self.optimizer = torch.optim.SGD(groups, momentum=momentum, fused=fused)
+
+    @property
+    def noise(self) -> float:
+        return math.exp(self.log_noise.item())
+
+    def set_rate(self, rate: float) -> None:
+        for group, pace in zip(self.optimizer.param_groups, (1, _NOISE_PACE), strict=True):
+            group["lr"] = rate * pace
+
+    def step(self, x: Tensor, y: Tensor, source: torch.Generator) -> Tensor:
+        """Take a step; return the batch's summed loss and its hits (or squared error)."""
+        self.optimizer.zero_grad()
+        if isinstance(self.model, MeanField):
+            totals = self._bayesian_gradients(self.model, x, y, source)
+        else:
+            totals = self._gradients(self.model(x), y)
+        self.optimizer.step()
+        return totals
+
+    def _gradients(self, output: Tensor, y: Tensor) -> Tensor:
+        if self.task.regression:
+            residuals = output.reshape(y.shape) - y.to(output.dtype)
+            loss = _gaussian_loss(residuals, self.log_noise)
+            tally = residuals.detach().square().mean(1).sum()
+        else:
+            log_p = log_probabilities(output)
+            loss, tally = nll_loss(log_p, y), (log_p.argmax(1) == y).sum()
+        loss.backward()
+        return torch.stack([loss.detach().float() * len(y), tally.float()])
+
+    def _bayesian_gradients(
+        self, bnn: MeanField, x: Tensor, y: Tensor, source: torch.Generator
+    ) -> Tensor:
+        """Set the gradients of mu and rho from g, that of w = mu + sigma * e, in closed form.
+
+        With c = kl_share and prior deviation p, the gradient in mu is g + c mu / p^2, and that in
+        rho is (g e + c (sigma / p^2 - 1 / sigma)) sigmoid(rho).
+        """
+        mu, rho = bnn.mu.detach(), bnn.rho.detach()
+        sigma, noise = softplus(rho), bnn.standard_noise(source)
+        if bnn.random is not None:
+            noise *= bnn.random
+        drawn = torch.addcmul(mu, sigma, noise).requires_grad_(True)
+        totals = self._gradients(bnn.run(drawn, x), y)
+        gradient, pull = drawn.grad, self.kl_share / bnn.prior_sigma**2
+        assert gradient is not None
+        spread = noise.mul_(gradient).add_(sigma, alpha=pull)
+        spread.sub_(sigma.reciprocal_(), alpha=self.kl_share).mul_(rho.sigmoid())
+        if bnn.random is not None:
+            mu, spread = mu * bnn.random, spread.mul_(bnn.random)
+        bnn.mu.grad, bnn.rho.grad = gradient.add_(mu, alpha=pull), spread
+        return totals
+
+    def save(
+        self, path: PathLike, settings: dict[str, Any], history: list[dict[str, float]], track: Any
+    ) -> None:
+        tensors = {f"model.{name}": value for name, value in self.model.state_dict().items()}
+        for index, moments in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"adam.{index}.{name}": value for name, value in moments.items()}
+        tensors["log_noise"] = self.log_noise
+        _store.write(
+            path, _store.CHECKPOINT, tensors, settings=settings, history=history, track=track
+        )
+
+    def resume(
+        self, path: PathLike, settings: dict[str, Any], epochs: int
+    ) -> tuple[list[dict[str, float]], Any]:
+        """Load a checkpoint of the same training; return its history, and any track so far."""
+        tensors, header = _store.read(path, _store.CHECKPOINT)
+        history: list[dict[str, float]] = header["history"]
+        stored = {**header["settings"], "epochs": max(len(history), epochs)}
+        for name, value in {**settings, "epochs": epochs}.items():
+            if stored.get(name) != value:
+                raise ValueError(
+                    f"The checkpoint {path} is of another training: its {name} is "
+                    f"{stored.get(name)!r}, not {value!r}. Give another path, or delete it."
+                )
+        weights = _store.section(tensors, "model.")
+        _store.check_shapes(path, weights, self.model.state_dict())
+        self.model.load_state_dict(weights)
+        self.log_noise.detach().copy_(tensors["log_noise"])
+        state = self.optimizer.state_dict()
+        for name, value in _store.section(tensors, "adam.").items():
+            index, _, moment = name.partition(".")
+            state["state"].setdefault(int(index), {})[moment] = value
+        self.optimizer.load_state_dict(state)
+        return history, header.get("track")
+
+
+def _gaussian_loss(residuals: Tensor, log_noise: Tensor) -> Tensor:
+    """Average over rows -ln N(residual; 0, noise^2), summed over outputs."""
+    terms = (residuals * torch.exp(-log_noise)).square() / 2 + log_noise + math.log(math.tau) / 2
+    return terms.sum() / len(residuals)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from harsanyi._core import lattice
 from harsanyi._core.checks import listing, positive_number, whole_number
 from harsanyi._core.concepts import Concepts, check_concepts
-from harsanyi._core.lattice import Floats, mean_by_order
+from harsanyi._core.terms import Dense
 
 __all__ = ["change_by_order", "generalization", "variance_curve"]
 
@@ -19,7 +23,7 @@ Many = Concepts | Iterable[Concepts]
 def generalization(
     train: Many | Mapping[Hashable, Many], test: Many | Mapping[Hashable, Many]
 ) -> pd.Series:
-    """g(m): how alike the order-m concepts of training and test inputs are (the paper's Eq. 18).
+    """Measure g(m): how alike the order-m concepts of training and test inputs are (Eq. 18).
 
     For each class, the mean effects over its training inputs and over its test inputs are split
     into positive and negative parts, a and b, and compared by sum min(a, b) / sum max(a, b).
@@ -30,8 +34,7 @@ def generalization(
             grouped by their `target`, unless given as a mapping from classes.
         test: The same for test inputs.
     """
-    names: list[tuple[str, ...]] = []
-    first, second = _class_means(train, names), _class_means(test, names)
+    first, second = _class_means(train), _class_means(test)
     if not first or set(first) != set(second):
         raise ValueError(
             f"Both sides need the same classes, but train has [{listing(first)}] and test has "
@@ -39,47 +42,45 @@ def generalization(
         )
     similarities = []
     for label, a in first.items():
-        b = second[label]
-        shared = np.where(np.sign(a) == np.sign(b), np.minimum(np.abs(a), np.abs(b)), 0)
-        with np.errstate(invalid="ignore"):
-            similarities.append(mean_by_order(shared) / mean_by_order(abs(a) + abs(b) - shared))
-    return _by_order(similarities).mean().rename("generalization")
+        # Over both parts, the minima add to (|a| + |b| - |a - b|) / 2, and the maxima with a plus.
+        both, gap = a.strength() + second[label].strength(), a.plus(second[label], -1).strength()
+        similarities.append((both - gap) / (both + gap))
+    return pd.DataFrame(similarities).mean().rename("generalization")
 
 
 def change_by_order(clean: Many, attacked: Many) -> pd.DataFrame:
-    """How far the concepts of each order move between clean and attacked inputs (Appendix D).
+    """Measure how far each order's concepts move from clean to attacked inputs (Appendix D).
 
     Explain both inputs of a pair for the same class, from the same baseline. With draws, the mean
-    effects are compared.
+    effects are compared. Orders that a forest's results do not list are NaN.
 
     Returns:
         By order: `change`, the mean |I(S | attacked) - I(S | clean)|; `change_se` across pairs;
         the clean `strength`; and `relative`, change over strength.
     """
-    changes: list[Floats] = []
-    strengths: list[Floats] = []
+    changes: list[pd.Series[float]] = []
+    strengths: list[pd.Series[float]] = []
     before, after = iter(_many(clean)), iter(_many(attacked))
     for one in before:
         if (other := next(after, None)) is None:
             raise ValueError(f"clean has more results than the {len(changes)} in attacked.")
-        names: list[tuple[str, ...]] = []
-        effects, moved = _effects(one, names), _effects(other, names)
+        effects, moved = _Effects.of(one), _Effects.of(other)
         if one.target != other.target:
             raise ValueError(
                 f"A pair explains two classes, {one.target!r} and {other.target!r}. An attack "
                 "changes the predicted class, so pass the true one as target= to both games."
             )
-        changes.append(mean_by_order(np.abs(moved - effects)))
-        strengths.append(mean_by_order(np.abs(effects)))
+        changes.append(moved.plus(effects, -1).strength())
+        strengths.append(effects.strength())
     if not changes or next(after, None) is not None:
         raise ValueError(f"clean has {len(changes)} results; attacked needs as many, at least one.")
-    change, strength = _by_order(changes), _by_order(strengths).mean()
+    change, strength = pd.DataFrame(changes), pd.DataFrame(strengths).mean()
     columns = {"change": change.mean(), "change_se": change.sem(), "strength": strength}
     return pd.DataFrame(columns | {"relative": change.mean() / strength})
 
 
 def variance_curve(n: int, *, sigma: float = 0.05, tau: float = 0.5) -> pd.Series:
-    """Theorem 2.2 at orders 1 to n: Var I(S) / (E I(S))^2 = (1 + (sigma / tau)^2)^|S| - 1.
+    """Compute Theorem 2.2 at orders 1 to n: Var I(S) / (E I(S))^2 = (1 + (sigma / tau)^2)^|S| - 1.
 
     It holds for a model that is linear in each variable, under input noise of standard deviation
     `sigma`, where every variable lies `tau` from its baseline.
@@ -93,31 +94,55 @@ def _many(results: Many) -> Iterable[Concepts]:
     return [results] if isinstance(results, Concepts) else results
 
 
-def _effects(result: Concepts, names: list[tuple[str, ...]]) -> Floats:
-    """All dividends of a result whose variables must be those in `names`, if it has any yet."""
-    if not check_concepts(result).exact:
-        raise ValueError(f"This needs every dividend, but got {result.kind} concepts.")
-    names[:] = names or [result.names]
-    if result.names != names[0]:
-        raise ValueError(f"The variables differ: {listing(names[0])} and {listing(result.names)}.")
-    return check_concepts(result).terms.mean
+@dataclass(frozen=True)
+class _Effects:
+    """The mean effects of an exact result, by the bit mask of each concept that it lists."""
+
+    names: tuple[str, ...]
+    values: pd.Series[float]
+    known: int  # the highest order of which all concepts are known
+
+    @classmethod
+    def of(cls, result: Concepts) -> _Effects:
+        if not check_concepts(result).exact:
+            raise ValueError(f"This needs every dividend, but got {result.kind} concepts.")
+        terms, codes = result.terms, None
+        if not isinstance(terms, Dense):
+            listed = [lattice.to_code(terms.term(row).members) for row in range(len(terms) + 1)]
+            codes = pd.Index(listed, dtype=object)
+        known = terms.n if terms.lists_all else int(terms.orders.max())
+        return cls(result.names, pd.Series(terms.mean, codes), known)
+
+    def plus(self, other: _Effects, weight: float = 1.0) -> _Effects:
+        """Add a multiple of another result's effects, concept by concept."""
+        if other.names != self.names:
+            raise ValueError(
+                f"The variables differ: {listing(self.names)} and {listing(other.names)}."
+            )
+        values = self.values.add(weight * other.values, fill_value=0)
+        return _Effects(self.names, values, min(self.known, other.known))
+
+    def strength(self) -> pd.Series[float]:
+        """Average |effect| over all sets of each order, of which those not listed are zero."""
+        n, codes = len(self.names), self.values.index
+        dense = isinstance(codes, pd.RangeIndex)
+        sizes = lattice.orders(n) if dense else [int(code).bit_count() for code in codes]
+        sums = np.bincount(sizes, self.values.abs(), n + 1)
+        means = [sums[k] * (1 / math.comb(n, k)) for k in range(1, self.known + 1)]
+        orders = pd.RangeIndex(1, n + 1, name="order")
+        return pd.Series(means, orders[: self.known], np.float64).reindex(orders)
 
 
-def _class_means(
-    results: Many | Mapping[Hashable, Many], names: list[tuple[str, ...]]
-) -> dict[Hashable, Floats]:
+def _class_means(results: Many | Mapping[Hashable, Many]) -> dict[Hashable, _Effects]:
     pairs: Iterable[tuple[Hashable, Concepts]]
     if isinstance(results, Mapping):
         pairs = ((label, one) for label, group in results.items() for one in _many(group))
     else:
         pairs = ((check_concepts(one).subject.target, one) for one in _many(results))
-    totals: dict[Hashable, tuple[Floats, int]] = {}
+    totals: dict[Hashable, _Effects] = {}
+    counts: Counter[Hashable] = Counter()
     for label, one in pairs:
-        total, count = totals.get(label, (np.zeros(1), 0))
-        totals[label] = total + _effects(one, names), count + 1
-    return {label: total / count for label, (total, count) in totals.items()}
-
-
-def _by_order(rows: list[Floats]) -> pd.DataFrame:
-    frame = pd.DataFrame(rows)
-    return frame.set_axis(pd.RangeIndex(1, frame.shape[1] + 1, name="order"), axis=1)
+        effects = _Effects.of(one)
+        totals[label] = totals[label].plus(effects) if label in totals else effects
+        counts[label] += 1
+    return {k: replace(total, values=total.values / counts[k]) for k, total in totals.items()}

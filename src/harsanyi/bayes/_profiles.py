@@ -1,163 +1,456 @@
-"""Strength by order for each input, and the ratio of two networks' strengths."""
+"""Labelled inputs on which any model is scored, and its concept strength by order measured."""
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+import torch
+from scipy import special
+from torch import Tensor, nn
 
-from harsanyi._core.lattice import Floats
+from harsanyi._core import feedback, lattice
+from harsanyi._core.checks import as_array, listing, positive_number, whole_number
+from harsanyi._core.game import Game
+from harsanyi._core.lattice import Array, Floats
+from harsanyi._masking.arrays.game import array
+from harsanyi._masking.arrays.segments import Grid, as_labels, fitted, numbered
+from harsanyi._masking.image import image
+from harsanyi._masking.maskers import Shift
+from harsanyi._masking.tables.game import tabular
+from harsanyi._masking.text import text
+from harsanyi._models.ensembles import Members
+from harsanyi._models.networks.ensemble import Ensemble
+from harsanyi._runs.data import Data
+from harsanyi._solve.exact import monte_carlo_noise
+from harsanyi._solve.orders import by_order
 
-__all__ = ["Interval", "Profiles", "Ratio", "ratio_interval"]
+from . import _data
+from ._data import Task, derive
+from ._evaluate import SCORING_DRAWS, Performance, evaluate, performance, predictions
+from ._mean_field import MeanField
+from ._ratios import Profiles
+from ._sources import as_network
 
-# The most that Monte Carlo error may add to each side of a ratio's interval, as a share of the
-# stronger network's strength.
-_TOLERANCE = 0.05
+__all__ = ["Examples", "SegmentExamples", "Setting", "encoded", "examples_of"]
 
+_MAX_VARIABLES = 12
+_PATCH = 4  # pixels a side: the paper's 7 x 7 grid on MNIST and 8 x 8 on CIFAR-10
+_SCORED_ROWS = 4096  # of an array or a table
+_SCORED_INPUTS = 200  # of other kinds, each of which needs a game
 
-class Interval(NamedTuple):
-    """An estimate with its 95% limits."""
-
-    value: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Profiles:
-    """Arrays (inputs, orders), with NaN for the orders that an input lacks.
-
-    The model is "exact" (an ordinary network, or the mean of an ensemble's members), a "sample"
-    (the mean of some draws), or the "limit" of ever more draws, which a sample stands in for.
-    """
-
-    strength: Floats
-    noise: Floats | None = None  # the strength that Monte Carlo error would give
-    model: Literal["exact", "sample", "limit"] = "exact"
-    further: Floats = field(default_factory=lambda: np.zeros(0))  # `high` on other inputs
-    most_noise: Floats | None = None  # an estimate that errs high, where `noise` errs low
-
-    @classmethod
-    def of(cls, frames: Sequence[pd.DataFrame]) -> Profiles:
-        """From one `by_order` frame for each input."""
-
-        def stacked(column: str) -> Floats:
-            return np.asarray(pd.DataFrame([frame[column] for frame in frames]), np.float64)
-
-        return cls(stacked("strength"), stacked("noise") if "noise" in frames[0] else None)
-
-    def frame(self) -> pd.DataFrame:
-        strength = pd.DataFrame(self.strength)
-        frame = pd.DataFrame({"strength": strength.mean(), "strength_se": strength.sem()})
-        if self.noise is not None:
-            frame["noise"] = pd.DataFrame(self.noise).mean()
-        if self.model == "limit":
-            frame["corrected"] = (frame["strength"] ** 2 - frame["noise"] ** 2).clip(lower=0) ** 0.5
-        return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="order"))
-
-    @property
-    def high(self) -> Floats:
-        """For each input, the mean |effect| of all concepts above order n / 2."""
-        return _high(self.strength)
-
-    @property
-    def negligible(self) -> bool:
-        """Whether the high orders are too weak to compare: a thousandth of order 1."""
-        return bool(self.high.mean() < self.strength[:, 0].mean() / 1000)
-
-    @property
-    def signal_share(self) -> Interval:
-        """The part of the high orders' strength that is no noise. The two add in squares."""
-        if self.model == "exact":
-            return Interval(1.0, 1.0, 1.0)
-        if self.noise is None:
-            return Interval(0.0, 0.0, 1.0)
-        noise = ratio_interval(_high(self.noise), self.high)
-        if math.isnan(noise.value):
-            return Interval(1.0, 1.0, 1.0)
-        most = noise.high
-        if self.most_noise is not None:
-            most = max(most, ratio_interval(_high(self.most_noise), self.high).high)
-        shares = (noise.value, most, noise.low)
-        return Interval(*(math.sqrt(max(1 - share**2, 0.0)) for share in shares))
+_Labelled = tuple[Tensor, Tensor]
+MakeGame = Callable[[Any, int], Game]  # from a model with fixed draws, and a row
 
 
 @dataclass(frozen=True)
-class Ratio:
-    """The high orders of one model against those of another, on the same inputs."""
+class Setting:
+    """What two models must have in common for their concepts to be compared."""
 
-    top: Profiles
-    bottom: Profiles
-
-    @property
-    def measured(self) -> Interval:
-        """With the noise left in."""
-        return ratio_interval(self.top.high, self.bottom.high, self.bottom.further)
+    names: tuple[str, ...]
+    unit: str
+    classes: tuple[Any, ...] | None  # None in regression
 
     @property
-    def interval(self) -> Interval:
-        """For a limit, without the noise. Multiplying the limits errs on the wide side."""
-        if self.top.model != "limit":
-            return self.measured
-        return Interval(*(a * b for a, b in zip(self.measured, self.top.signal_share, strict=True)))
+    def measure(self) -> str:
+        return "R²" if self.classes is None else "accuracy"
+
+    def check_alike(self, label: str, other: Setting, other_label: str) -> None:
+        if self.unit != other.unit:
+            raise ValueError(
+                f"The {label} is explained in {self.unit} and the {other_label} in {other.unit}. "
+                "Say what both return with output=."
+            )
+        for what in ("names", "classes"):
+            own, others = (getattr(each, what) or () for each in (self, other))
+            if set(own) != set(others) or (what == "names" and own != others):
+                raise ValueError(
+                    f"The {label} has the {what.replace('names', 'variables')} {listing(own)}, "
+                    f"and the {other_label} has {listing(others)}. Both must have the same."
+                )
+
+
+class Examples(ABC):
+    """Inputs with labels, any held-out ones, and the way in which they are masked."""
+
+    def __init__(self, count: int, has_test: bool, seed: int) -> None:
+        if count < 2:
+            raise ValueError("X holds one input, and at least two are needed.")
+        self.count, self.has_test, self.seed = count, has_test, whole_number("seed", seed, 0)
+
+    @abstractmethod
+    def setting(self, model: Any) -> Setting:
+        """Find a model's variables, unit and classes."""
+
+    @abstractmethod
+    def score(self, model: Any, *, held_out: bool = False) -> Performance:
+        """Score a model on X, or on the held-out inputs."""
+
+    @abstractmethod
+    def _games(self, model: Any, rows: Sequence[int]) -> MakeGame:
+        """Prepare the games of some rows, for the model or for fixed draws of it."""
+
+    @abstractmethod
+    def _masking(self, model: Any) -> str:
+        """Say in sentences how the inputs are masked."""
+
+    def rows(self, count: int) -> list[int]:
+        """Choose random rows. Fewer are the start of more."""
+        return list(map(int, self._order(self.count)[:count]))
+
+    def profiles(
+        self, trainings: Sequence[Any], rows: Sequence[int], label: str, draws: int = 0
+    ) -> Profiles:
+        """Measure strength by order. A `MeanField` gets `draws` of its own for each row.
+
+        So an interval across the rows covers the error of those draws too.
+        """
+        found = []
+        task = f"Explaining the {label}" + (f" with {draws} draws" if draws else "")
+        with feedback.progress(len(trainings) * len(rows), task, "rows") as advance:
+            for index, model in enumerate(trainings):
+                make = self._games(model, rows)
+                for row in rows:
+                    drawn = _fixed_draws(model, draws, derive(self.seed, index, row))
+                    found.append(_measure(self._few_variables(make(drawn, row), row)))
+                    advance(1)
+        strength, *noises = (_stacked(part, len(trainings)) for part in zip(*found, strict=True))
+        assert strength is not None
+        return Profiles(strength, *noises)
+
+    def notes(self, model: Any, inputs: int) -> list[str]:
+        """Say what is measured."""
+        setting, score = self.setting(model), "the output (the first, if there are several)"
+        if setting.classes is not None:
+            score = f"the {setting.unit} of the true class"
+        if len(setting.classes or ()) > 2:
+            score += " against the model's likeliest other class"
+        rows = "training inputs" if self.has_test else "inputs of X"
+        return [
+            f"Strength is the mean |effect| on {score}, over {inputs} {rows}. "
+            + self._masking(model)
+        ]
+
+    def _order(self, count: int) -> Array:
+        return np.random.default_rng(self.seed).permutation(count)
+
+    def _few_variables(self, game: Game, row: int) -> Game:
+        if len(game.names) <= _MAX_VARIABLES:
+            return game
+        rng = np.random.default_rng([self.seed, row])
+        chosen = np.sort(rng.choice(len(game.names), _MAX_VARIABLES, replace=False))
+        return game.restrict(tuple(chosen.tolist()), others_present=False)
+
+
+def examples_of(
+    model: Any, X: Any, y: Any, test: Any, options: Mapping[str, Any], seed: int
+) -> Examples:
+    """Read the inputs that `compare_models` and `track` were given, for models like this one."""
+    if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
+        raise TypeError(f"test must be a pair (X, y), but is a {type(test).__name__}.")
+    if options.get("masking") != "segments":
+        return MediaExamples(X, y, test, options, seed)
+    layout = {key: value for key, value in options.items() if key not in ("masking", "task")}
+    network = as_network(model)
+    named = options.get("task", getattr(network, "task", None))
+    inputs, targets, task = _data.labelled(network, X, y, named)
+    return SegmentExamples((inputs, targets), encoded(test, network, task), task, seed, **layout)
+
+
+def encoded(rows: tuple[Any, Any] | None, network: nn.Module, task: Task) -> _Labelled | None:
+    """Check held-out (X, y), and encode its labels as those of the training are."""
+    if rows is None:
+        return None
+    inputs = _data.as_inputs(rows[0], network)
+    return inputs, task.encode(_data.as_labels(rows[1], len(inputs)))
+
+
+def _fixed_draws(model: Any, draws: int, seed: int) -> Any:
+    """Make the model that averages over fixed draws: `draws` of a `MeanField`, or all its own."""
+    if isinstance(model, MeanField):
+        return model.predictive(draws, seed)
+    return model.predictive() if isinstance(model, Members | Ensemble) else model
+
+
+class SegmentExamples(Examples):
+    """An array of any shape for torch networks, masked as in the ICML paper's Appendix H."""
+
+    def __init__(
+        self,
+        given: _Labelled,
+        held: _Labelled | None,
+        task: Task,
+        seed: int,
+        *,
+        grid: int | None = None,
+        segments: Any = None,
+        baseline: Any = None,
+        tau: float = 0.5,
+    ) -> None:
+        super().__init__(len(given[0]), held is not None, seed)
+        self._given, self._held, self._task = given, held, task
+        self._array = as_array(given[0])
+        shape = self._array.shape[1:]
+        self._owner, self._eligible, self._noun = _variables(shape, grid, segments)
+        self._shift = Shift(positive_number("tau", tau), overshoot=True)
+        self._baseline = None if baseline is None else fitted("baseline", as_array(baseline), shape)
+        if baseline is None and self._array.dtype.kind != "f":
+            raise ValueError(
+                "X holds token ids, which have no mean. Pass the padding id as baseline=."
+            )
 
     @property
-    def verdict(self) -> str:
-        """Noise only adds strength, so it must not be what makes either side the stronger."""
-        _, low, high = self.interval
-        if self.top.negligible and self.bottom.negligible:
-            return "unclear"
-        if high < self.bottom.signal_share.value:
-            return "weaker"
-        own = 1.0 if self.top.model == "limit" else self.top.signal_share.value
-        return "stronger" if low * own > 1 else "unclear"
+    def masks(self) -> int:
+        """The number of masks of one input."""
+        return 1 << min(len(self._eligible), _MAX_VARIABLES)
 
     @property
-    def is_open(self) -> bool:
-        """Whether it is the top's noise that stands before a verdict."""
-        measured, share = self.measured, self.top.signal_share.value
-        would_decide = measured.high * share < 1 or measured.low * share > 1
-        return would_decide and self.verdict == "unclear" and not self.top.negligible
+    def scored(self) -> int:
+        """The number of rows on which one model is scored."""
+        return sum(min(len(rows[0]), _SCORED_ROWS) for rows in (self._given, self._held) if rows)
+
+    def setting(self, model: Any) -> Setting:
+        outputs = _data.count_outputs(as_network(model), self._given[0])
+        if self._task.classes is None:
+            return Setting((), "value" if outputs == 1 else f"{outputs} values", None)
+        return Setting((), "log-odds", tuple(range(max(outputs, 2))))
+
+    def score(self, model: Any, *, held_out: bool = False) -> Performance:
+        rows = self._held if held_out else self._given
+        assert rows is not None
+        chosen = self._order(len(rows[0]))[:_SCORED_ROWS]
+        batch = rows[0][chosen], rows[1][chosen]
+        return evaluate(as_network(model), [batch], self._task, seed=self.seed)
+
+    def _games(self, model: Any, rows: Sequence[int]) -> MakeGame:
+        inputs, labels = (part[list(rows)] for part in self._given)
+        targets: list[Any] = [0] * len(rows) if self._task.regression else labels.tolist()
+        if len(self._task.classes or ()) > 2:
+            shares = predictions(as_network(model), inputs, self._task, seed=self.seed).numpy()
+            targets = list(zip(targets, _rivals(shares, targets), strict=True))
+        return partial(self._game, dict(zip(rows, targets, strict=True)))
+
+    def _game(self, targets: Mapping[int, Any], model: Any, row: int) -> Game:
+        point, baseline = self._array[row], self._baseline
+        if baseline is None:
+            baseline = self._shift.moved(point, *self._moments)
+        output = "value" if self._task.regression else "logits"
+        if isinstance(model, Ensemble):  # an untrained MeanField has only guessed its task
+            model = copy.copy(model)
+            model.output = output
+        game = array(
+            model,
+            point,
+            segments=self._owner,
+            baseline=baseline.astype(point.dtype),
+            target=targets[row],
+            output=output,
+        )
+        if len(self._eligible) == len(game.names):
+            return game
+        return game.restrict(tuple(self._eligible.tolist()), others_present=False)
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        return self._array.mean(0, dtype=np.float64), self._array.std(0, dtype=np.float64)
+
+    def _masking(self, model: Any) -> str:
+        said = "A masked value takes the given baseline."
+        if self._baseline is None:
+            said = f"A masked value moves {self._shift.tau:g} standard deviations towards its mean."
+        if (size := min(len(self._eligible), _MAX_VARIABLES)) <= self._owner.max():
+            said += (
+                f" {size} of the {len(self._eligible)} {self._noun} were sampled for each input; "
+                "the rest stay at the baseline."
+            )
+        return f"{said} Scores are taken on up to {_SCORED_ROWS:,} inputs."
+
+
+class MediaExamples(Examples):
+    """A table, texts or images for any model, masked by `tabular`, `text` or `image`."""
+
+    def __init__(self, X: Any, y: Any, test: Any, options: Mapping[str, Any], seed: int) -> None:
+        self._X, self._data, self._test = X, Data(X), test
+        super().__init__(self._data.count, test is not None, seed)
+        self._labels = _data.as_labels(y, self.count)
+        self._entry, self._options = _entry_point(self._data[0]), dict(options)
+        self._latest: tuple[Any, Game] | None = None
+        if self._entry is tabular:
+            shifted: dict[str, Any] = {"masking": "baseline"}
+            if not {"baseline", "masking"} & set(options):
+                shifted |= {"tau": 0.5, "overshoot": True}
+            self._options = {"background": X, **shifted, **options}
+
+    def setting(self, model: Any) -> Setting:
+        game = self._first_game(model)
+        classes = self._classes(game)
+        return Setting(game.names, game.subject.unit, None if classes is None else tuple(classes))
+
+    def score(self, model: Any, *, held_out: bool = False) -> Performance:
+        X, y = self._test if held_out else (self._X, self._labels)
+        count, game = Data(X).count, self._first_game(model)
+        rows = np.sort(self._order(count)[: self._scored])
+        labels, classes = _data.as_labels(y, count)[rows], self._classes(game)
+        predicted = torch.tensor(self._predict(model, game, X, rows))
+        if classes is None:
+            truth = torch.tensor(labels.reshape(len(rows), -1).astype(np.float64))
+        else:
+            truth = torch.eye(len(classes), dtype=torch.float64)[_indices(labels, classes)]
+        return performance(predicted, truth, regression=classes is None)
+
+    def _games(self, model: Any, rows: Sequence[int]) -> MakeGame:
+        first = self._first_game(model)
+        targets: list[Any] = [None] * len(rows)
+        if (classes := self._classes(first)) is not None:
+            true = _indices(self._labels[list(rows)], classes)
+            own = first.model.labels or range(len(classes))
+            targets = [own[index] for index in true]
+            if len(classes) > 2:
+                rivals = _rivals(self._predict(model, first, self._X, np.array(rows)), true)
+                targets = [(one, own[rival]) for one, rival in zip(targets, rivals, strict=True)]
+        by_row = dict(zip(rows, targets, strict=True))
+
+        def make(drawn: Any, row: int) -> Game:
+            if drawn is model and self._entry is tabular:  # reads the background only once
+                return cast(Game, first.with_row(self._data[row], target=by_row[row]))
+            return self._entry(drawn, self._data[row], target=by_row[row], **self._options)
+
+        return make
+
+    def _masking(self, model: Any) -> str:
+        return (
+            f"Masked variables become: {self._first_game(model).subject.baseline}. An input with "
+            f"more than {_MAX_VARIABLES} variables has {_MAX_VARIABLES} of them sampled. Scores are "
+            f"taken on up to {self._scored:,} inputs."
+        )
 
     @property
-    def is_wide(self) -> bool:
-        """Whether the top's noise widens the interval by more than is tolerated."""
-        share = self.top.signal_share
-        reach = self.measured.value * (share.high - share.low) / 2
-        return reach > _TOLERANCE * max(self.interval.value, 1) and not self.top.negligible
+    def _scored(self) -> int:
+        return _SCORED_ROWS if self._entry is tabular else _SCORED_INPUTS
+
+    def _first_game(self, model: Any) -> Any:
+        """Make a game that shows what a model returns. That of the latest model is kept."""
+        if self._latest is None or self._latest[0] is not model:
+            drawn = _fixed_draws(model, SCORING_DRAWS, self.seed)
+            self._latest = model, self._entry(drawn, self._data[0], **self._options)
+        return self._latest[1]
+
+    def _classes(self, game: Any) -> list[Any] | None:
+        """Find the label in y of each of the model's classes."""
+        if not game.model.classifies:
+            return None
+        own, distinct = game.model.labels, sorted(pd.unique(self._labels).tolist())
+        if own is not None and set(distinct) <= set(own):
+            return list(own)
+        indices = range(len(game.model.targets))
+        if set(distinct) <= set(indices) and not isinstance(next(iter(own or ()), ""), int):
+            return list(indices)
+        if own is None and len(distinct) == len(indices):
+            return distinct
+        raise ValueError(
+            f"y holds {listing(distinct, 5)}, but the classes of {game.model.name} are "
+            f"{listing(own or indices, 5)}. Give labels of those."
+        )
+
+    def _predict(self, model: Any, game: Any, X: Any, rows: Array) -> Floats:
+        """Predict probabilities, or values, for some rows of X."""
+        if self._entry is tabular:
+            outputs = game.model.outputs(game.games.table.rows(X, "X").take(rows).batch())
+        else:
+            drawn, data = _fixed_draws(model, SCORING_DRAWS, self.seed), Data(X)
+            games = (self._entry(drawn, data[row], **self._options) for row in rows.tolist())
+            outputs = np.vstack([_unmasked(each) for each in games])
+        numbers: Floats = outputs.astype(np.float64)
+        if not game.model.classifies:
+            is_raw = game.model.output == "linear predictor"
+            predicted = game.scorer.to_prediction(numbers) if is_raw else None
+            return numbers if predicted is None else predicted
+        if not game.model.output.endswith("probabilities"):
+            return _data.log_probabilities(torch.tensor(numbers)).exp().numpy()
+        return np.hstack([1 - numbers, numbers]) if numbers.shape[1] == 1 else numbers
 
 
-def _high(values: Floats) -> Floats:
-    means = []
-    for row in values:
-        n = int(np.isfinite(row).sum())
-        counts = special.comb(n, np.arange(n // 2 + 1, n + 1))
-        means.append(row[n // 2 : n] @ counts / counts.sum())
-    return np.array(means)
+def _entry_point(item: Any) -> Callable[..., Game]:
+    if isinstance(item, str) or (isinstance(item, tuple) and isinstance(item[0], str)):
+        return text
+    is_picture = hasattr(item, "getbands") or hasattr(item, "__fspath__")
+    shape = getattr(item, "shape", None) or (() if is_picture else as_array(item).shape)
+    return image if is_picture or (len(shape) > 1 and shape[-2] > 1) else tabular
 
 
-def ratio_interval(top: Floats, bottom: Floats, further: Floats | None = None) -> Interval:
-    """mean(top) / mean(bottom) for paired inputs, and a 95% t interval on its logarithm.
+def _unmasked(game: Any) -> Floats:
+    """Run a game's model on its whole input: (1, outputs)."""
+    return as_array(game.outputs(np.ones((1, len(game.names)), dtype=bool))).reshape(1, -1)
 
-    `further` holds the bottom on other inputs. They pin its mean, and correct the top's by as much
-    as the two move together: the regression estimator of two-phase sampling.
+
+def _indices(labels: Array, classes: Sequence[Any]) -> list[int]:
+    if unknown := [label for label in labels.tolist() if label not in classes]:
+        raise ValueError(f"The label {unknown[0]!r} is not among {listing(classes)}.")
+    return [classes.index(label) for label in labels.tolist()]
+
+
+def _rivals(probabilities: Floats, true: Sequence[int]) -> list[int]:
+    """Find each row's likeliest other class.
+
+    The log-odds against one class is linear in the logits. That against all others is not, so
+    scaling the logits would change its high orders relative to order 1.
     """
-    if not (top.mean() > 0 and bottom.mean() > 0):
-        return Interval(math.nan, math.nan, math.nan)
-    count, ratio = len(top), float(top.mean() / bottom.mean())
-    own, other = top / top.mean(), bottom / bottom.mean()
-    variance, freedom = (own - other).var(ddof=1) / count, count - 1
-    if further is not None and len(further) and count > 3 and other.var() > 0:
-        slope = float(np.clip(np.cov(own, other)[0, 1] / other.var(ddof=1), 0, 1))
-        everywhere = np.concatenate([bottom, further])
-        ratio *= float(bottom.mean() / everywhere.mean()) ** (1 - slope)
-        variance = (own - slope * other).var(ddof=2) / count
-        variance += (1 - slope) ** 2 * (everywhere / everywhere.mean()).var() / len(everywhere)
-        freedom -= 1
-    reach = math.exp(stats.t.ppf(0.975, freedom) * math.sqrt(variance))
-    return Interval(ratio, ratio / reach, ratio * reach)
+    others = probabilities.copy()
+    others[np.arange(len(true)), true] = -np.inf
+    return list(map(int, others.argmax(1)))
+
+
+def _variables(shape: tuple[int, ...], grid: int | None, segments: Any) -> tuple[Array, Array, str]:
+    """Find each element's variable, the variables that may be sampled, and what to call them."""
+    if segments is not None:
+        if grid is not None:
+            raise ValueError("Both grid and segments are given. Pass one of them.")
+        owner, used = numbered(fitted("segments", as_labels(segments), shape))
+        return owner, np.arange(len(used)), "variables"
+    if len(shape) < 3 and grid is None:
+        return np.arange(math.prod(shape)).reshape(shape), np.arange(math.prod(shape)), "variables"
+    if len(shape) < 2:
+        raise ValueError(f"grid needs images (..., height, width), but an input has shape {shape}.")
+    height, width = shape[-2:]
+    side = max(min(height, width) // _PATCH, 2) if grid is None else whole_number("grid", grid)
+    patches = Grid.of(side, (height, width))
+    owner = fitted("grid", patches.owner, shape)
+    if len(central := patches.central) >= _MAX_VARIABLES:
+        return owner, central, f"central patches of a {side} x {side} grid"
+    return owner, np.arange(side * side), "patches"
+
+
+def _measure(game: Game) -> tuple[Floats, Floats | None, Floats | None]:
+    """Measure strength by order and, for a mean over draws, a low and a high estimate of noise.
+
+    Where a few draws hold most of a small probability, a half without them is far off in
+    log-odds, which overstates the error of the whole. To first order in the probabilities, it is
+    understated.
+    """
+    if (halves := game.replicated()) is None:
+        return by_order(game)["strength"].to_numpy(), None, None
+    n = len(game.names)
+    values = halves(lattice.mask_range(0, 1 << n, n))
+    mean, linear = values[0], values
+    if game.subject.unit == "log-odds":
+        own = np.exp(special.log_expit(values) - special.log_expit(mean))
+        linear = own - np.exp(special.log_expit(-values) - special.log_expit(-mean))
+    strength = lattice.mean_by_order(np.abs(lattice.moebius(mean.copy())))
+    return strength, monte_carlo_noise(linear), monte_carlo_noise(values)
+
+
+def _stacked(profiles: Sequence[Floats | None], trainings: int) -> Floats | None:
+    """Stack profiles as (trainings, inputs, orders), with NaN after the shorter ones."""
+    listed = [profile for profile in profiles if profile is not None]
+    if len(listed) < len(profiles):
+        return None
+    orders = max(map(len, listed))
+    padded = [np.pad(each, (0, orders - len(each)), constant_values=np.nan) for each in listed]
+    return np.reshape(padded, (trainings, -1, orders))

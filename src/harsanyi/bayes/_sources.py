@@ -18,11 +18,11 @@ from harsanyi._models.networks.returned import tensor_in
 
 from ._mean_field import MeanField
 
-__all__ = ["Several", "as_network", "dropout", "from_samples"]
+__all__ = ["ModuleEnsemble", "as_network", "dropout", "from_samples", "without_averaging"]
 
 
 def dropout(module: nn.Module, *, draws: int = 100, seed: int = 0) -> Ensemble:
-    """Monte Carlo dropout, as a model whose concepts have error bars.
+    """Turn a network with dropout into a model whose concepts have error bars.
 
     A draw is one fixed sub-network: it drops the same units, and the same attention weights, for
     every mask in every batch. `.predictive()` of the result averages over the draws instead.
@@ -36,7 +36,7 @@ def dropout(module: nn.Module, *, draws: int = 100, seed: int = 0) -> Ensemble:
 
 
 def from_samples(module: nn.Module, state_dicts: Any) -> Ensemble:
-    """Samples of a network's weights, as a model whose concepts have error bars.
+    """Turn samples of a network's weights into a model whose concepts have error bars.
 
     They may come from MCMC, a Laplace approximation, SWAG or checkpoints. `.predictive()` of the
     result averages over them instead.
@@ -68,7 +68,7 @@ def from_samples(module: nn.Module, state_dicts: Any) -> Ensemble:
     return WeightDraws(module, samples.__getitem__, len(samples))
 
 
-class Several(Ensemble):
+class ModuleEnsemble(Ensemble):
     """An `ensemble` of torch modules, as one module."""
 
     drawn = "members"
@@ -77,15 +77,9 @@ class Several(Ensemble):
     def run(self, index: int, *args: Any, **kwargs: Any) -> Tensor:
         return tensor_in(self.module[index](*args, **kwargs), self.part)
 
-    def mean_network(self) -> nn.Module:
-        raise ValueError(
-            "Networks that were trained apart have no mean network. Compare the ensemble with one "
-            "of its members, with compare_models."
-        )
-
 
 def as_network(model: Any) -> nn.Module:
-    """A model that has gradients, as a torch module."""
+    """Turn an `ensemble` of torch modules into one module; leave any other model as it is."""
     if not isinstance(model, Members):
         return model  # type: ignore[no-any-return]
     for name, member in model.named:
@@ -94,7 +88,14 @@ def as_network(model: Any) -> nn.Module:
                 f"This needs an ensemble of ordinary torch modules, but its {name} is a "
                 f"{type(member).__name__}. compare_models takes models of any kind."
             )
-    return Several(nn.ModuleList(model.models), len(model.models))
+    return ModuleEnsemble(nn.ModuleList(model.models), len(model.models))
+
+
+def without_averaging(model: Any) -> list[Any]:
+    """List the ordinary models behind one that averages: its members, or its mean network."""
+    if isinstance(model, Members):
+        return list(model.models)
+    return [model.mean_network()] if hasattr(model, "mean_network") else [model]
 
 
 def _ordinary(module: Any) -> nn.Module:
@@ -104,7 +105,7 @@ def _ordinary(module: Any) -> nn.Module:
 
 
 def _samples(module: nn.Module, given: Any) -> Iterator[Any]:
-    """One mapping for each draw, from any of the three forms."""
+    """Yield one mapping for each draw, from any of the three forms."""
     if isinstance(given, Mapping):
         yield from _unstacked(module, given)
     elif hasattr(given, "shape"):
@@ -142,7 +143,7 @@ def _split(module: nn.Module, matrix: Tensor) -> Iterator[dict[str, Tensor]]:
 
 
 def _fitted(module: nn.Module, sample: Any, index: int) -> dict[str, Tensor]:
-    """A copy of a sample in the module's dtypes, with each tied weight under one name."""
+    """Copy a sample in the module's dtypes, with each tied weight under one name."""
     if not isinstance(sample, Mapping) or not sample:
         raise TypeError(
             f"Sample {index} must be a state dict, but is {type(sample).__name__}, or empty. "

@@ -14,10 +14,9 @@ from torch import Tensor
 
 from harsanyi._core.writing import atomic
 
-__all__ = ["PathLike", "check_shapes", "read", "section", "write"]
-
 PathLike = str | os.PathLike[str]
 FORMAT = 1
+MEAN_FIELD, TABLE_NETWORK, CHECKPOINT = "mean-field network", "table network", "training checkpoint"
 
 
 def write(path: PathLike, kind: str, tensors: Mapping[str, Tensor], **header: Any) -> None:
@@ -30,8 +29,15 @@ def write(path: PathLike, kind: str, tensors: Mapping[str, Tensor], **header: An
         stream.write(content)
 
 
+def kind_of(path: PathLike) -> str | None:
+    """Tell what kind of ours a safetensors file holds; None for weights from elsewhere."""
+    with safetensors.safe_open(Path(path).expanduser(), "pt") as file:
+        header = json.loads((file.metadata() or {}).get("harsanyi", "{}"))
+    return header.get("kind") if isinstance(header, dict) else None
+
+
 def read(path: PathLike, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The tensors and header of a file of the given kind."""
+    """Read the tensors and header of a file of the given kind."""
     try:
         with safetensors.safe_open(Path(path).expanduser(), "pt") as file:
             header = json.loads((file.metadata() or {})["harsanyi"])
@@ -53,7 +59,7 @@ def read(path: PathLike, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def section(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    """The tensors whose names start with `prefix`, without it."""
+    """Select the tensors whose names start with `prefix`, without it."""
     return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 from pandas.api import types
-from torch import nn
+from torch import Tensor, nn
 
 from harsanyi._core.checks import instance, listing, whole_number
 from harsanyi._core.lattice import Array, Floats
@@ -26,21 +26,21 @@ from ._mean_field import MeanField
 
 __all__ = [
     "TableNetwork",
-    "Target",
     "encode",
     "learn_columns",
+    "learn_label",
     "load_network",
     "perceptron",
     "table_network",
 ]
 
-_KIND = "table network"
 _MAX_DRAWS = 100_000
 _MAX_LEVELS = 50
+_MAX_NUMERIC_CLASSES = 20
 
 
 @dataclass(frozen=True)
-class Column:
+class InputColumn:
     """Field names are keys in stored networks.
 
     A "number" or "date" is standardised, and a missing one takes the mean. A "category" is one-hot
@@ -64,8 +64,8 @@ class Column:
         return np.nan_to_num((_numbers(values, self.kind) - self.mean) / self.sd)[:, None]
 
 
-def encode(frame: pd.DataFrame, columns: Sequence[Column]) -> Floats:
-    """The network's inputs. Columns are matched by name."""
+def encode(frame: pd.DataFrame, columns: Sequence[InputColumn]) -> Floats:
+    """Encode a table as the network's inputs. Columns are matched by name."""
     frame = frame.rename(columns=str)
     if missing := [column.name for column in columns if column.name not in frame]:
         raise ValueError(
@@ -74,9 +74,9 @@ def encode(frame: pd.DataFrame, columns: Sequence[Column]) -> Floats:
     return np.hstack([column.encode(frame[column.name]) for column in columns])
 
 
-def learn_columns(frame: pd.DataFrame) -> tuple[list[Column], list[str]]:
-    """An encoding of each informative column, and notes on what was decided."""
-    columns: list[Column] = []
+def learn_columns(frame: pd.DataFrame) -> tuple[list[InputColumn], list[str]]:
+    """Choose an encoding of each informative column, with notes on what was decided."""
+    columns: list[InputColumn] = []
     found: dict[str, list[str]] = {}
 
     def note(what: str, name: str) -> None:
@@ -94,7 +94,7 @@ def learn_columns(frame: pd.DataFrame) -> tuple[list[Column], list[str]]:
                 note("Taken as categories, one variable each", name)
                 if len(counts) > _MAX_LEVELS:
                     note(f"Cut to their {_MAX_LEVELS} most frequent values", name)
-                columns.append(Column(name, kind, levels=sorted(counts.index[:_MAX_LEVELS])))
+                columns.append(InputColumn(name, kind, levels=sorted(counts.index[:_MAX_LEVELS])))
             continue
         numbers = _numbers(values, kind)
         known = numbers[~np.isnan(numbers)]
@@ -103,7 +103,7 @@ def learn_columns(frame: pd.DataFrame) -> tuple[list[Column], list[str]]:
             continue
         if len(known) < len(numbers):
             note("Missing values took the mean in", name)
-        columns.append(Column(name, kind, float(known.mean()), float(known.std())))
+        columns.append(InputColumn(name, kind, float(known.mean()), float(known.std())))
     notes = [f"{what}: {listing(names)}." for what, names in found.items()]
     if not columns:
         raise ValueError(" ".join(["No column besides the label can be an input.", *notes]))
@@ -137,20 +137,51 @@ def _numbers(values: pd.Series[Any], kind: str) -> Floats:
 
 
 def perceptron(sizes: Sequence[int], seed: int) -> nn.Sequential:
-    """Affine layers between the given sizes, with ReLU after all but the last."""
+    """Build affine layers between the given sizes, with ReLU after all but the last."""
     with private_random_state(seed):
         layers = [part for pair in pairwise(sizes) for part in (nn.Linear(*pair), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
 
 @dataclass(frozen=True)
-class Target:
+class LabelColumn:
     """The label column: its classes, or in regression the scale on which it was standardised."""
 
     name: str
     classes: Sequence[Any] | None
     mean: float = 0.0
     sd: float = 1.0
+
+
+def learn_label(values: pd.Series[Any], task: str | None) -> tuple[LabelColumn, Tensor]:
+    """Tell what the label column is, and give its codes or standardised values."""
+    name, distinct = str(values.name), values.drop_duplicates().tolist()
+    if len(distinct) < 2:
+        found = f"only the value {distinct[0]!r}" if distinct else "no value"
+        raise ValueError(f"The label column {name!r} holds {found}; at least two are needed.")
+    numeric = types.is_numeric_dtype(values)
+    numbers = values.to_numpy(np.float64) if numeric else np.zeros(0)
+    if np.isinf(numbers).any():
+        raise ValueError(f"The label column {name!r} holds an infinite value. Drop that row.")
+    few = len(distinct) <= min(_MAX_NUMERIC_CLASSES, len(values) / 2) and not (numbers % 1).any()
+    if task == "regression" or (task is None and numeric and not few):
+        if not numeric:
+            raise ValueError(
+                f"Regression needs numbers, but the label column {name!r} holds "
+                f"{listing(distinct, 3)}."
+            )
+        target = LabelColumn(name, None, float(numbers.mean()), float(numbers.std()))
+        return target, torch.tensor((numbers - target.mean) / target.sd)
+    if len(distinct) > max(len(values) / 2, 2):
+        raise ValueError(
+            f"The label column {name!r} has {len(distinct):,} different values in {len(values):,} "
+            f"rows, such as {listing(distinct, 3)}: too many for classes. Choose another column, "
+            "or make it numeric for regression."
+        )
+    if not any(all(isinstance(v, kind) for v in distinct) for kind in (str, int, float)):
+        values = values.astype(str)  # dates and mixed types are stored as text
+    classes = sorted(values.drop_duplicates().tolist())
+    return LabelColumn(name, classes), torch.tensor(pd.Index(classes).get_indexer(pd.Index(values)))
 
 
 class TableNetwork:
@@ -165,7 +196,12 @@ class TableNetwork:
     """
 
     def __init__(
-        self, network: nn.Module, columns: Sequence[Column], target: Target, draws: int, seed: int
+        self,
+        network: nn.Module,
+        columns: Sequence[InputColumn],
+        target: LabelColumn,
+        draws: int,
+        seed: int,
     ) -> None:
         self.network, self.label = network, target.name
         self._columns, self._target, self._draws, self._seed = columns, target, draws, seed
@@ -173,11 +209,17 @@ class TableNetwork:
         self.n_features_in_ = len(columns)
 
     def predict(self, frame: pd.DataFrame) -> Array:
-        """The value for each row, in the label's own unit."""
+        """Predict the value for each row, in the label's own unit."""
         return self._outputs(frame)[:, 0] * self._target.sd + self._target.mean
 
+    def mean_network(self) -> TableNetwork:
+        """Give the network with every weight at its mean. An ordinary one is its own."""
+        if not isinstance(self.network, MeanField):
+            return self
+        return type(self)(self.network.mean_network(), self._columns, self._target, 0, self._seed)
+
     def per_draw(self, draws: int, seed: int = 0) -> Model:
-        """A BNN as a model for `tabular` whose concepts have error bars."""
+        """Turn a BNN into a model for `tabular` whose concepts have error bars."""
         if not isinstance(self.network, MeanField):
             raise ValueError("This is an ordinary network, which has no draws. Load the BNN.")
         return _PerDraw(
@@ -198,7 +240,7 @@ class TableNetwork:
         layers = [layer for layer in self.network.modules() if isinstance(layer, nn.Linear)]
         _store.write(
             path,
-            _KIND,
+            _store.TABLE_NETWORK,
             self.network.state_dict() if bnn is None else bnn.stored_tensors(),
             hidden=[layer.out_features for layer in layers[:-1]],
             columns=[asdict(column) for column in self._columns],
@@ -224,16 +266,16 @@ class TableClassifier(TableNetwork):
         return np.array(self._target.classes)
 
     def predict_proba(self, frame: pd.DataFrame) -> Floats:
-        """The probability of each of `classes_`, for each row."""
+        """Predict the probability of each of `classes_`, for each row."""
         return self._outputs(frame)
 
     def predict(self, frame: pd.DataFrame) -> Array:
-        """The most probable class for each row."""
+        """Predict the most probable class for each row."""
         return np.asarray(self.classes_[self._outputs(frame).argmax(1)])
 
 
 def table_network(
-    network: nn.Module, columns: Sequence[Column], target: Target, draws: int, seed: int
+    network: nn.Module, columns: Sequence[InputColumn], target: LabelColumn, draws: int, seed: int
 ) -> TableNetwork:
     kind = TableNetwork if target.classes is None else TableClassifier
     return kind(network, columns, target, draws, seed)
@@ -244,8 +286,8 @@ class _Members:
     """The function from a raw table to each draw's logits or values."""
 
     ensemble: Ensemble
-    columns: Sequence[Column]
-    target: Target
+    columns: Sequence[InputColumn]
+    target: LabelColumn
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
         with torch.no_grad():
@@ -260,16 +302,19 @@ class _PerDraw(Model):
         return replace(self, predict=replace(self.predict, ensemble=part), draws=part.rows)
 
 
-def _inputs(frame: pd.DataFrame, columns: Sequence[Column]) -> torch.Tensor:
+def _inputs(frame: pd.DataFrame, columns: Sequence[InputColumn]) -> torch.Tensor:
     instance(frame, pd.DataFrame, "The network reads its columns by name.")
     return torch.tensor(encode(frame, columns), dtype=torch.float32)
 
 
 def load_network(path: _store.PathLike) -> TableNetwork:
     """Read a network that `harsanyi compare` or `TableNetwork.save` wrote. No code is run."""
-    tensors, header = _store.read(path, _KIND)
+    tensors, header = _store.read(path, _store.TABLE_NETWORK)
     try:
-        columns, target = [Column(**c) for c in header["columns"]], Target(**header["target"])
+        columns, target = (
+            [InputColumn(**c) for c in header["columns"]],
+            LabelColumn(**header["target"]),
+        )
         outputs = 1 if target.classes is None else len(target.classes)
         sizes = [sum(column.width for column in columns), *header["hidden"], outputs]
         draws, seed = (whole_number(name, header[name], 0) for name in ("draws", "seed"))

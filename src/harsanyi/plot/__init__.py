@@ -6,7 +6,7 @@ from harsanyi.plot._effects import bars, waterfall
 from harsanyi.plot._graph import graph
 from harsanyi.plot._input import highlight
 from harsanyi.plot._runs import coverage, dependence, recurring
-from harsanyi.plot._surrogate import surrogate
+from harsanyi.plot._bayes import surrogate, track
 from harsanyi.plot._swarm import beeswarm
 
 __all__ = [
@@ -24,5 +24,6 @@ __all__ = [
     "recurring",
     "sparsity",
     "surrogate",
+    "track",
     "waterfall",
 ]
