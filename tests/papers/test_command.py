@@ -1,4 +1,5 @@
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -6,10 +7,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from PIL import Image
+from PIL import Image, ImageColor
 
 from harsanyi import bayes, papers
 from harsanyi._cli import main
+from harsanyi.papers._pictures import COLOURS
 
 pytestmark = pytest.mark.filterwarnings("ignore::harsanyi.bayes.CollapseWarning")
 
@@ -17,6 +19,9 @@ DATA = {
     "icml-fig1": ["tv_news", "sst2"],
     "icml-fig2": ["cifar10"],
     "icml-fig3": ["tv_news", "mnist"],
+    "icml-theorem": [],
+    "icml-overfitting": ["census"],
+    "cvpr-tictactoe": [],
     "cvpr-table1": [],
     "cvpr-table2": [],
     "cvpr-conciseness": ["bike"],
@@ -62,7 +67,10 @@ def test_an_experiment_writes_its_numbers_and_pictures(name, shared):
     assert result["pictures"]
     for picture in result["pictures"]:
         with Image.open(path.with_name(picture)) as image:
-            assert len(image.getcolors()) > 20
+            drawn = {colour for _, colour in image.convert("RGB").getcolors()}
+        if name != "cvpr-graphs":  # which the library's own plots draw
+            first_series = ImageColor.getrgb(COLOURS[0]), (127, 184, 216)  # also at half opacity
+            assert min(math.dist(a, b) for a in drawn for b in first_series) < 12
 
 
 def numbers(name, table, cache, *options):
@@ -76,6 +84,13 @@ def test_dividends_recover_planted_concepts_and_every_masked_output(shared):
     assert overlap["sum", "dividends"] == overlap["weighted sum", "dividends"] == 1
     mean = numbers("cvpr-table2", "errors", shared).set_index(["method", "terms"])["mean"]
     assert mean["all dividends", 4095] < 1e-20 < mean["fitted", 12] < mean["Shapley values", 12]
+
+
+def test_the_controls_stand_beside_the_claims(shared):
+    pairs = numbers("icml-fig4", "pairs", shared, "--data=tv_news").set_index("comparison")
+    assert set(pairs["verdict"]["control: untrained + noise / untrained"]) == {"collapsed"}
+    attacked = numbers("icml-table2", "scores", shared, "--data=tv_news")["network"]
+    assert attacked.tolist() == ["BNN", "mean network", "matched DNN", "DNN"]
 
 
 def test_a_narrower_posterior_is_further_from_the_baseline_distribution(shared):

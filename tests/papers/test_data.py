@@ -3,8 +3,8 @@ import shutil
 import numpy as np
 import pytest
 
-from harsanyi.papers._data import TITLES, load
-from harsanyi.papers._text import Vocabulary
+from harsanyi.papers._data import TITLES, load, tic_tac_toe
+from harsanyi.papers._networks import Vocabulary
 
 
 def both(data):
@@ -93,3 +93,17 @@ def test_real_data_has_its_published_size(name, rows, positive, data_dir, monkey
     assert len(data.train) + len(data.test) == rows
     assert positive in (None, data.train.y.sum() + data.test.y.sum())
     assert {file.origin for file in data.files} == {"upstream"}
+
+
+def test_the_endgames_are_those_that_play_reaches():
+    lines = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
+    boards, final, player = {(0,) * 9}, set(), 1
+    while boards:
+        boards = {(*b[:i], player, *b[i + 1 :]) for b in boards for i in range(9) if not b[i]}
+        won = {b for b in boards if any(all(b[i] == player for i in line) for line in lines)}
+        over = won | {board for board in boards if all(board)}
+        final |= {(board, int(board in won and player == 1)) for board in over}
+        boards, player = boards - over, -player
+    data = tic_tac_toe()
+    found = {(tuple(x), y) for s in (data.train, data.test) for x, y in zip(s.X, s.y, strict=True)}
+    assert found == final and len(final) == 958

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import harsanyi as hs
 from harsanyi import bayes
-from harsanyi.papers import _games, _measures, _results, _text
+from harsanyi.papers import _games, _results
 from harsanyi.papers._data import Split
-from harsanyi.papers._experiments import planted, sensitivity
+from harsanyi.papers._experiments import faithfulness, noise
 from harsanyi.papers._lab import Lab
 from harsanyi.papers._networks import build
 
@@ -53,7 +53,7 @@ def test_an_attacked_game_keeps_the_clean_baseline(name, tmp_path):
     (clean,) = _games.shifted_games(dnn, rows)
     (moved,) = _games.shifted_games(dnn, rows, change=np.full_like(rows.X, 0.1))
     np.testing.assert_allclose(clean.baseline, rows.X[0] - 0.5 * np.sign(rows.X[0]), atol=1e-6)
-    empty, full = _measures.all_masks(len(clean.names))[[0, -1]]
+    empty, full = _games.all_masks(len(clean.names))[[0, -1]]
     assert moved.names == clean.names and len(clean.names) == (12 if name == "mnist" else 10)
     assert moved(empty) == pytest.approx(clean(empty)) and moved(full) != clean(full)
 
@@ -80,16 +80,16 @@ def test_an_interrupted_training_resumes_and_then_is_only_loaded(monkeypatch, tm
 def test_squared_error_is_the_brute_force_one(seed, count):
     values, names = np.random.default_rng(seed).normal(size=16), "abcd"
     concepts = hs.explain(hs.Game(lambda masks: values[masks @ [1, 2, 4, 8]], list(names)))
-    terms = _measures.strongest(concepts, count)
+    terms = _games.strongest(concepts, count)
     either = {hs.AnyOf("b", "d"): 0.5}
     errors = []
     for code in range(16):
         present = {name for bit, name in enumerate(names) if code >> bit & 1}
         inside = sum(effect for key, effect in terms.items() if present.issuperset(key))
         errors.append(values[code] - values[0] - inside - 0.5 * bool(present & {"b", "d"}))
-    error = _measures.squared_error(terms | either, concepts)
+    error = _games.squared_error(terms | either, concepts)
     assert error == pytest.approx(np.mean(np.square(errors)))
-    np.testing.assert_allclose(np.abs([*terms.values()]), _measures.strengths(concepts)[:count])
+    np.testing.assert_allclose(np.abs([*terms.values()]), _games.strengths(concepts)[:count])
 
 
 def test_a_measurement_that_was_cut_off_is_made_again(tmp_path):
@@ -100,7 +100,7 @@ def test_a_measurement_that_was_cut_off_is_made_again(tmp_path):
     assert lab.train(lab.datasets[0], "MLP-2", "normal").score == score
 
 
-def test_the_probe_learns_and_masks_whole_words(monkeypatch, tmp_path):
+def test_the_probe_learns_and_masks_whole_words(tmp_path):
     from transformers import BertTokenizer, DistilBertConfig, DistilBertModel
 
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "film", "go", "##od", "bad"]
@@ -109,10 +109,8 @@ def test_the_probe_learns_and_masks_whole_words(monkeypatch, tmp_path):
     torch.manual_seed(0)
     config = DistilBertConfig(vocab_size=len(words), dim=16, hidden_dim=16, n_layers=1, n_heads=1)
     DistilBertModel(config).save_pretrained(tmp_path)
-    monkeypatch.setattr(_text, "_ENCODER", str(tmp_path))
-    monkeypatch.setattr(_text, "_HEAD_EPOCHS", 300)
     lab = Lab("tiny", tmp_path, ["sst2"])
-    trained = lab.train(lab.datasets[0], "DistilBERT", "frozen")
+    trained = lab.train(lab.datasets[0], "DistilBERT", "frozen", source=str(tmp_path), epochs=300)
     assert trained.score > 0.8
     (game,) = _games.sentence_games(trained, Split(np.array(["a good film"]), np.array([1])))
     logits = trained.model(torch.tensor([[5, 4, 4, 6]]))[0].detach()
@@ -121,16 +119,16 @@ def test_the_probe_learns_and_masks_whole_words(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_planted_and_or_function_is_true_where_it_has_concepts(seed):
-    function, X = planted._and_or(seed), _measures.all_masks(10)
+    function, X = faithfulness._and_or(seed), _games.all_masks(10)
     assert function(X).tolist() == [bool(function.concepts(x)) for x in X]
     for clause in function.products:
         assert len(function.concepts(np.isin(range(10), clause))) == 1
 
 
 def test_independent_noise_doubles_the_variance_with_each_order():
-    noise = np.random.default_rng(0).normal(size=(4000, 64))
-    game = hs.Game(lambda masks: noise[:, masks @ (1 << np.arange(6))], list("abcdef"))
-    growth = sensitivity._growth(hs.by_order(game).reset_index())
+    errors = np.random.default_rng(0).normal(size=(4000, 64))
+    game = hs.Game(lambda masks: errors[:, masks @ (1 << np.arange(6))], list("abcdef"))
+    growth = noise._growth(hs.by_order(game).reset_index())
     assert growth["variance"] == pytest.approx(2, rel=0.03)
 
 
@@ -153,3 +151,33 @@ def test_the_closed_form_attack_trains_as_autograd_does(tmp_path):
     rows, network = trained.data.train, trained.untrained().model
     bayes.fit(network, rows.X, rows.y, **trained.plan.options)
     torch.testing.assert_close(trained.model.state_dict(), network.state_dict())
+
+
+def test_stages_are_the_trainings_of_so_many_epochs(tmp_path):
+    staged, apart = (Lab("tiny", tmp_path / name, ["census"]) for name in "ab")
+    stages = staged.stages(staged.datasets[0], "MLP-2", "BNN", 0, [1, 3])
+    for epochs, stage in stages.items():
+        whole = apart.train(apart.datasets[0], "MLP-2", "BNN", epochs=epochs)
+        assert torch.equal(stage.model.mu, whole.model.mu)
+
+
+def test_planted_orders_are_equally_common_and_their_effects_are_read_back():
+    rows, effects = noise._planted_orders(4000).train, [1.0, 0.5, -2.0, 0.0, 3.0, 0.25]
+    active = np.array([rows.X[:, members].prod(1) for members in noise._CONCEPTS])
+    assert active.mean(1) == pytest.approx([0.5] * 6, abs=0.04)
+    assert np.array_equal(active.sum(0), rows.y)
+
+    def model(x):
+        ands = (
+            u * x[:, members].prod(1) for u, members in zip(effects, noise._CONCEPTS, strict=True)
+        )
+        return sum(ands) + x[:, -2] * x[:, -1]
+
+    assert noise._planted_dividends(model, rows.X[:3]).mean((1, 2)) == pytest.approx(effects)
+
+
+def test_fixed_noise_stays_fixed_while_the_means_learn(tmp_path):
+    data = noise._planted_orders(160)
+    trained = Lab("tiny", tmp_path).train(data, "MLP-3", "fixed noise", sigma=0.2)
+    assert list(trained.model.layer_sigmas().values()) == pytest.approx([0.2] * 3)
+    assert not torch.equal(trained.model.mu, trained.untrained().model.mu)

@@ -1,6 +1,5 @@
 """The experiments of the two papers, as `harsanyi reproduce` runs them."""
 
-from ._catalogue import EXPERIMENTS
-from ._reproduce import reproduce, tables
+from ._reproduce import EXPERIMENTS, reproduce, tables
 
 __all__ = ["EXPERIMENTS", "reproduce", "tables"]

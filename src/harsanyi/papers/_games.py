@@ -1,26 +1,35 @@
-"""The games that the papers play."""
+"""The games that the papers play, and the measures that several experiments take of them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
+from torch import nn
 
 import harsanyi as hs
 
 from ._data import Split
-from ._training import Trained
+from ._lab import Trained
 
 __all__ = [
     "CLIP",
     "ICML_MODELS",
+    "Effects",
+    "all_masks",
     "clipped",
     "mean_games",
     "papers_games",
+    "salient",
+    "salient_r2",
     "sentence_games",
     "shifted_games",
+    "sorted_curve",
+    "squared_error",
+    "strengths",
+    "strongest",
 ]
 
 ICML_MODELS = {"census": "MLP-8", "tv_news": "MLP-8", "mnist": "MLP-5", "cifar10": "LeNet"}
@@ -30,7 +39,7 @@ _PATCH = 4  # pixels a side
 
 
 def papers_games(trained: Trained, count: int, size: int) -> Iterator[hs.Game]:
-    """A network's games on test inputs, masked as in its paper. `size` counts words or strokes."""
+    """Make games on test inputs as a network's paper does. `size` counts words or strokes."""
     if trained.data.is_text:
         return sentence_games(trained, _sentences(trained, count, size))
     rows = trained.data.test.sample(count)
@@ -44,7 +53,7 @@ def papers_games(trained: Trained, count: int, size: int) -> Iterator[hs.Game]:
 def shifted_games(
     trained: Trained, rows: Split, *, model: Any = None, change: NDArray[Any] | None = None
 ) -> Iterator[hs.Game]:
-    """The ICML paper's games: a masked value moves 0.5 towards its mean, which is 0.
+    """Make the ICML paper's games: a masked value moves 0.5 towards its mean, which is 0.
 
     An image's variables are 12 of its central patches. With `change`, the inputs move by it and
     the baselines stay where the clean inputs put them.
@@ -53,7 +62,9 @@ def shifted_games(
     for index, (x, label) in enumerate(zip(rows.X, rows.y.tolist(), strict=True)):
         make: Any = hs.tabular if x.ndim == 1 else hs.image
         options = {"target": label, "output": "logits"}
-        if x.ndim > 1:
+        if x.ndim == 1:
+            options |= {"masking": "baseline"}
+        else:
             options |= {"grid": x.shape[-1] // _PATCH, "sample": 12, "seed": index}
         game = make(model, x, baseline=0.0, tau=0.5, overshoot=True, **options)
         if change is not None:
@@ -62,21 +73,24 @@ def shifted_games(
 
 
 def mean_games(trained: Trained, count: int) -> Iterator[hs.Game]:
-    """The CVPR paper's games on random test rows: a masked value takes its mean, which is 0."""
+    """Make the CVPR paper's games on test rows: a masked value takes its mean, which is 0."""
     data = trained.data
     rows = data.test.sample(count)
+    options: dict[str, Any] = {"masking": "baseline", "names": data.features}
+    if isinstance(trained.model, nn.Module):  # trees say themselves what they return
+        options["output"] = "logits" if data.outputs > 1 else "value"
     for x, label in zip(rows.X, rows.y.tolist(), strict=True):
         target = label if data.outputs > 1 else None
-        yield hs.tabular(trained.model, x, baseline=0.0, target=target, names=data.features)
+        yield hs.tabular(trained.model, x, baseline=0.0, target=target, **options)
 
 
 def clipped(game: hs.Game) -> hs.Game:
-    """The game with its log-odds cut off at ±16, as in the authors' code."""
+    """Cut a game's log-odds off at ±16, as in the authors' code."""
     return hs.Game(lambda masks: game(masks).clip(-CLIP, CLIP), game.names)
 
 
 def _sentences(trained: Trained, count: int, words: int) -> Split:
-    """Random test sentences of `words` tokens, or else those nearest to it, cut to that length."""
+    """Choose the test sentences nearest to `words` tokens, and cut them to that length."""
     rows = trained.data.test.sample(None)
     distances = [abs(len(sentence.split()) - words) for sentence in rows.X]
     nearest = rows[np.argsort(distances, kind="stable")[:count]]
@@ -85,7 +99,7 @@ def _sentences(trained: Trained, count: int, words: int) -> Split:
 
 
 def sentence_games(trained: Trained, rows: Split) -> Iterator[hs.Game]:
-    """A masked token becomes the padding, whose embedding is 0, or the encoder's mask token."""
+    """Make games whose masked token becomes the padding, or the encoder's mask token."""
     labels = _LABELS[trained.data.name]
     for text, label in zip(rows.X, rows.y.tolist(), strict=True):
         tokens = [match.span() for match in re.finditer(r"\S+", text)]
@@ -95,13 +109,14 @@ def sentence_games(trained: Trained, rows: Split) -> Iterator[hs.Game]:
             tokenizer=trained.tokenizer,
             variables=tokens,
             baseline=trained.tokenizer.blank,
+            output="logits",
             labels=labels,
             target=labels[label],
         )
 
 
 def _digit_parts(image: NDArray[Any], parts: int) -> NDArray[Any]:
-    """Each inked pixel's part of the stroke, by k-means on positions; -1 for the background."""
+    """Give each inked pixel a part of the stroke, by k-means; -1 is the background."""
     ink = image[0] > 0
     segments = np.full(ink.shape, -1)
     segments[ink] = KMeans(parts, random_state=0, n_init=4).fit_predict(np.argwhere(ink))
@@ -109,8 +124,76 @@ def _digit_parts(image: NDArray[Any], parts: int) -> NDArray[Any]:
 
 
 def _digit_games(trained: Trained, rows: Split, parts: int) -> Iterator[hs.Game]:
-    """A masked part of the stroke is erased."""
+    """Make games whose masked part of the stroke is erased."""
     for x, label in zip(rows.X, rows.y.tolist(), strict=True):
         yield hs.image(
-            trained.model, x, segments=_digit_parts(x, parts), baseline=0.0, target=label
+            trained.model,
+            x,
+            segments=_digit_parts(x, parts),
+            baseline=0.0,
+            target=label,
+            output="logits",
         )
+
+
+Effects = Mapping[Any, float]  # a key is a tuple of names, or an AnyOf
+
+_SALIENT = 0.05  # of the strongest effect
+
+
+def all_masks(n: int) -> NDArray[np.bool_]:
+    """List all masks. Row i holds the bits of i."""
+    codes = np.arange(1 << n)[:, None]
+    return np.asarray(codes >> np.arange(n) & 1, dtype=bool)
+
+
+def strengths(concepts: hs.Concepts) -> NDArray[np.float64]:
+    """List |I(S)| of the non-empty concepts, strongest first."""
+    return np.sort(np.abs([effect for _, effect in concepts]))[::-1]
+
+
+def salient(concepts: hs.Concepts) -> int:
+    """Count the concepts that have more than 5% of the strongest one's |effect|."""
+    found = strengths(concepts)
+    return int(np.sum(found > _SALIENT * found.max(initial=0)))
+
+
+def salient_r2(concepts: hs.Concepts, dividends: hs.Concepts) -> float:
+    """Measure how well the salient concepts alone give the outputs that `dividends` hold."""
+    error = squared_error(strongest(concepts, salient(concepts)), dividends)
+    variance = float(dividends(all_masks(len(dividends.names))).var())
+    return 1 - error / variance if variance else 1.0
+
+
+def sorted_curve(concepts: hs.Concepts, ranks: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Give |effect| over the largest one, at each rank. The strongest concept has the rank 1."""
+    found = np.append(strengths(concepts), 0)
+    return np.asarray(np.interp(ranks, np.arange(len(found)) + 1, found / (found[0] or 1)))
+
+
+def strongest(terms: Iterable[tuple[Any, float]], count: int) -> Effects:
+    """Keep the `count` terms of the largest |effect|. Ties fall in a random order."""
+    listed = list(terms)
+    shuffled = [listed[i] for i in np.random.default_rng(0).permutation(len(listed))]
+    shuffled.sort(key=lambda term: -round(abs(term[1]), 9))
+    return dict(shuffled[:count])
+
+
+def squared_error(terms: Effects, concepts: hs.Concepts) -> float:
+    """Average (v(T) - v(∅) - the sum of the terms that T switches on)² over all masks T."""
+    n = len(concepts.names)
+    bits = {name: 1 << position for position, name in enumerate(concepts.names)}
+    ands, ors = np.zeros((2, 1 << n))
+    for key, effect in terms.items():
+        table = ors if isinstance(key, hs.AnyOf) else ands
+        table[sum(bits[name] for name in key)] = effect
+    switched_off = _subset_sums(ors, n)[::-1]
+    rebuilt = concepts[()] + _subset_sums(ands, n) + ors.sum() - switched_off
+    return float(np.mean((concepts(all_masks(n)) - rebuilt) ** 2))
+
+
+def _subset_sums(table: NDArray[np.float64], n: int) -> NDArray[np.float64]:
+    sums = table.reshape((2,) * n)
+    for axis in range(n):
+        sums = sums.cumsum(axis)
+    return sums.ravel()

@@ -1,18 +1,52 @@
-"""Running an experiment, and showing its result."""
+"""The experiments by name, and running one. This loads nothing heavy, so listing is quick."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
 
 from harsanyi import __version__
 
-from ._catalogue import CATALOGUE, SCALES, Entry
+__all__ = ["EXPERIMENTS", "reproduce", "tables"]
 
-__all__ = ["reproduce", "tables"]
+
+@dataclass(frozen=True)
+class _Listing:
+    title: str
+    data: tuple[str, ...]
+
+
+_TWO = ("census", "tv_news")
+_FOUR = (*_TWO, "mnist", "cifar10")
+_TABLES = (*_TWO, "bike")
+
+_CATALOGUE = {
+    "icml-fig1": _Listing("Few concepts are salient", (*_FOUR, "sst2", "cola")),
+    "icml-fig2": _Listing("Feature noise mimics weight noise (also Table 1)", _FOUR),
+    "icml-fig3": _Listing("Variance and stability by order", _FOUR),
+    "icml-fig4": _Listing("Strength by order in BNNs and DNNs", _FOUR),
+    "icml-fig5": _Listing("Which orders an attack moves", _FOUR),
+    "icml-table2": _Listing("Accuracy under PGD", _TWO),
+    "icml-table3": _Listing("Generalisation by order", _TWO),
+    "icml-theorem": _Listing("How much of each planted order a noisy network learns", ()),
+    "icml-overfitting": _Listing("Complexity during training", ("census", "mnist")),
+    "icml-controls": _Listing("Why Tables 1 and 2 hold only in part", _TWO),
+    "icml-ensembles": _Listing("Strength by order in ensembles and dropout", _TWO),
+    "cvpr-sparsity": _Listing("Sparsity by training and measure", (*_TWO, "mnist", "sst2")),
+    "cvpr-tictactoe": _Listing("Sparsity in its authors' own setting", ()),
+    "cvpr-table1": _Listing("Recovery of planted concepts", ()),
+    "cvpr-table2": _Listing("Unfaithfulness of other explanations", ("census",)),
+    "cvpr-conciseness": _Listing("Explained ratio and graph size", _TABLES),
+    "cvpr-baselines": _Listing("Mean against learned baselines", _TABLES),
+    "cvpr-graphs": _Listing("And-Or graphs of text and digits", ("sst2", "cola", "mnist")),
+    "cvpr-adversarial": _Listing("Concepts after adversarial training", _TABLES),
+    "cvpr-adversarial-long": _Listing("The same for all 500 epochs", ("census",)),
+}
+EXPERIMENTS: Mapping[str, str] = MappingProxyType({k: e.title for k, e in _CATALOGUE.items()})
+
 
 PathLike = str | os.PathLike[str]
 
@@ -43,8 +77,6 @@ def reproduce(
     """
     entry = _entry(name)
     chosen = _chosen(name, entry, [data] if isinstance(data, str) else data)
-    if scale not in SCALES:
-        raise ValueError(f"scale must be one of {', '.join(SCALES)}; got {scale!r}.")
     if missing := [module for module in _NEEDED if find_spec(module) is None]:
         raise ImportError(
             f"The experiments need {', '.join(missing)}. In the harsanyi checkout, "
@@ -53,13 +85,14 @@ def reproduce(
     import pooch
 
     from . import _pictures, _results
+    from ._experiments import PROCEDURES
     from ._lab import Lab
 
     store = Path(cache or os.environ.get("HARSANYI_CACHE") or pooch.os_cache("harsanyi"))
     lab = Lab(scale, store.expanduser(), chosen)
     folder = Path(out).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
-    outcome = _module(entry).run(lab)
+    outcome = PROCEDURES[name].run(lab)
     header = {"format": _results.FORMAT, "experiment": name, "version": __version__}
     numbers = {key: _results.pack(frame) for key, frame in outcome.numbers.items()}
     pictures = {f"{name}{suffix}.png": figure for suffix, figure in outcome.pictures.items()}
@@ -71,31 +104,29 @@ def reproduce(
 
 
 def tables(path: PathLike) -> str:
-    """The tables of a result file, with the published values, as Markdown."""
+    """Format the tables of a result file, with the published values, as Markdown."""
     from . import _results
+    from ._experiments import PROCEDURES
 
     result = _results.read(Path(path).expanduser())
-    found = _module(_entry(result["experiment"])).tables(result["numbers"])
+    _entry(result["experiment"])
+    found = PROCEDURES[result["experiment"]].tabulate(result["numbers"])
     parts = [f"{caption}\n\n{_results.markdown(frame)}" for caption, frame in found.items()]
     return "\n\n".join([*parts, _results.provenance(result)])
 
 
-def _entry(name: str) -> Entry:
-    if name not in CATALOGUE:
-        close = get_close_matches(str(name), CATALOGUE, n=1)
+def _entry(name: str) -> _Listing:
+    if name not in _CATALOGUE:
+        close = get_close_matches(str(name), _CATALOGUE, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""
         raise ValueError(
-            f"There is no experiment {name!r}.{hint} The experiments are {', '.join(CATALOGUE)}."
+            f"There is no experiment {name!r}.{hint} The experiments are {', '.join(_CATALOGUE)}."
         )
-    return CATALOGUE[name]
+    return _CATALOGUE[name]
 
 
-def _chosen(name: str, entry: Entry, data: Sequence[str]) -> tuple[str, ...]:
+def _chosen(name: str, entry: _Listing, data: Sequence[str]) -> tuple[str, ...]:
     if unknown := [key for key in data if key not in entry.data]:
         own = f"Its data sets are {', '.join(entry.data)}." if entry.data else "It makes its own."
         raise ValueError(f"{name} does not use the data set {unknown[0]!r}. {own}")
     return tuple(key for key in entry.data if not data or key in data)
-
-
-def _module(entry: Entry) -> Any:
-    return import_module(f"{__package__}._experiments.{entry.module}")
