@@ -89,9 +89,8 @@ class Statistics:
             for column in columns[~countable]:
                 gaps |= self.rows.is_missing(column)
             position = self.rows.commonest(columns.tolist(), gaps if gaps.all() else ~gaps)
-            typical = self.rows.cells(position)
             for column in columns:
-                cells[column] = typical[column]
+                cells[column] = self.rows.cell(position, column)
         return cells
 
     def _overridden(

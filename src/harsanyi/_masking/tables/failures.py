@@ -89,7 +89,7 @@ class RowScorer:
             alike = [] if column is None else self._failing_alike(position, column)
             self._lone_blames += len(alike) < 2
             if column is not None and alike:
-                value = scalar(self.rows.cells(position)[column])
+                value = scalar(self.rows.cell(position, column))
                 named = CellError(
                     f"The model fails where {self.columns[column]!r} is "
                     f"{'missing' if value is None else repr(value)}, as in "

@@ -1,12 +1,12 @@
 """Rows with column labels or mixed types, which the model gets with the dtypes that it knows.
 
-narwhals reads, slices and stacks the frames of every library, so a frame is never converted.
-Batches are gathered from the columns' own arrays, which for pandas takes a third of narwhals' time.
+narwhals reads the frames of every library, and none is converted. A column is then held as its
+library's own array, since gathering those takes a third of narwhals' time for pandas.
 """
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Self
@@ -33,46 +33,93 @@ from harsanyi._masking.tables.rows import (
 from harsanyi._models.models import Model
 
 Frame = nw.DataFrame[Any]
-Series = nw.Series[Any]
+
+_WIDTHS = [f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)]
+_SCALARS = {getattr(nw, name): np.dtype(name.lower()) for name in (*_WIDTHS, "Float32", "Float64")}
+_SCALARS[nw.Boolean] = np.dtype(bool)
+
+
+@dataclass(frozen=True, eq=False)
+class FrameLayout(Layout):
+    library: nw.Implementation  # of the model's batches
+    types: tuple["ColumnType", ...]
+    as_array: bool  # whether the model takes no frames
+
+    @cached_property
+    def labels(self) -> list[Hashable]:
+        return [own.label for own in self.types]
+
+    def row(self, data: Any, role: str) -> Rows:
+        if _frame(data, role) is not None:
+            if len(data) != 1:
+                raise not_one_row(role, data.shape)
+            return self.rows(data, role)
+        parts = zip(self.types, _row_cells(data, self.labels, role), strict=True)
+        return FrameRows(tuple(own.array([cell]) for own, cell in parts), self)
+
+    def rows(self, data: Any, role: str) -> Rows:
+        frame = _table(data, self.labels, role)
+        native, arrays = frame.to_native(), []
+        for own, label in zip(self.types, frame.columns, strict=True):
+            array = _own_array(native[label])
+            arrays.append(array if own.is_of(array) else own.array(_cells(frame[:, len(arrays)])))
+        return FrameRows(tuple(arrays), self)
+
+    def untouched(self, data: Any, positions: Array) -> Any:
+        frame = _frame(data, "data")
+        if self.as_array or frame is None or frame.implementation != self.library:
+            return super().untouched(data, positions)
+        return _selected(frame[positions], self.labels, "data").to_native()
+
+    def categories(self, column: int) -> list[Any] | None:
+        return self.types[column].categories
+
+    def frame(self, arrays: Iterable[Any]) -> Any:
+        """Make a frame of one array for each column."""
+        columns = dict(zip(self.labels, map(_kept, arrays), strict=True))
+        options = {"copy": False} if self.library.is_pandas() else {}
+        return self.library.to_native_namespace().DataFrame(columns, **options)
 
 
 @dataclass(frozen=True, eq=False)
 class FrameRows(Rows):
-    frame: Frame
-    as_array: bool  # whether the model takes no frames
+    arrays: tuple[Any, ...]  # one a column: NumPy's where that says all, else the library's own
+    layout: FrameLayout
+    _known_codes: dict[int, Array] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
-        return len(self.frame)
+        return len(self.arrays[0])
 
     def take(self, positions: Array | Sequence[int] | slice) -> Self:
-        chosen: Any = positions if isinstance(positions, slice) else np.asarray(positions, np.intp)
-        return replace(self, frame=self.frame[chosen])
+        chosen = positions if isinstance(positions, slice) else np.asarray(positions, np.intp)
+        return replace(self, arrays=tuple(array[chosen] for array in self.arrays))
 
     def stacked(self, other: Rows) -> Self:
-        """Rows of one layout differ in dtypes only where one has floats for whole numbers."""
         assert isinstance(other, FrameRows)
-        pairs = zip(_dtypes(self.frame), _dtypes(other.frame), strict=True)
-        unlike = {j for j, (first, last) in enumerate(pairs) if first != last}
-        frames = [_with_floats(frame, unlike) for frame in (self.frame, other.frame)]
-        return replace(self, frame=nw.concat(frames))
+        parts = zip(self.layout.types, self.arrays, other.arrays, strict=True)
+        return replace(self, arrays=tuple(own.joined(first, last) for own, first, last in parts))
 
     def cells(self, position: int) -> list[Any]:
-        return [array[int(position)] for array in self._arrays]
+        return [array[int(position)] for array in self.arrays]
+
+    def cell(self, position: int, column: int) -> Any:
+        return self.arrays[column][int(position)]
 
     def column(self, column: int) -> Array:
-        series = self._series[column]
-        if _is_plain(series):
-            return np.asarray(series.to_native())
-        return series.to_numpy() if _is_number(series) else _objects(series.to_list())
+        array, own = self.arrays[column], self.layout.types[column]
+        if isinstance(array, np.ndarray):
+            return array
+        series = own.series(array)
+        return series.to_numpy() if own.is_number else _objects(series.to_list())
 
     def numbers(self, columns: Array) -> Any:
-        block = [self.column(j) if _is_plain(self._series[j]) else self._floats(j) for j in columns]
+        block = [self.layout.types[j].floats(self.arrays[j]) for j in columns]
         return np.array(block, dtype=np.float64).reshape(len(columns), len(self)).T
 
     def batch(self) -> Any:
         if self.block is not None:
             return self.block.batch()
-        return self._gathered([np.arange(len(self))] * len(self._arrays))
+        return self._gathered([np.arange(len(self))] * len(self.arrays))
 
     def mixed(self, present: Masks, own: Array | int, other: Array) -> Any:
         if self.block is not None:
@@ -82,22 +129,22 @@ class FrameRows(Rows):
 
     @cached_property
     def block(self) -> ArrayRows | None:
-        if self.as_array:
+        if self.layout.as_array:
             return ArrayRows(self._matrix(), np.asarray)
-        first, *others = _dtypes(self.frame)
-        if not (isinstance(first, np.dtype) and first.kind == "f" and set(others) <= {first}):
+        first = self.arrays[0].dtype
+        is_float = isinstance(first, np.dtype) and first.kind == "f"
+        if not (is_float and all(array.dtype == first for array in self.arrays)):
             return None
-        native = self.frame.to_native()
-        framed = partial(type(native), columns=native.columns, copy=False)
-        return ArrayRows(np.ascontiguousarray(native), framed)
+        framed = partial(pd.DataFrame, columns=pd.Index(self.layout.labels), copy=False)
+        return ArrayRows(np.column_stack(self.arrays), framed)
 
     def varies(self) -> Masks:
         if self.block is not None and self.block.data.dtype != object:
             return super().varies()
-        return np.array([self._codes(j).any() for j in range(len(self._series))])
+        return np.array([self._codes(j).any() for j in range(len(self.arrays))])
 
     def is_missing(self, column: int) -> Masks:
-        return np.asarray(pd.isna(self.column(column)))
+        return np.asarray(pd.isna(self._for_pandas(column)))
 
     def commonest(self, columns: Sequence[int], among: Masks) -> int:
         """Among equally frequent cells, those that come first."""
@@ -105,88 +152,134 @@ class FrameRows(Rows):
         return int(np.argmax(codes == np.bincount(codes[among]).argmax()))
 
     def _codes(self, column: int) -> Array:
-        series, cells = self._series[column], self.column(column)
-        if cells.dtype != object:  # polars tells null from NaN
-            codes = ranks(cells)
-            return codes if _is_plain(series) else ranks(2 * codes + series.is_null().to_numpy())
-        if (
-            series.to_native().dtype == object
-            and pd.api.types.infer_dtype(cells, False) != "string"
-        ):
-            cells = _objects([_identity(cell) for cell in cells])
-        elif series.dtype.is_nested():
-            cells = _objects(list(map(repr, cells)))
-        return np.asarray(pd.factorize(cells, use_na_sentinel=False)[0])
+        if column not in self._known_codes:
+            array, cells = self.arrays[column], self._for_pandas(column)
+            if cells.dtype == object and pd.api.types.infer_dtype(cells, False) != "string":
+                cells = _objects([_identity(cell) for cell in cells])
+            codes = pd.factorize(cells, use_na_sentinel=False)[0]
+            if cells is not array and cells.dtype.kind == "f":  # polars tells null from NaN
+                nulls = self.layout.types[column].series(array).is_null().to_numpy()
+                codes = ranks(2 * codes + nulls)
+            self._known_codes[column] = codes
+        return self._known_codes[column]
 
-    def _floats(self, column: int) -> Array:
-        return self._series[column].cast(nw.Float64).to_numpy()
+    def _for_pandas(self, column: int) -> Any:
+        return self.arrays[column] if self.layout.library.is_pandas() else self.column(column)
 
     def _matrix(self) -> Array:
         """One array, for a model that takes no frames: numbers if it can be, else objects."""
-        every = np.arange(len(self._series))
-        if not all(map(_is_countable, self._series)):
-            return np.column_stack([self.column(j).astype(object) for j in every])
+        every = np.arange(len(self.arrays))
         columns = [self.column(j) for j in every]
+        if not self.layout.countable.all():
+            return np.column_stack([column.astype(object) for column in columns])
         kinds = {column.dtype.kind for column in columns}
         alike = kinds == {"b"} or kinds <= set("iuf")
         return np.column_stack(columns) if alike else np.ascontiguousarray(self.numbers(every))
 
     def _gathered(self, picks: Iterable[Array]) -> Any:
         """A frame, given for each column the rows from which its cells come."""
-        arrays = (array[pick] for array, pick in zip(self._arrays, picks, strict=True))
-        return _assembled(self.frame, arrays)
-
-    @cached_property
-    def _series(self) -> list[Series]:
-        return list(self.frame.iter_columns())
-
-    @cached_property
-    def _arrays(self) -> list[Any]:
-        return list(map(_array, self._series))
+        pairs = zip(self.arrays, picks, strict=True)
+        return self.layout.frame(_picked(array, pick) for array, pick in pairs)
 
 
 @dataclass(frozen=True, eq=False)
-class FrameLayout(Layout):
-    template: Frame  # has the library, the labels and the dtypes of the model's batches
-    as_array: bool
+class ColumnType:
+    """A column's dtype in its own library, and the way to put cells into it."""
 
-    def row(self, data: Any, role: str) -> Rows:
-        if _frame(data, role) is not None:
-            if len(data) != 1:
-                raise not_one_row(role, data.shape)
-            return self.rows(data, role)
-        cells = _row_cells(data, self.template.columns, role)
-        parts = zip(self._series, cells, strict=True)
-        return self._of(_conformed(series, [cell]) for series, cell in parts)
+    label: Hashable
+    library: nw.Implementation
+    dtype: Any
+    scalar: np.dtype[Any] | None  # NumPy's type of its numbers or booleans, if it holds any
 
-    def rows(self, data: Any, role: str) -> Rows:
-        frame = _table(data, self.template.columns, role)
-        fits = list(map(_same_dtype, _dtypes(frame), _dtypes(self.template)))
-        if all(fits) and frame.columns == self.template.columns:
-            return FrameRows(frame, self.as_array)
-        parts = zip(fits, self._series, frame.iter_columns(), strict=True)
-        return self._of(
-            _array(given) if fit else _conformed(series, _cells(given))
-            for fit, series, given in parts
-        )
-
-    def untouched(self, data: Any, positions: Array) -> Any:
-        frame = _frame(data, "data")
-        if self.as_array or frame is None or frame.implementation != self.template.implementation:
-            return super().untouched(data, positions)
-        return frame[
-            positions, _positions(self.template.columns, frame.columns, "data")
-        ].to_native()
-
-    def categories(self, column: int) -> list[Any] | None:
-        return _declared(self._series[column])
-
-    def _of(self, arrays: Iterable[Any]) -> FrameRows:
-        return FrameRows(nw.from_native(_assembled(self.template, arrays)), self.as_array)
+    @property
+    def is_number(self) -> bool:
+        return self.scalar is not None and self.scalar.kind != "b"
 
     @cached_property
-    def _series(self) -> list[Series]:
-        return list(self.template.iter_columns())
+    def categories(self) -> list[Any] | None:
+        """Those of a dtype that admits no others, such as pandas' category or polars' Enum."""
+        declared = getattr(self.dtype, "categories", None)
+        is_closed = isinstance(declared, pd.Index | self.library.to_native_namespace().Series)
+        return declared.to_list() if declared is not None and is_closed else None
+
+    def is_of(self, array: Any) -> bool:
+        """Tell whether an array has this dtype. A model may read the order of categories."""
+        if array.dtype is self.dtype:
+            return True
+        if type(array.dtype) is not type(self.dtype) or array.dtype != self.dtype:
+            return False
+        return self.categories is None or array.dtype.categories.to_list() == self.categories
+
+    def array(self, given: Sequence[Any]) -> Any:
+        """Put cells into this dtype. Whole numbers become floats only where they must."""
+        is_numpy = isinstance(self.dtype, np.dtype)
+        if is_numpy and self.dtype.kind == "O":
+            return _objects(given)
+        has_nan = self.scalar is not None and self.scalar.kind == "f"
+        cells = [c if (has_nan and isinstance(c, float)) or not _is_gap(c) else None for c in given]
+        known = [cell for cell in cells if cell is not None]
+        self._check_fit(known)
+        dtype = self.dtype
+        if self.scalar is not None:
+            fits = has_nan or (_holds(self.scalar, known) and not (is_numpy and None in cells))
+            cast = {"b": bool, "f": float}.get(self.scalar.kind, int) if fits else float
+            cells = [None if cell is None else cast(cell) for cell in cells]
+            if is_numpy:
+                return np.array(cells, dtype if fits else np.float64)
+            dtype = dtype if fits else self._as_floats(self._native([])).dtype
+        return _own_array(self.library.to_native_namespace().Series(cells, dtype=dtype))
+
+    def joined(self, first: Any, last: Any) -> Any:
+        """Join two of its arrays, of which one may have floats for whole numbers."""
+        if isinstance(first, np.ndarray):
+            return np.concatenate([first, last])
+        if isinstance(first, pd.api.extensions.ExtensionArray) and first.dtype == last.dtype:
+            return first._concat_same_type([first, last])  # noqa: SLF001 (it is documented)
+        parts = [self._native(first), self._native(last)]
+        if first.dtype != last.dtype:
+            parts = list(map(self._as_floats, parts))
+        return _own_array(self.library.to_native_namespace().concat(parts))
+
+    def floats(self, array: Any) -> Array:
+        """Return numbers or booleans in NumPy, with NaN for what is missing."""
+        return (
+            array
+            if isinstance(array, np.ndarray)
+            else self.series(array).cast(nw.Float64).to_numpy()
+        )
+
+    def series(self, array: Any) -> nw.Series[Any]:
+        return nw.from_native(self._native(array), series_only=True)
+
+    def _native(self, array: Any) -> Any:
+        dtype = getattr(array, "dtype", self.dtype)
+        return self.library.to_native_namespace().Series(array, dtype=dtype)
+
+    def _as_floats(self, native: Any) -> Any:
+        return nw.from_native(native, series_only=True).cast(nw.Float64).to_native()
+
+    def _check_fit(self, cells: list[Any]) -> None:
+        if self.categories is not None:
+            if strange := [cell for cell in dict.fromkeys(cells) if cell not in self._category_set]:
+                raise ValueError(
+                    f"The column {self.label!r} has no category {checks.listing(strange)}. It has "
+                    f"{checks.listing(self.categories)}. Give the background's column a dtype with "
+                    "all categories, in the order that the model was trained on."
+                )
+        elif self.scalar is not None:
+            if strange := [cell for cell in cells if not isinstance(cell, Real | np.bool_)]:
+                raise ValueError(
+                    f"The column {self.label!r} holds numbers, but got {strange[0]!r}."
+                )
+        elif strange := [cell for cell in cells if isinstance(cell, Real)]:
+            raise ValueError(
+                f"The column {self.label!r} has dtype {self.dtype}, which cannot hold "
+                f"{strange[0]!r}. Give a row as the baseline, or pass background=."
+            )
+
+    @cached_property
+    def _category_set(self) -> frozenset[Any]:
+        return frozenset(self.categories or ())
 
 
 def frame_layout(
@@ -201,10 +294,13 @@ def frame_layout(
     columns = names or tuple(f"x{label}" if unnamed else str(label) for label in labels)
     check_width("list of names", len(columns), len(labels))
     template = _template(labels, row, background, baseline)
-    if isinstance(row, pd.DataFrame):
-        template = _with_categories_of(_table(row, labels, "row"), template, model.category_dtype)
-    series = list(template.iter_columns())
-    numeric, countable = (np.array(list(map(test, series))) for test in (_is_number, _is_countable))
+    types = _column_types(template, labels)
+    if isinstance(row, pd.DataFrame) and model.category_dtype:
+        of_row = _table(row, labels, "row").to_native().dtypes.tolist()
+        for j in model.category_dtype:
+            types[j] = _with_categories(types[j], of_row[j])
+    numeric = np.array([own.is_number for own in types])
+    countable = np.array([own.scalar is not None for own in types])
     has_labels = model.columns or is_labelled(row) or is_labelled(background)
     as_array = not (model.takes_frames and has_labels)
     if as_array and model.precision is not None and not countable.all():
@@ -213,41 +309,48 @@ def frame_layout(
             f"A torch module takes numbers, but the column {checks.listing(words)} holds none. "
             "Encode it first, or pass a function that encodes a DataFrame and calls the module."
         )
-    return FrameLayout(columns, tuple(map(str, labels)), numeric, countable, template, as_array)
+    keys, library = tuple(map(str, labels)), template.implementation
+    return FrameLayout(columns, keys, numeric, countable, library, tuple(types), as_array)
 
 
 def _template(labels: Sequence[Hashable], row: Any, background: Any, baseline: Any) -> Frame:
-    """No rows of the first frame that is in the row's library, or else of one from pandas."""
+    """The first frame that is in the row's library, or else one of the row's cells in pandas."""
     frames = [] if background is None else [_table(background, labels, "background")]
     given = {"row": row, "baseline": baseline}
     own = {role: _frame(data, role) for role, data in given.items()}
     frames += [_table(given[role], labels, role) for role in given if own[role] is not None]
     if own["row"] is not None:
-        frames = [frame for frame in frames if frame.implementation == own["row"].implementation]
-    elif isinstance(row, pd.Series):
-        frames = [
-            frame if frame.implementation.is_pandas() else _as_pandas(frame) for frame in frames
-        ]
-    if not frames:
-        cells = _row_cells(row, labels, "row")
-        others = cells if baseline is None else _row_cells(baseline, labels, "baseline")
-        known = (
-            b if _is_gap(a) and isinstance(b, str) else a
-            for a, b in zip(cells, others, strict=True)
-        )
-        frames = [nw.from_native(pd.DataFrame({j: [cell] for j, cell in enumerate(known)}))]
-    empty = frames[0][:0]
-    return nw.from_native(_assembled(empty, map(_array, empty.iter_columns()), labels))
+        return next(one for one in frames if one.implementation == own["row"].implementation)
+    if frames and (frames[0].implementation.is_pandas() or not isinstance(row, pd.Series)):
+        return frames[0]
+    if frames:  # cell by cell, since the libraries' own conversions need pyarrow
+        return nw.from_native(pd.DataFrame(frames[0].to_dict(as_series=False)))
+    cells = _row_cells(row, labels, "row")
+    others = cells if baseline is None else _row_cells(baseline, labels, "baseline")
+    known = (
+        b if _is_gap(a) and isinstance(b, str) else a for a, b in zip(cells, others, strict=True)
+    )
+    return nw.from_native(pd.DataFrame({j: [cell] for j, cell in enumerate(known)}))
 
 
-def _with_categories_of(row: Frame, template: Frame, columns: Iterable[int]) -> Frame:
+def _column_types(template: Frame, labels: Sequence[Hashable]) -> list[ColumnType]:
+    types = []
+    for j, (label, dtype) in enumerate(zip(labels, template.to_native().dtypes, strict=True)):
+        dtype = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
+        if isinstance(dtype, np.dtype):
+            scalar = dtype if dtype.kind in "biuf" else None
+        else:
+            scalar = _SCALARS.get(type(template[:, j].dtype))
+        types.append(ColumnType(label, template.implementation, dtype, scalar))
+    return types
+
+
+def _with_categories(own: ColumnType, of_row: Any) -> ColumnType:
     """Where the model finds categories by their values, those of a pandas row may join."""
-    arrays, of_row = list(map(_array, template.iter_columns())), _dtypes(row)
-    for j in columns:
-        if all(isinstance(dtype, pd.CategoricalDtype) for dtype in (arrays[j].dtype, of_row[j])):
-            new = of_row[j].categories.difference(arrays[j].categories, sort=False)
-            arrays[j] = arrays[j].add_categories(new)
-    return nw.from_native(_assembled(template, arrays))
+    if not all(isinstance(dtype, pd.CategoricalDtype) for dtype in (own.dtype, of_row)):
+        return own
+    categories = own.dtype.categories.union(of_row.categories, sort=False)
+    return replace(own, dtype=pd.CategoricalDtype(categories, own.dtype.ordered))
 
 
 def _model_labels(
@@ -287,12 +390,12 @@ def _table(data: Any, labels: Sequence[Hashable], role: str) -> Frame:
         frame = nw.from_native(_pandas_table(data, labels, role))
     if not len(frame):
         raise ValueError(f"The {role} has no rows. Pass data such as the training set.")
+    return _selected(frame, labels, role)
+
+
+def _selected(frame: Frame, labels: Sequence[Hashable], role: str) -> Frame:
     positions = _positions(labels, _check_unique(frame.columns, role), role)
-    if positions != list(range(len(frame.columns))):
-        frame = frame[:, positions]
-    if any(isinstance(dtype, pd.SparseDtype) for dtype in _dtypes(frame)):
-        frame = nw.from_native(_assembled(frame, map(_array, frame.iter_columns())))
-    return frame
+    return frame if positions == list(range(len(frame.columns))) else frame[:, positions]
 
 
 def _pandas_table(data: Any, labels: Sequence[Hashable], role: str) -> pd.DataFrame:
@@ -304,11 +407,6 @@ def _pandas_table(data: Any, labels: Sequence[Hashable], role: str) -> pd.DataFr
         check_width(role, frame.shape[1], len(labels))
         frame.columns = pd.Index(labels)
     return frame
-
-
-def _as_pandas(frame: Frame) -> Frame:
-    """Cell by cell, since the libraries' own conversions need pyarrow."""
-    return nw.from_native(pd.DataFrame(frame.to_dict(as_series=False)))
 
 
 def _row_cells(data: Any, labels: Sequence[Hashable], role: str) -> list[Any]:
@@ -353,80 +451,22 @@ def _positions(wanted: Sequence[Hashable], labels: Sequence[Hashable], role: str
     return [position[str(label)] for label in wanted]
 
 
-def _conformed(template: Series, given: Sequence[Any]) -> Any:
-    """Cells as an array like the template's. Whole numbers become floats only where they must."""
-    dtype = template.to_native().dtype
-    if isinstance(dtype, np.dtype) and dtype.kind == "O":
-        return _objects(given)
-    is_float = template.dtype.is_float()
-    cells = [None if _is_gap(c) and not (is_float and isinstance(c, float)) else c for c in given]
-    _check_fit(template, [cell for cell in cells if cell is not None])
-    if _is_countable(template):
-        if not is_float and not _holds(template, cells):
-            template, is_float = template.cast(nw.Float64), True
-        cast = float if is_float else bool if template.dtype == nw.Boolean else int
-        cells = [None if cell is None else cast(cell) for cell in cells]
-    native = template.to_native()
-    if _is_plain(template):
-        return np.array(cells, dtype=native.dtype)
-    return _array(nw.from_native(type(native)(cells, dtype=native.dtype), series_only=True))
+def _own_array(column: Any) -> Any:
+    """A library's column without its index, in an array of which `[positions]` keeps the dtype."""
+    if isinstance(column.dtype, np.dtype | pd.SparseDtype) and column.dtype.kind not in "mM":
+        return np.asarray(column.array)
+    return getattr(column, "array", column)
 
 
-def _check_fit(template: Series, cells: list[Any]) -> None:
-    label = template.name
-    if (categories := _declared(template)) is not None:
-        known = set(categories)
-        if strange := [cell for cell in dict.fromkeys(cells) if cell not in known]:
-            raise ValueError(
-                f"The column {label!r} has no category {checks.listing(strange)}. It has "
-                f"{checks.listing(categories)}. Give the background's column a dtype with all "
-                "categories, in the order that the model was trained on."
-            )
-    elif _is_countable(template):
-        if strange := [cell for cell in cells if not isinstance(cell, Real | np.bool_)]:
-            raise ValueError(f"The column {label!r} holds numbers, but got {strange[0]!r}.")
-    elif strange := [cell for cell in cells if isinstance(cell, Real)]:
-        raise ValueError(
-            f"The column {label!r} has dtype {template.to_native().dtype}, which cannot hold "
-            f"{strange[0]!r}. Give a row as the baseline, or pass background=."
-        )
+def _picked(array: Any, positions: Array) -> Any:
+    return array.take(positions) if hasattr(array, "take") else array[positions]
 
 
-def _holds(template: Series, cells: list[Any]) -> bool:
-    """Whether a column of whole numbers or booleans can hold the cells."""
-    numbers = np.array([cell for cell in cells if cell is not None])
-    if len(numbers) < len(cells) and _is_plain(template):
-        return False
+def _holds(scalar: np.dtype[Any], numbers: list[Any]) -> bool:
+    """Whether a type of whole numbers or booleans holds some numbers."""
+    given = np.array(numbers)
     with np.errstate(invalid="ignore"):
-        cast = numbers.astype(bool if template.dtype == nw.Boolean else str(template.dtype).lower())
-    return bool((cast == numbers).all())
-
-
-def _declared(series: Series) -> list[Any] | None:
-    """The categories of a dtype that admits no others."""
-    dtype = series.to_native().dtype
-    is_closed = isinstance(dtype, pd.CategoricalDtype) or series.dtype == nw.Enum
-    return dtype.categories.to_list() if is_closed else None
-
-
-def _same_dtype(first: Any, second: Any) -> bool:
-    """pandas calls categories equal in any order, but a model may read their codes."""
-    if type(first) is not type(second) or first != second:
-        return False
-    return not isinstance(first, pd.CategoricalDtype) or first.categories.equals(second.categories)
-
-
-def _with_floats(frame: Frame, columns: set[int]) -> Frame:
-    if not columns:
-        return frame
-    cast = (s.cast(nw.Float64) if j in columns else s for j, s in enumerate(frame.iter_columns()))
-    return nw.from_native(_assembled(frame, map(_array, cast)))
-
-
-def _assembled(like: Frame, arrays: Iterable[Any], labels: Sequence[Hashable] | None = None) -> Any:
-    """A new frame in the library of another, and by default with its labels."""
-    columns = dict(zip(labels or like.columns, map(_kept, arrays), strict=True))
-    return nw.get_native_namespace(like).DataFrame(columns)
+        return bool((given.astype(scalar) == given).all())
 
 
 def _kept(array: Any) -> Any:
@@ -435,36 +475,9 @@ def _kept(array: Any) -> Any:
     return pd.Series(array, dtype=object, copy=False) if is_bare else array
 
 
-def _array(series: Series) -> Any:
-    """A column's own array, without an index, of which `[positions]` keeps the dtype."""
-    native = series.to_native()
-    if isinstance(native.dtype, np.dtype | pd.SparseDtype) and native.dtype.kind not in "mM":
-        return np.asarray(native)
-    return getattr(native, "array", native)
-
-
-def _dtypes(frame: Frame) -> list[Any]:
-    return list(frame.to_native().dtypes)
-
-
-def _cells(series: Series) -> list[Any]:
+def _cells(series: nw.Series[Any]) -> list[Any]:
     gaps = series.is_null().to_list()
     return [None if gap else cell for cell, gap in zip(series.to_list(), gaps, strict=True)]
-
-
-def _is_plain(series: Series) -> bool:
-    """Whether NumPy's own numbers or booleans hold the column."""
-    dtype = series.to_native().dtype
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-
-
-def _is_number(series: Series) -> bool:
-    dtype = series.dtype
-    return dtype.is_integer() or dtype.is_float()
-
-
-def _is_countable(series: Series) -> bool:
-    return _is_plain(series) or _is_number(series) or series.dtype == nw.Boolean
 
 
 def _is_gap(cell: Any) -> bool:

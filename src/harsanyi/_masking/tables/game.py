@@ -143,10 +143,10 @@ class TableGames:
     def __init__(self, table: Table) -> None:
         self.table, self.trees = table, TableTrees(table)
 
-    def of_user_row(self, row: Any, target: Any) -> "TableGame":
+    def of_user_row(self, given: Any, target: Any) -> "TableGame":
         """Make the game of a row as the user gave it, and check it against the untouched model."""
-        layout = self.table.layout
-        return self.game(layout.row(row, "row"), target, layout.untouched_row(row))
+        row = self.table.layout.row(given, "row")
+        return self.game(row, target, self.table.layout.untouched_row(given, row))
 
     def game(self, row: Rows, target: Any = None, raw: Any = None) -> "TableGame":
         """Make the game of one row. `raw` is that row untouched, as a batch of one."""

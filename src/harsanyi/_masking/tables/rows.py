@@ -34,6 +34,9 @@ class Rows(ABC):
     def cells(self, position: int) -> list[Any]:
         """Return one row's cells."""
 
+    def cell(self, position: int, column: int) -> Any:
+        return self.cells(position)[column]
+
     @abstractmethod
     def column(self, column: int) -> Array:
         """Return one column, as NumPy's numbers or as objects."""
@@ -103,10 +106,10 @@ class Layout(ABC):
         """Return some rows of a user's table as they are, with only the model's columns."""
         return self.rows(data, "data").take(positions).batch()
 
-    def untouched_row(self, data: Any) -> Any:
-        """Return a user's row as a batch of one. Lone cells have no dtypes, so they get ours."""
+    def untouched_row(self, data: Any, row: Rows) -> Any:
+        """Return a user's row as a batch of one. Lone cells have no dtypes, and get `row`'s."""
         is_frame = hasattr(data, "columns") and not hasattr(data, "dtype")
-        return self.untouched(data, np.arange(1)) if is_frame else self.row(data, "row").batch()
+        return self.untouched(data, np.arange(1)) if is_frame else row.batch()
 
     def with_numbers(self, row: Rows, columns: Array, numbers: Floats) -> Rows:
         """Return one row with other numbers in some columns."""
