@@ -158,6 +158,30 @@ def test_boosters_get_their_categories_back(package):
     assert answer(f"{name} d.csv --row 2") == json.loads(expected.to_json())
 
 
+def test_the_number_that_an_xgboost_file_read_as_missing():
+    xgboost = pytest.importorskip("xgboost")
+    rows = pd.DataFrame({"age": [-999, 1, 2, 8, 9] * 6})
+    model = xgboost.XGBRegressor(n_estimators=3, missing=-999).fit(rows, [9, 1, 2, 8, 9] * 6)
+    model.save_model("m.json")
+    rows.to_csv("d.csv", index=False)
+    found = answer("m.json d.csv --row 0 --model-missing -999")["prediction"]
+    assert found == pytest.approx(model.predict(rows)[0])
+    assert found != pytest.approx(answer("m.json d.csv --row 0")["prediction"])
+
+
+def test_lightgbm_with_whole_numbers_as_categories_names_a_remedy_that_works():
+    lightgbm = pytest.importorskip("lightgbm")
+    rows = pd.DataFrame({"a": RANDOM.choice([1, 5, 9], 90), "b": RANDOM.choice([1, 5, 9], 90)})
+    typed = rows.astype({"b": "category"})
+    small = {"min_child_samples": 2, "min_data_per_group": 2, "verbose": -1, "n_estimators": 5}
+    model = lightgbm.LGBMRegressor(**small).fit(typed, rows["a"] * (rows["b"] == 5))
+    model.booster_.save_model("m.txt")
+    rows.to_csv("d.csv", index=False)
+    row = int((rows["b"] == 5).idxmax())
+    found = answer(f"m.txt d.csv --row {row} --category-columns b")["prediction"]
+    assert found == pytest.approx(model.predict(typed)[row])
+
+
 def test_categories_that_xgboost_garbles_are_never_misread():
     xgboost = pytest.importorskip("xgboost")
     rows = X.assign(city=pd.Categorical(X["city"], ["Zürich", "Bern"]))

@@ -134,6 +134,7 @@ def _check_options(request: ExplainRequest) -> None:
             "the table DATA",
         ),
         ("unit", "masking", "polars", "samples"): (request.data, "the table DATA"),
+        ("model_missing", "category_columns"): (request.data, "the table DATA"),
         ("jobs", "scheduler"): (request.every, "--all"),
         ("grid",): (request.image, "--image"),
         ("pair", "variables", "fixed"): (request.text is not None, "--text"),

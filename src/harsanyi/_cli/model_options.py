@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harsanyi._cli.result_options import COUNT, Command
-from harsanyi._cli.table_options import TableReader, column_named, columns_named, spelled_as
+from harsanyi._cli.table_options import TableReader, column_named, columns_named, listed, spelled_as
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +20,15 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "target": {"metavar": "CLASS"},
     "against": {"metavar": "CLASS", "help": "Explain --target against this class alone."},
     "classes": {"metavar": "A,B,...", "help": "Class names, for a model that stores none."},
+    "model-missing": {
+        "type": float,
+        "metavar": "NUMBER",
+        "help": "The number that an XGBoost file was trained to read as missing.",
+    },
+    "category-columns": {
+        "metavar": "A,B,...",
+        "help": "The columns that had pandas' category dtype, where a LightGBM file does not say.",
+    },
     "output": {
         "type": click.Choice(["logits", "probabilities", "value"]),
         "help": "What the model returns, where its kind does not say.",
@@ -55,6 +64,8 @@ class ModelRequest:
     label: str | None
     target: str | tuple[str, str] | None
     classes: str | None
+    model_missing: float | None
+    category_columns: str | None
     output: str | None
     unit: str | None
     background: str | None
@@ -82,7 +93,8 @@ class ModelRequest:
     def load(self, **more: Any) -> "ModelAndTable":
         """Read the model and its tables, with `more` arguments for `read_model_and_table`."""
         assert self.data is not None
-        options = self.some("label", "background", "classes", "trust", "group")
+        options = self.some("label", "background", "group", "trust")
+        options |= self.some("classes", "model_missing", "category_columns")
         return read_model_and_table(self.model, self.data, self.read, **options, **more)
 
 
@@ -140,6 +152,8 @@ def read_model_and_table(
     aside: Mapping[str, str | None] | None = None,
     background: str | None = None,
     classes: str | None = None,
+    model_missing: float | None = None,
+    category_columns: str | None = None,
     trust: bool = False,
     group: Sequence[str] = (),
     true_class: bool = False,
@@ -151,8 +165,8 @@ def read_model_and_table(
     """
     from harsanyi.files import columns_called, load_model, model_columns
 
-    names = [name.strip() for name in classes.split(",")] if classes else None
-    model = load_model(source, trust=trust, classes=names)
+    lists = {"classes": listed(classes), "category_columns": listed(category_columns)}
+    model = load_model(source, trust=trust, missing=model_missing, **lists)
     named = {flag: name for flag, name in {"--label": label, **(aside or {})}.items() if name}
     frame = read(data, model=model, aside=named.values())
     named = {flag: column_named(frame, name, flag) for flag, name in named.items()}

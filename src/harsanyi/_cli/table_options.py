@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _names(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
+def listed(text: str | None) -> list[str] | None:
+    """Split an option's names at the commas."""
     return None if text is None else [name.strip() for name in text.split(",")]
 
 
@@ -29,7 +30,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "type": click.IntRange(min=0),
         "help": "The line of the column names, from 1; 0 for none.",
     },
-    "columns": {"metavar": "A,B,...", "callback": _names, "help": "Names for all columns."},
+    "columns": {"metavar": "A,B,...", "help": "Names for all columns."},
     "missing": {
         "metavar": "TEXT",
         "multiple": True,
@@ -116,7 +117,7 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
     def bundled(**arguments: Any) -> Any:
         given = {name: arguments.pop(name) for name in _OPTIONS}
-        given["missing"] = given["missing"] or None
+        given |= {"missing": given["missing"] or None, "columns": listed(given["columns"])}
         read = TableReader(given.pop("drop"), given.pop("as_text"), given)
         return command(read=read, **arguments)
 

@@ -94,7 +94,7 @@ def variables_of(
 
 
 def locate(wanted: Iterable[Hashable] | None, columns: Sequence[str], role: str) -> list[int]:
-    """Find the positions of columns that are given by name, by position, or as one flag a column."""
+    """Find the columns that are given by name, by position, or as one flag for each."""
     if wanted is None:
         return []
     found, given = [], [wanted] if isinstance(wanted, str | Integral) else list(wanted)
