@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -146,3 +147,11 @@ def test_a_table_reaches_a_worker():
     table = prepare_table(np.sin, [1.0], background=np.arange(5.0))
     twin = pickle.loads(pickle.dumps(table))
     assert twin.scores(twin.reference.rows)[0] == approx(np.sin(np.arange(5)))
+
+
+def test_members_whose_outputs_differ_in_shape_share_a_background():
+    numbers, rich = PEOPLE[["id", "age"]] % 100, PAY > 70
+    members = [kind().fit(numbers, rich) for kind in (LogisticRegression, GaussianNB)]
+    game = hs.tabular(hs.ensemble(members), numbers[:1], background=numbers[:9], target=True)
+    odds = [np.diff(member.predict_log_proba(numbers[:9])).mean() for member in members]
+    assert game([0, 0]) == approx(odds, rel=1e-6)

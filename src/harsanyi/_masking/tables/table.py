@@ -40,6 +40,7 @@ from harsanyi._masking.tables.variables import (
 )
 from harsanyi._models.adapt import adapt
 from harsanyi._models.check import default_unit, settle
+from harsanyi._models.ensembles import Combination
 from harsanyi._models.models import Model
 from harsanyi._models.scores import Score
 
@@ -339,11 +340,7 @@ def _without_failures(
     model: Model, variables: Variables, data: Reference, sound: Rows | None = None
 ) -> Reference:
     """The rows that the model can score, since any other would spoil every average."""
-
-    def largest(batch: Any) -> Floats:
-        return np.atleast_2d(model.outputs(batch).max(axis=-1)).sum(axis=0, dtype=np.float64)
-
-    scorer = RowScorer(largest, data.rows, variables.columns, sound)
+    scorer = RowScorer(partial(_largest_output, model), data.rows, variables.columns, sound)
     size = batch_for(model, TableMasker(data.rows, variables))
     kept = np.sort(np.concatenate([at[np.isfinite(found)] for at, found in scorer.run(size)]))
     if len(kept) in (0, len(data.rows)):  # with none, a game names the mask that gives NaN
@@ -354,6 +351,14 @@ def _without_failures(
         "which the model cannot score."
     )
     return replace(data.only(kept), notes=(" ".join([note, *dict(causes.most_common(_NAMED))]),))
+
+
+def _largest_output(model: Model, batch: Any) -> Floats:
+    """A number for each input, finite where its scores are, even if the model is unsettled."""
+    if isinstance(model, Combination):
+        parts = model.for_each(lambda one: _largest_output(one, one.own_columns(batch)))
+        return np.asarray(sum(parts.values()))
+    return np.asarray(np.atleast_2d(model.outputs(batch).max(axis=-1)).sum(0, dtype=np.float64))
 
 
 def _scored(scorers: Sequence[Score], outputs: Array) -> Floats:
