@@ -1,8 +1,10 @@
 """The solver that reads a model's trees, for many rows at once."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -13,8 +15,10 @@ from harsanyi._masking.tables.rows import Rows
 from harsanyi._masking.tables.table import Table
 from harsanyi._masking.tables.trees import Encoder, TableTrees
 from harsanyi._runs.blocks import Block, Sums, Totals
-from harsanyi._trees.explainer import TreeExplainer
-from harsanyi._trees.interactions import Interactions, choose_interactions
+
+if TYPE_CHECKING:  # these load numba, which only a model with trees needs
+    from harsanyi._trees.explainer import TreeExplainer
+    from harsanyi._trees.interactions import Interactions
 
 _SEARCHED_ROWS = 256
 _SEARCH_SHARE = 0.1  # of the time for all rows,
@@ -60,7 +64,7 @@ class TreeSolver:
         for trees in found:
             explainer = replace(trees.explainer, sample_error=trees.sample_error(features[0]))
             seconds = np.clip(_SEARCH_SHARE * rows * explainer.seconds_per_row, *_SEARCH_SECONDS)
-            chosen = choose_interactions(explainer.finder, features, weights, seconds, threads)
+            chosen = explainer.interactions(features, weights, seconds, threads)
             forests.append(explainer)
             interactions.append(chosen)
         subjects = tuple(table.subject(target, reference) for target in targets)

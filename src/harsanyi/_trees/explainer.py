@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from harsanyi._core.concepts import Concepts
+from harsanyi._core.cubes import Cubes
 from harsanyi._core.lattice import Array, Floats, Positions
 from harsanyi._core.subject import Subject
 from harsanyi._trees import listing
 from harsanyi._trees.background import SHORT, Background
 from harsanyi._trees.dividends import TermFinder
 from harsanyi._trees.flat import FlatForest, Splits
-from harsanyi._trees.interactions import Interactions
+from harsanyi._trees.interactions import Interactions, choose_interactions
 from harsanyi._trees.kernels import Conjunctions
 from harsanyi._trees.row import row_cubes
 from harsanyi._trees.shapley import shapley_values
@@ -44,7 +45,7 @@ class TreeExplainer:
         return self.background.forest
 
     @cached_property
-    def finder(self) -> TermFinder:
+    def _finder(self) -> TermFinder:
         return TermFinder(self.background)
 
     @cached_property
@@ -53,15 +54,19 @@ class TreeExplainer:
         entries, is_short = self.background.patterns.sizes, self.forest.lengths <= SHORT
         return 1e-9 * float(np.where(is_short, 4, 4 + 0.3 * entries).sum() + 50 * self.forest.n)
 
+    def cubes(self, row: Floats) -> Cubes:
+        """Write the game of one encoded row as cubes."""
+        return row_cubes(self.background, row)
+
     def result(self, row: Floats, names: tuple[str, ...], subject: Subject) -> Concepts:
         """Explain one encoded row in full."""
-        result = listing.result_of_cubes(row_cubes(self.background, row), names, subject)
+        result = listing.result_of_cubes(self.cubes(row), names, subject)
         return result.with_fidelity(sample_error=self.sample_error)
 
     def dividends(self, features: Floats, concepts: Sequence[Positions]) -> Floats:
         """Compute some non-empty concepts' dividends, in an array of shape (rows, concepts)."""
         wanted = [tuple(sorted(map(int, concept))) for concept in concepts]
-        listed, terms = self.finder.terms(dict.fromkeys(wanted))
+        listed, terms = self._finder.terms(dict.fromkeys(wanted))
         lines = {concept: line for line, concept in enumerate(listed)}
         columns = [column for column, concept in enumerate(wanted) if concept in lines]
         table = np.zeros((len(features), len(wanted)))
@@ -70,6 +75,12 @@ class TreeExplainer:
             own = values[[lines[wanted[column]] for column in columns], : block.stop - block.start]
             table[block, columns] = own.T
         return self.forest.rounded(table)
+
+    def interactions(
+        self, sample: Floats, weights: Floats, seconds: float, threads: int | None = None
+    ) -> Interactions:
+        """Choose what `values` measures, if need be by a search on some encoded rows."""
+        return choose_interactions(self._finder, sample, weights, seconds, threads)
 
     def values(
         self,
@@ -96,6 +107,24 @@ class TreeExplainer:
         shapley, own, last_steps = matrices
         return RowValues(self.background.base + shapley.sum(axis=1), shapley, own, last_steps, sums)
 
+    def largest_variance(self, owner: Array, row: Floats, rows: Floats, weights: Floats) -> float:
+        """Find how far a row's dividends vary at most from one weighted background row to another.
+
+        It tries the variables with the most value under their splits, and the pairs of the first few.
+        `owner` is each feature's variable.
+        """
+        step, forest, paths = -(-len(rows) // _SPREAD_ROWS), self.forest, self.forest.paths
+        rows, weights = rows[::step], weights[::step] / weights[::step].sum()
+        stakes = np.bincount(paths.variables, np.abs(paths.values).repeat(forest.lengths), forest.n)
+        alone = owner == np.argsort(-stakes, kind="stable")[:_SPREAD_VARIABLES, None]
+        first, second = np.triu_indices(min(len(alone), _SPREAD_PARTNERS), 1)
+        present = np.vstack([np.zeros_like(alone[:1]), alone, alone[first] | alone[second]])
+        inputs = np.where(present[:, None], row, rows).reshape(len(present) * len(rows), len(row))
+        scores = forest.predict(inputs).reshape(len(present), -1)
+        own, joint = np.split(scores[1:] - scores[0], [len(alone)])
+        dividends = np.vstack([own, joint - own[first] - own[second]])
+        return float(((dividends - (dividends @ weights)[:, None]) ** 2 @ weights).max())
+
     def arrays(self) -> dict[str, Array]:
         """Return all that `from_arrays` needs, as plain arrays by name."""
         parts = (self, self.background, self.forest, self.forest.splits)
@@ -115,7 +144,7 @@ class TreeExplainer:
 
     @cached_property
     def _own_terms(self) -> tuple[Array, Conjunctions]:
-        return self.finder.extensions((), np.ones(self.forest.n, dtype=bool))
+        return self._finder.extensions((), np.ones(self.forest.n, dtype=bool))
 
 
 # The names in a stored run.
@@ -125,24 +154,3 @@ _STORED: dict[type, tuple[str, ...]] = {
     FlatForest: ("n", "constant", "roots", "children", "split", "variable", "value"),
     Splits: ("feature", "threshold", "missing_left", "codes", "members"),
 }
-
-
-def largest_variance(
-    forest: FlatForest, owner: Array, row: Floats, rows: Floats, weights: Floats
-) -> float:
-    """Find how far a row's dividends vary at most from one weighted background row to another.
-
-    It tries the variables with the most value under their splits, and the pairs of the first few.
-    `owner` is each feature's variable.
-    """
-    step, paths = -(-len(rows) // _SPREAD_ROWS), forest.paths
-    rows, weights = rows[::step], weights[::step] / weights[::step].sum()
-    stakes = np.bincount(paths.variables, np.abs(paths.values).repeat(forest.lengths), forest.n)
-    alone = owner == np.argsort(-stakes, kind="stable")[:_SPREAD_VARIABLES, None]
-    first, second = np.triu_indices(min(len(alone), _SPREAD_PARTNERS), 1)
-    present = np.vstack([np.zeros_like(alone[:1]), alone, alone[first] | alone[second]])
-    inputs = np.where(present[:, None], row, rows).reshape(len(present) * len(rows), len(row))
-    scores = forest.predict(inputs).reshape(len(present), -1)
-    own, joint = np.split(scores[1:] - scores[0], [len(alone)])
-    dividends = np.vstack([own, joint - own[first] - own[second]])
-    return float(((dividends - (dividends @ weights)[:, None]) ** 2 @ weights).max())

@@ -21,7 +21,7 @@ from harsanyi._masking.tables.masker import TableMasker
 from harsanyi._masking.tables.reference import Reference, baseline_reference
 from harsanyi._masking.tables.rows import ArrayLayout, Rows, dense
 from harsanyi._masking.tables.table import BaselineOptions, Table, prepare_table
-from harsanyi._masking.tabular.no_trees import RowTrees, TableTrees
+from harsanyi._masking.tables.trees import RowTrees, TableTrees
 from harsanyi._models.models import Model
 
 _WIDE = 20  # in a sparse row past this width, columns at their baseline are no variables

@@ -1,9 +1,14 @@
-"""Read a model's trees for a prepared table, where their sum is the explained score."""
+"""Read a model's trees for a prepared table, where their sum is the explained score.
+
+The modules that read them load numba, so they are imported only for a model that has trees.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,11 +26,11 @@ from harsanyi._masking.tables.variables import Variables
 from harsanyi._models.check import prediction_of
 from harsanyi._models.models import Model
 from harsanyi._models.scores import Score
-from harsanyi._trees import background
-from harsanyi._trees.explainer import TreeExplainer, largest_variance
-from harsanyi._trees.flat import FlatForest, flatten, used_features
 from harsanyi._trees.forest import Forest
-from harsanyi._trees.row import row_cubes
+
+if TYPE_CHECKING:
+    from harsanyi._trees.explainer import TreeExplainer
+    from harsanyi._trees.flat import FlatForest
 
 MOST_NODES = 20_000_000  # reading them takes about 3 GB
 _CHECKED = 128  # inputs on which the trees must give the model's own scores
@@ -68,7 +73,7 @@ class ScoreTrees:
         if self.reference.seed is None:
             return 0.0
         sample = (self._encoded_sample, self.reference.weights)
-        variance = largest_variance(self.explainer.forest, self.owner, row, *sample)
+        variance = self.explainer.largest_variance(self.owner, row, *sample)
         return self.reference.standard_error(variance)
 
     @cached_property
@@ -96,7 +101,7 @@ class RowTrees:
 
     @cached_property
     def _cubes(self) -> Cubes:
-        return row_cubes(self.trees.explainer.background, self.row)
+        return self.trees.explainer.cubes(self.row)
 
 
 class TableTrees:
@@ -164,6 +169,8 @@ class TableTrees:
 
     @cached_property
     def _encoder(self) -> Encoder:
+        from harsanyi._trees.flat import used_features
+
         forest = self._forest
         assert forest is not None
         return Encoder(forest.encode, len(forest.sources), used_features(forest.trees))
@@ -182,6 +189,8 @@ class TableTrees:
         linear = scorer.leaf_weights(forest.output, len(forest.offset))
         owner = np.array([_variable(variables.owner[[*forest.sources[j]]]) for j in used], int)
         if linear is not None and (owner >= 0).all():
+            from harsanyi._trees.flat import flatten
+
             weights, constant = linear
             constant += float(weights @ forest.offset)
             flat = flatten(forest.trees, weights, constant, used, owner, len(variables.names))
@@ -215,15 +224,19 @@ class TableTrees:
 
     def _background(self, forest: FlatForest) -> Reference:
         """Take all background rows if the trees of every class can afford them, or the sample."""
+        from harsanyi._trees.background import is_affordable
+
         table = self.table
         if table.data is None or table.data is table.reference or table.capped:
             return table.reference
         found = (self._flattened(table.scorer(t), table.variables, False) for t in table.targets)
         forests = [forest, *(own[0] for own in found if own)]
-        is_cheap = all(background.is_affordable(own, len(table.data.rows)) for own in forests)
+        is_cheap = all(is_affordable(own, len(table.data.rows)) for own in forests)
         return table.background if is_cheap else table.reference
 
     def _against(self, forest: FlatForest, owner: Array, reference: Reference) -> ScoreTrees:
+        from harsanyi._trees import background, explainer
+
         encoder, rows, weights = self._encoder, reference.rows, reference.weights
         if background.can_count(forest) and not reference.baseline:
             blocks = ((features, weights[block]) for block, features in encoder.blocks(rows))
@@ -231,7 +244,7 @@ class TableTrees:
         else:
             background.check_size(forest, len(rows))
             patterns = background.listed_background(forest, encoder(rows), weights)
-        return ScoreTrees(TreeExplainer(patterns), reference, encoder, owner)
+        return ScoreTrees(explainer.TreeExplainer(patterns), reference, encoder, owner)
 
 
 def _variable(owners: Array) -> int:
