@@ -43,7 +43,7 @@ _HOMES = {
     "served": "_models.served",
     "shapley_values": "_runs.shapley",
     "summarize": "_solve.summarize",
-    "tabular": "_masking.tabular",
+    "tabular": "_masking.tables.game",
     "text": "_masking.text",
 }
 _MODULES = ("bayes", "files", "metrics", "plot")
@@ -92,7 +92,7 @@ if TYPE_CHECKING:
     from harsanyi._masking.image import image
     from harsanyi._masking.learn_baseline import learn_baseline
     from harsanyi._masking.perturb import perturb
-    from harsanyi._masking.tabular import tabular
+    from harsanyi._masking.tables.game import tabular
     from harsanyi._masking.text import text
     from harsanyi._models.ensembles import ensemble
     from harsanyi._present import report

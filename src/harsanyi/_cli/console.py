@@ -42,7 +42,8 @@ def message(error: BaseException) -> str:
 
 def failure(error: Exception) -> click.ClickException:
     """Turn any error, a model's own included, into one message."""
-    if isinstance(error, _BAD_INPUT):
+    is_bare_key = isinstance(error, KeyError) and not message(error).endswith(".")
+    if isinstance(error, _BAD_INPUT) and not is_bare_key:
         return click.ClickException(message(error))
     hint = "`harsanyi --traceback COMMAND ...` shows where it arose."
     return click.ClickException(f"{type(error).__name__}: {message(error)}\n{hint}")

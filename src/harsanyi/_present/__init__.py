@@ -45,6 +45,10 @@ def _page(result: Any, other: Any) -> str:
         if other is None and result.finished and store_of(result).is_review:
             return review_page(store_of(result))
         return run_page(result, other)
+    if is_instance(result, "harsanyi._citations", "Citations"):
+        from harsanyi._present.citations_page import citations_page
+
+        return citations_page(result)
     if is_instance(result, "harsanyi.bayes", "Comparison"):
         from harsanyi._present.comparison_page import comparison_page
 
