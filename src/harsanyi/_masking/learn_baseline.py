@@ -1,9 +1,9 @@
-"""The baseline, near a given one, under which a model's concepts are sparsest."""
+"""`learn_baseline`: the baseline, near a given one, under which a model's concepts are sparsest."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from itertools import count, islice
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,7 @@ from harsanyi._core.feedback import progress
 from harsanyi._core.game import Game
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._masking.maskers import ArrayMasker
-from harsanyi._masking.model_game import ModelGame, movable
-from harsanyi._models.models import is_instance
+from harsanyi._masking.model_game import ModelGame, is_network, movable
 from harsanyi._solve.exact import affordable
 
 _Trial = tuple[Floats, float]  # a place in the box, and the sum of |dividends| there
@@ -26,6 +25,18 @@ class LearnedGame(ModelGame):
 
     before: float
     after: float
+    source: ModelGame  # the same game, as one of the kind that was given
+
+    @property
+    def baseline(self) -> Any:
+        return self.source.baseline
+
+    @property
+    def numbers(self) -> ArrayMasker | None:
+        return self.source.numbers
+
+    def moved(self, *, point: Array | None = None, baseline: Array | None = None) -> Any:
+        return self.source.moved(point=point, baseline=baseline)
 
 
 def learn_baseline(
@@ -36,21 +47,23 @@ def learn_baseline(
     steps: int = 50,
     scale: ArrayLike | None = None,
 ) -> LearnedGame:
-    """The same game with the baseline that minimises the sum of |dividends| within a box.
+    """Find the baseline within a box that minimises the sum of |dividends|, and return its game.
 
     Torch models use gradients, and other models a search that moves one variable at a time.
     Categorical columns stay as they are. The new game has `.baseline`, and the sum `.before` and
     `.after`, which is never larger.
 
     Args:
-        game: from `tabular`, `image`, or `text` with a baseline embedding.
+        game: from `tabular`, `image`, `array`, or `text` with a baseline embedding. Under marginal
+            masking, the box lies around the background's typical row.
         radius: half the width of the box, in standard deviations. Without a box the baseline
             would slide onto the input, where every effect is zero.
         seed: of the search.
         steps: each costs one complete table, and for gradients a backward pass too.
         scale: the standard deviation of the input's numbers, in place of the background's.
     """
-    source, masker = movable(game, "learn_baseline")
+    given, masker = movable(game, "learn_baseline")
+    source = given.moved(baseline=masker.baseline) if given.subject.rows else given
     steps = checks.whole_number("steps", steps)
     rng = np.random.default_rng(checks.whole_number("seed", seed, 0))
     if (n := len(game.names)) > affordable(source):
@@ -60,7 +73,7 @@ def learn_baseline(
             "spans or a coarser grid."
         )
     box = _Box(source, masker, checks.positive_number("radius", radius) * _scale(masker, scale))
-    trials = _descend(box, steps, rng) if _differentiable(source) else _search(box, steps, rng)
+    trials = _descend(box, steps, rng) if is_network(source.model) else _search(box, steps, rng)
     with progress(steps, "Learning the baseline", "steps") as advance:
         best, after = first = next(trials)
         for place, total in trials:
@@ -70,11 +83,12 @@ def learn_baseline(
         f"learned near {source.subject.baseline} (the sum of |dividends| went from "
         f"{first[1]:,.4g} to {after:,.4g})"
     )
-    moved = box.masker_at(best)
-    subject = replace(moved.describe(source.subject), baseline=text).noted(*box.notes)
-    learned = source.using(masker=moved).replace(subject=subject)
-    parts: dict[str, Any] = {part.name: getattr(learned, part.name) for part in fields(learned)}
-    return LearnedGame(**{**parts, "before": first[1], "after": after})
+    learned = box.game_at(best)
+    subject = replace(learned.masker.describe(learned.subject), baseline=text).noted(*box.notes)
+    learned = learned.replace(subject=subject)
+    parts: dict[str, Any] = {part.name: getattr(learned, part.name) for part in fields(ModelGame)}
+    parts["read_dividends"] = lambda _: learned.dividends()
+    return LearnedGame(**parts, before=first[1], after=after, source=learned)
 
 
 @dataclass(frozen=True)
@@ -86,23 +100,23 @@ class _Box:
     reach: Floats
     notes: dict[str, None] = field(default_factory=dict)  # that the trials have brought up
 
-    def masker_at(self, place: Floats) -> ArrayMasker:
+    def game_at(self, place: Floats) -> ModelGame:
         if not place.any():
-            return self.masker
+            return self.game
         start = self.masker.moved().baseline
         moved = (start + place * self.reach).astype(start.dtype)
         outside = np.abs(moved.astype(np.float64) - start) > self.reach  # by rounding
-        return self.masker.moved(baseline=np.where(outside, np.nextafter(moved, start), moved))
+        return self.game.moved(baseline=np.where(outside, np.nextafter(moved, start), moved))
 
     def values(self, place: Floats, masks: Masks | None = None) -> Floats:
-        game = self.game.using(masker=self.masker_at(place))
+        game = self.game_at(place)
         found = game.table() if masks is None else game.evaluate(masks)
         self.notes.update(dict.fromkeys(found.notes))
         return found.values if found.values.ndim == 1 else found.values.mean(axis=0)
 
 
 def _scale(masker: ArrayMasker, scale: ArrayLike | None) -> Floats:
-    """Each element's standard deviation, or 0 where the baseline must stay."""
+    """Find each element's standard deviation, or 0 where the baseline must stay."""
     if scale is None and masker.scale is None:
         raise ValueError(
             "The box is measured in standard deviations, and this game knows none. Make the "
@@ -121,16 +135,12 @@ def _scale(masker: ArrayMasker, scale: ArrayLike | None) -> Floats:
     return np.where(free, spread, 0.0)
 
 
-def _differentiable(game: ModelGame) -> bool:
-    return is_instance(game.model, "harsanyi._models.libraries.torch", "TorchModel")
-
-
 def _strength(dividends: Floats) -> float:
     return float(np.abs(dividends[1:]).sum())
 
 
 def _descend(box: _Box, steps: int, rng: np.random.Generator) -> Iterator[_Trial]:
-    """Projected steps of a falling length, along a running mean of normalised gradients.
+    """Take projected steps of a falling length, along a running mean of normalised gradients.
 
     The gradient of Σ|I(S)| is Σ_T c(T) ∇v(T), where c is the transposed transform of sign I.
     """
@@ -145,8 +155,10 @@ def _descend(box: _Box, steps: int, rng: np.random.Generator) -> Iterator[_Trial
         signs = np.sign(dividends)
         signs[0] = 0
         weights = lattice.moebius_transposed(signs)
-        game, masker = cast(Any, box.game), box.masker_at(place)
-        gradient = baseline_gradient(game.model, game.scorer, masker, weights, costly=game.costly)
+        game: Any = box.game_at(place)
+        gradient = baseline_gradient(
+            game.model, game.scorer, game.numbers, weights, costly=game.costly
+        )
         if gradient is None:  # the module cuts its gradient, as a rounding step would
             yield from _search(box, steps, rng)
             return
@@ -174,7 +186,7 @@ def _search(box: _Box, steps: int, rng: np.random.Generator) -> Iterator[_Trial]
 
 
 def _moves(box: _Box, rng: np.random.Generator) -> Iterator[tuple[int, Array]]:
-    """Rounds over the variables: to the walls of the box twice, then by random shorter moves."""
+    """Go round the variables: to the walls of the box twice, then by random shorter moves."""
     owner = np.where(box.reach > 0, box.masker.owner, -1)
     for lap in count():
         for variable in rng.permutation(np.unique(owner[owner >= 0])):

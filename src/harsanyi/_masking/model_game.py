@@ -122,7 +122,7 @@ connect = ModelGame.connect
 
 def bind(model: Model, masker: Masker) -> Callable[[Masks], Any]:
     """Make the function from masks to what the model returns, by the quickest way there is."""
-    if isinstance(masker, ArrayMasker) and _is_network(model):
+    if isinstance(masker, ArrayMasker) and is_network(model):
         from harsanyi._masking.networks import bind_network
 
         return bind_network(cast(Any, model), masker)
@@ -138,14 +138,15 @@ def batch_for(model: Model, masker: Masker) -> int:
     """Count the most masks in one call of the model."""
     if isinstance(model, Combination):
         return min(model.batch, *(batch_for(one, masker) for one in model.members.values()))
-    if _is_network(model):
+    if is_network(model):
         from harsanyi._masking.networks import network_batch
 
         return network_batch(cast(Any, model), masker)
     return batches.of_inputs(model.batch, masker.input_shape)
 
 
-def _is_network(model: Model) -> bool:
+def is_network(model: Model) -> bool:
+    """Tell whether it is a `TorchModel`, without importing torch."""
     return is_module(getattr(model, "module", None))
 
 

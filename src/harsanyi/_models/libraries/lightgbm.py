@@ -111,7 +111,9 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     if objective == "multiclassova" and not wrapped:
         own = replace(own, decide=lambda batch: booster.predict(batch).argmax(axis=1))
     # LightGBM counts a frame's category columns, so without all of them it gets an array.
-    prepare = partial(frames.numbers if None in places else frames.with_categories, categories=categories)
+    prepare = partial(
+        frames.numbers if None in places else frames.with_categories, categories=categories
+    )
     described = Estimator(own, raw, link, other_link, method).behind(prepare)
     if not plain:
         return described
