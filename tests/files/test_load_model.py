@@ -30,7 +30,10 @@ def own_search_path(monkeypatch):
 
 
 def assert_same(loaded, model, data=X, tolerance=1e-4, **options):
-    games = (hs.tabular(m, data.iloc[3], background=data, **options) for m in (loaded, model))
+    games = (
+        hs.tabular(m, data.iloc[3], background=data, masking="baseline", **options)
+        for m in (loaded, model)
+    )
     ours, theirs = map(hs.explain, games)
     assert (ours.target, ours.unit) == (theirs.target, theirs.unit)
     assert dict(ours) == pytest.approx(dict(theirs), abs=tolerance)

@@ -62,7 +62,7 @@ def margins(model, rows):
 
 
 def game(model, **options):
-    return hs.tabular(model, X.iloc[3], background=X, **options)
+    return hs.tabular(model, X.iloc[3], background=X, masking="baseline", **options)
 
 
 @pytest.mark.parametrize(

@@ -246,7 +246,7 @@ def test_leaf_weights_give_the_explained_number(model, y, exact):
     units = {None, *exact}
     units |= {"log-odds", "probability"} if y in ("two", "three") else set()
     for unit in units:
-        game = hs.tabular(model, FULL.iloc[0], background=FULL, target=0, unit=unit)
+        game = hs.tabular(model, FULL.iloc[0], baseline=FULL.mean(), target=0, unit=unit)
         rules = game
         forest = rules.model.forest()
         linear = rules.scorer.leaf_weights(forest.output, len(forest.offset))

@@ -37,7 +37,10 @@ def exported(model, folder, data=X):
 def assert_same(loaded, model, data=X, **options):
     for row in range(2):
         cells = data.iloc[row] if isinstance(data, pd.DataFrame) else data[row]
-        games = (hs.tabular(m, cells, background=data, **options) for m in (loaded, model))
+        games = (
+            hs.tabular(m, cells, background=data, masking="baseline", **options)
+            for m in (loaded, model)
+        )
         ours, theirs = map(hs.explain, games)
         assert (ours.target, ours.unit) == (theirs.target, theirs.unit)
         assert ours(all_masks(3)) == approx(theirs(all_masks(3)), rel=1e-3, abs=1e-3)

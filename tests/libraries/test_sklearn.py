@@ -28,7 +28,7 @@ QUICK |= {"thresholds": 3, "optimizer": None}
 
 
 def game(model, **options):
-    return hs.tabular(model, X.iloc[3], background=X, **options)
+    return hs.tabular(model, X.iloc[3], background=X, masking="baseline", **options)
 
 
 def assert_own(model, made=None):

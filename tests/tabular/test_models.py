@@ -29,7 +29,7 @@ MASKED = pd.DataFrame(np.where(all_masks(4), X.iloc[70], X.mean()), columns=X.co
 
 
 def values(model, **options):
-    return hs.tabular(model, X.iloc[70], background=X, **options)(all_masks(4))
+    return hs.tabular(model, X.iloc[70], background=X, masking="baseline", **options)(all_masks(4))
 
 
 def log_odds(probabilities, column):

@@ -84,7 +84,7 @@ def learn_baseline(
         f"{first[1]:,.4g} to {after:,.4g})"
     )
     learned = box.game_at(best)
-    subject = replace(learned.masker.describe(learned.subject), baseline=text).noted(*box.notes)
+    subject = replace(learned.subject, baseline=text).noted(*box.notes)
     learned = learned.replace(subject=subject)
     parts: dict[str, Any] = {part.name: getattr(learned, part.name) for part in fields(ModelGame)}
     parts["read_dividends"] = lambda _: learned.dividends()

@@ -1,8 +1,9 @@
 """Games of an ensemble or a difference whose models each prepare the input in their own way."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import partial, wraps
 from inspect import signature
 from typing import Any, ParamSpec
 
@@ -28,23 +29,44 @@ def member_by_member(entry: Callable[Arguments, Game]) -> Callable[Arguments, Ga
         if not isinstance(model, ModelGroup):
             return make(*args, **options)
         given |= {key: list(value) for key, value in given.items() if _is_used_up(value)}
-        return _joint_game(model, lambda one: taking_groups(one, **given), given.get("target"))
+
+        def game_of(member: Any, target: object) -> Any:
+            return taking_groups(member, **given | ({} if target is None else {"target": target}))
+
+        return _joint_game(model, game_of, given.get("target"))
 
     return taking_groups
 
 
-def _joint_game(group: ModelGroup, make: Callable[[Any], Any], target: object) -> Game:
+def _joint_game(group: ModelGroup, make: Callable[[Any, object], Any], target: object) -> Game:
     """Join the members' games, each of which has been checked against its own model."""
-    games: dict[str, ModelGame] = for_each(dict(group.named), make)
+    leader, *others = group.named
+    games: dict[str, ModelGame] = for_each(dict([leader]), lambda one: make(one, target))
+    first = games[leader[0]]
+    of_tokens = first.subject.noun == "next token"  # of which each model has a likeliest
+    shared = _target_of(first) if of_tokens else target
+    games |= for_each(dict(others), lambda one: make(one, shared))
     require_same("variables", {name: game.names for name, game in games.items()})
-    first = next(iter(games.values()))
-    of_tokens = first.subject.noun == "next token"
-    if target is not None or of_tokens:
-        target = _target_of(first)
-    joint = group.combination({name: _on_masks(game) for name, game in games.items()})
-    masker = _MasksThemselves(first.masker)
-    game = connect(joint, masker, first.names, first.subject, target=target, costly=True)
+
+    caches = [game.prefix_cache for game in games.values() if game.prefix_cache]
+    game = connect(
+        group.combination({name: _on_masks(game) for name, game in games.items()}),
+        _MasksThemselves(first.masker),
+        first.names,
+        first.subject,
+        target=None if shared is None else _target_of(first),
+        costly=True,
+        prefix_cache=partial(_all_open, caches) if caches else None,
+    )
     return game.replace(subject=replace(game.subject, predicted=None)) if of_tokens else game
+
+
+@contextmanager
+def _all_open(caches: list[Callable[[], AbstractContextManager[object]]]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for cache in caches:
+            stack.enter_context(cache())
+        yield
 
 
 def _is_used_up(option: object) -> bool:

@@ -157,7 +157,7 @@ class DifferenceScore(Score):
         return super().to_prediction(values) if self.link == "identity" else None
 
     def describe(self, subject: Subject) -> Subject:
-        return self.new.describe(subject)
+        return replace(self.new.describe(subject), is_difference=True)
 
     def magnitude(self, outputs: Array) -> float:
         sizes = [float(np.abs(side).max()) for side in self.sides(outputs)]
