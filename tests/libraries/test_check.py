@@ -1,5 +1,6 @@
 """The explained number is the untouched model's own, also when our own code is broken."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -72,7 +73,7 @@ def test_nodes_that_xgboost_has_pruned_do_not_count(masking, caplog):
     labels = (Y + RNG.normal(0, 4, len(Y)) > 5) * 1
     model = xgb("Classifier", tree_method="exact", gamma=1, enable_categorical=False)
     model.fit(NUMBERS, labels)
-    assert b'"num_deleted":"0"' not in model.get_booster().save_raw("json")[:4000]
+    assert re.search(rb'"num_deleted":"[1-9]', model.get_booster().save_raw("json"))
     concepts = explained(model, NUMBERS, masking=masking, target=1)
     own = model.predict(NUMBERS.iloc[[ROW]], output_margin=True)[0]
     assert (concepts.kind, full_mask(concepts)) == ("exact", approx(own, abs=1e-5))

@@ -45,7 +45,9 @@ def test_it_finds_the_sparse_baseline(wrap):
 def test_it_stays_in_its_box_and_never_gets_worse(seed, gradients, dtype):
     data = (np.random.default_rng(seed).normal(size=(50, 5)) * [1, 2, 3, 4, 5]).astype(dtype)
     module = network(seed)
-    game = hs.tabular(module if gradients else as_function(module), data[0], background=data)
+    game = hs.tabular(
+        module if gradients else as_function(module), data[0], background=data, masking="baseline"
+    )
     learned = hs.learn_baseline(game, steps=6)
     moved = np.abs(learned.baseline.astype(float) - game.baseline)
     assert (moved <= 0.1 * data.std(axis=0, dtype=float) + 1e-12).all()
@@ -107,10 +109,25 @@ def test_a_recurrent_network_learns_with_cudnn_off():
     ("game", "message"),
     [
         (lambda: hs.tabular(Product(), np.ones(3), baseline=0), "background=.*scale="),
-        (lambda: hs.tabular(lambda x: x[:, 0], np.ones(30), background=np.eye(30)), "groups"),
+        (
+            lambda: hs.tabular(
+                lambda x: x[:, 0], np.ones(30), background=np.arange(60.0).reshape(2, 30)
+            ),
+            "groups",
+        ),
         (lambda: hs.Game(lambda masks: masks[:, 0], ["a"]), "continuous numbers"),
     ],
 )
 def test_refusals_say_what_to_give(game, message):
     with pytest.raises(ValueError, match=message):
         hs.learn_baseline(game())
+
+
+def test_under_marginal_masking_it_starts_from_the_typical_row():
+    data = np.random.default_rng(0).normal(size=(20, 5))
+    marginal, typical = (
+        hs.learn_baseline(hs.tabular(network(0), data[0], background=data, masking=way), steps=2)
+        for way in ("marginal", "baseline")
+    )
+    assert (marginal.before, marginal.after) == approx((typical.before, typical.after))
+    assert marginal.after == approx(strength(marginal), rel=1e-4)

@@ -127,8 +127,9 @@ def _package(kind: type) -> str:
     return kind.__module__.partition(".")[0]
 
 
-def _classes(model: Any) -> str:
-    return repr(getattr(model, "classes_", None))
+def _classes(model: Any) -> list[str]:
+    classes = getattr(model, "classes_", None)
+    return [] if classes is None else list(map(str, classes))
 
 
 def _copy_as(kind: type, model: Any, /, **changes: Any) -> Any:

@@ -82,13 +82,25 @@ def _is_link(name: str, inverse_link: Callable[[Floats], Array]) -> bool:
 def _labels(model: Any) -> tuple[Any, ...] | None:
     """Read the classes of a multinomial or an ordered model."""
     if is_instance(model, _DISCRETE, "MultinomialModel"):
-        names = list(model._ynames_map.values())  # noqa: SLF001
-        # A formula writes the class c of the column y as "y[c]".
-        bare = [re.fullmatch(r".+?\[(.*)\]", n) if isinstance(n, str) else None for n in names]
-        return tuple(match[1] if match else name for match, name in zip(bare, names, strict=True))
+        names = model._ynames_map.values()  # noqa: SLF001
+        return tuple(
+            _label(str(name), model) if hasattr(model, "formula") else name for name in names
+        )
     if is_instance(model, "statsmodels.miscmodels.ordinal_model", "OrderedModel"):
         return tuple(np.asarray(model.labels).tolist())
     return None
+
+
+def _label(name: str, model: Any) -> Any:
+    """Restore a class that a formula has written as text: as "c", or as "y[c]" for the column y."""
+    text = re.sub(r"^.+?\[(.*)\]$", r"\1", name)
+    frame = getattr(model.data, "frame", None)
+    values = (
+        frame[model.endog_names].unique().tolist()
+        if model.endog_names in frames.labels_of(frame)
+        else ()
+    )
+    return next((value for value in values if frames.text(value) == text), text)
 
 
 def _columns_of(model: Any) -> dict[str, Any]:
