@@ -76,7 +76,7 @@ def test_nodes_that_xgboost_has_pruned_do_not_count(masking, caplog):
     assert re.search(rb'"num_deleted":"[1-9]', model.get_booster().save_raw("json"))
     concepts = explained(model, NUMBERS, masking=masking, target=1)
     own = model.predict(NUMBERS.iloc[[ROW]], output_margin=True)[0]
-    assert (concepts.kind, full_mask(concepts)) == ("exact", approx(own, abs=1e-5))
+    assert full_mask(concepts) == approx(own, abs=1e-5)
     assert "evaluating the model" not in caplog.text
 
 

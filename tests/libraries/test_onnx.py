@@ -80,7 +80,9 @@ def test_large_logits_and_margins(tmp_path, y):
 def test_a_unanimous_vote_is_clipped_as_the_estimators_is(tmp_path):
     model = ensemble.RandomForestClassifier(4, random_state=0).fit(X, X[:, 0] > 0)
     with pytest.warns(hs.HarsanyiWarning, match="within 1e-04 of 0 or 1 were clipped"):
-        hs.explain(hs.tabular(exported(model, tmp_path), [3.0, 0.0, 0.0], background=X))
+        hs.explain(
+            hs.tabular(exported(model, tmp_path), [3.0, 0.0, 0.0], background=X, masking="baseline")
+        )
 
 
 def test_a_log_link(tmp_path):

@@ -151,13 +151,17 @@ def test_only_wrappers_that_hand_votes_on_clip_as_votes_do():
     forest = ensemble.RandomForestClassifier(2, random_state=0)
     far = pd.Series(3.0, X.columns)
     for name in ("search", "one against the rest"):
-        found = hs.tabular(WRAPPERS[name](forest).fit(X, TWO), far, background=X)
+        found = hs.tabular(
+            WRAPPERS[name](forest).fit(X, TWO), far, background=X, masking="baseline"
+        )
         assert found([True] * 3) == approx(np.log(1e4))
     model = WRAPPERS["calibration"](forest).fit(X, TWO)
     for fold in model.calibrated_classifiers_:
         fold.calibrators[0].b_ = -15.0
     expected = special.logit(model.predict_proba(far.to_frame().T)[:, 1])
-    assert hs.tabular(model, far, background=X)([True] * 3) == approx(expected, rel=1e-4)
+    assert hs.tabular(model, far, background=X, masking="baseline")([True] * 3) == approx(
+        expected, rel=1e-4
+    )
 
 
 def test_a_wrapper_that_hands_scores_on_keeps_large_logits():

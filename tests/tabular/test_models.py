@@ -80,7 +80,9 @@ def test_boosters_take_categories(name):
     model.fit(frame, SPECIES)
     expected = log_odds(model.predict_proba(frame.iloc[[120]]), 2)[0]
     for form in (model, model.get_booster() if "XGB" in name else model.booster_):
-        concepts = hs.explain(hs.tabular(form, frame.iloc[120], background=frame))
+        concepts = hs.explain(
+            hs.tabular(form, frame.iloc[120], background=frame, masking="baseline")
+        )
         assert (concepts.target, concepts.prediction) == (2, approx(expected, abs=1e-4))
         assert abs(concepts["size"]) > 0.1
 
@@ -92,7 +94,9 @@ def test_a_pipeline_selects_by_name_and_other_columns_are_set_aside():
     )
     model = make_pipeline(encode, linear_model.Ridge()).fit(frame, SPECIES)
     labelled = frame.assign(label=SPECIES).iloc[:, ::-1]
-    concepts = hs.explain(hs.tabular(model, labelled.iloc[0], background=labelled))
+    concepts = hs.explain(
+        hs.tabular(model, labelled.iloc[0], background=labelled, masking="baseline")
+    )
     assert concepts.names == tuple(frame.columns)
     assert concepts["kind"] == approx(model[-1].coef_[0] - model[-1].coef_[1])
 
@@ -108,7 +112,12 @@ def test_the_target_is_a_label():
 def test_certain_probabilities_are_clipped_with_a_notice():
     with pytest.warns(UserWarning, match="clipped"):
         concepts = hs.explain(
-            hs.tabular(tree.DecisionTreeClassifier().fit(X, SPECIES), X.iloc[0], background=X)
+            hs.tabular(
+                tree.DecisionTreeClassifier().fit(X, SPECIES),
+                X.iloc[0],
+                background=X,
+                masking="baseline",
+            )
         )
     assert np.isfinite(concepts.to_frame().effect).all()
     assert "clipped" in str(concepts)

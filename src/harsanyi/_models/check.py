@@ -1,8 +1,8 @@
 """Settles what a model's outputs are, and checks every explained number against the model itself.
 
 The check has two halves. Our reading of the model, on inputs as we prepare them, must give what
-the user's untouched object gives on the untouched inputs. That reading's score is the `Prediction`,
-which a finished result must reach with every variable present.
+the user's untouched object gives on the untouched inputs. That reading's score is the model's
+`OwnPrediction`, which a finished result must reach with every variable present.
 """
 
 import copy
@@ -36,7 +36,7 @@ class MismatchError(ValueError):
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
+class OwnPrediction:
     """The model's own score of some inputs, as a mean over any draws."""
 
     values: Floats
@@ -68,7 +68,7 @@ class Findings:
     model: Model
     score: Score
     subject: Subject
-    prediction: Prediction
+    prediction: OwnPrediction
 
 
 def probe(
@@ -125,7 +125,7 @@ def settle(model: Model, batch_of: BatchOf, count: int, *, raw: Any = None) -> M
     return _settled(model, batch_of, count, raw)[0]
 
 
-def prediction_of(model: Model, score: Score, batch: Any, raw: Any = None) -> Prediction:
+def prediction_of(model: Model, score: Score, batch: Any, raw: Any = None) -> OwnPrediction:
     """Score a batch with a settled model, after checking it against the same inputs as `raw`."""
     count = batch_length(batch)
     if raw is None:
@@ -205,9 +205,11 @@ def _settled(model: Model, batch_of: BatchOf, count: int, raw: Any) -> tuple[Mod
         model = replace(model, noise=_noise(model, outputs, batch_of))
     if is_new or raw is not None:
         mismatch = _mismatch(model, outputs, batch_of, raw, count)
-        if mismatch and model.fallback is None:
-            raise mismatch
-        if mismatch and model.fallback is not None:
+        if mismatch is not None:
+            if model.fallback is None:
+                raise mismatch
+            if model.forest is not None:
+                notify(f"{model.name} does not predict as its trees are read, so it is called.")
             return _settled(replace(model.fallback, batch=model.batch), batch_of, count, raw)
     return (_with_kind(model, outputs, batch_of) if is_new else model), outputs
 
@@ -351,13 +353,13 @@ def _predicted(model: Model, decisions: Array | None) -> Scalar:
     return model.targets[model.targets.index(decided)]
 
 
-def _prediction(model: Model, score: Score, outputs: Array, magnitude: float) -> Prediction:
+def _prediction(model: Model, score: Score, outputs: Array, magnitude: float) -> OwnPrediction:
     precision, count = max(model.precision or 0.0, _FLOAT32), outputs.shape[-2]
     with np.errstate(invalid="ignore"):
         values = score(outputs).reshape(-1, count).mean(axis=0)
         rounding = score.rounding(_finite(outputs), precision, max(magnitude, model.magnitude))
     tolerance = np.full(count, np.inf) if model.noise else rounding.reshape(-1, count).max(axis=0)
-    return Prediction(values, tolerance)
+    return OwnPrediction(values, tolerance)
 
 
 def _is_certain_of_some(model: Model, batch: Any) -> bool:

@@ -82,25 +82,20 @@ def _is_link(name: str, inverse_link: Callable[[Floats], Array]) -> bool:
 def _labels(model: Any) -> tuple[Any, ...] | None:
     """Read the classes of a multinomial or an ordered model."""
     if is_instance(model, _DISCRETE, "MultinomialModel"):
-        names = model._ynames_map.values()  # noqa: SLF001
-        return tuple(
-            _label(str(name), model) if hasattr(model, "formula") else name for name in names
-        )
+        return _multinomial_labels(model)
     if is_instance(model, "statsmodels.miscmodels.ordinal_model", "OrderedModel"):
         return tuple(np.asarray(model.labels).tolist())
     return None
 
 
-def _label(name: str, model: Any) -> Any:
-    """Restore a class that a formula has written as text: as "c", or as "y[c]" for the column y."""
-    text = re.sub(r"^.+?\[(.*)\]$", r"\1", name)
-    frame = getattr(model.data, "frame", None)
-    values = (
-        frame[model.endog_names].unique().tolist()
-        if model.endog_names in frames.labels_of(frame)
-        else ()
-    )
-    return next((value for value in values if frames.text(value) == text), text)
+def _multinomial_labels(model: Any) -> tuple[Any, ...]:
+    """Restore the classes, which the model holds as text: as "c", or as "y[c]" for the column y."""
+    names = model._ynames_map.values()  # noqa: SLF001
+    texts = [re.sub(r"^.+?\[(.*)\]$", r"\1", frames.text(name)) for name in names]
+    frame, given = getattr(model.data, "frame", None), model.data.orig_endog
+    given = frame[model.endog_names] if model.endog_names in frames.labels_of(frame) else given
+    values = {frames.text(value): value for value in set(np.ravel(given).tolist())}
+    return tuple(values.get(text, text) for text in texts)
 
 
 def _columns_of(model: Any) -> dict[str, Any]:
