@@ -377,3 +377,6 @@ def _is_certain_of_some(model: Model, batch: Any) -> bool:
 
 def _finite(numbers: Array) -> Floats:
     return np.where(np.isfinite(numbers), numbers, 0).astype(np.float64)
+
+
+Prediction = OwnPrediction  # TRANSITION
