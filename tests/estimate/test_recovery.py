@@ -81,11 +81,11 @@ def test_shapley_values_are_close_to_the_exact_ones(games):
     assert np.linalg.norm(ours - truth) < 0.06 * np.linalg.norm(truth)
 
 
-def test_masks_beyond_the_kernels_centres_still_teach_it(games, monkeypatch):
-    monkeypatch.setattr(kernel, "_CENTRES", 150)
-    monkeypatch.setattr(kernel, "_EXACT", 150)
-    game = games.network(20)
-    few, many = (1 - game.r2(hs.explain(game, budget=budget)) for budget in (150, 1300))
+def test_masks_beyond_the_kernels_centres_still_teach_it(games):
+    masks = np.random.default_rng(0).random((2300, 20)) < 0.5
+    signs, truth = 2 * masks.astype("f4") - 1, games.network(20).truth(masks).astype("f4")[:, None]
+    fits = (kernel.fit(signs[:count], truth[:count], most=150)[0] for count in (150, 1300))
+    few, many = (np.mean((fit(signs[1300:]) - truth[1300:]) ** 2) for fit in fits)
     assert many < 0.5 * few
 
 

@@ -44,7 +44,7 @@ def test_noise_is_called_unreliable(games):
     with pytest.warns(UserWarning, match="too small to find anything reliable"):
         concepts = hs.explain(games.planted({(): 0.0}, 30, noise=1.0), budget=300)
     assert concepts.r2 < 0.05
-    assert (concepts.to_frame().confidence == 0.5).all()
+    assert (concepts.to_frame().confidence <= 0.5).all()
     assert "too small" in repr(concepts)
     assert "not reliable" in repr(hs.summarize(concepts, size=3))
 

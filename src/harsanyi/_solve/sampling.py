@@ -18,12 +18,12 @@ def uniform(rng: np.random.Generator, count: int, n: int) -> Masks:
 
 def nearly_full(rng: np.random.Generator, count: int, n: int) -> Masks:
     """Draw masks that remove one, two or three variables, each number as likely as the others."""
-    return _of_sizes(rng, n - rng.integers(1, NEARLY_FULL + 1, count), n)
+    return of_sizes(rng, n - rng.integers(1, NEARLY_FULL + 1, count), n)
 
 
 def any_size(rng: np.random.Generator, count: int, n: int) -> Masks:
     """Draw masks of which every size is equally likely, as in the Shapley value."""
-    return _of_sizes(rng, rng.integers(1, n, count), n)
+    return of_sizes(rng, rng.integers(1, n, count), n)
 
 
 def is_nearly_full(masks: Masks) -> Masks:
@@ -64,5 +64,6 @@ def _sequence(n: int, seed: int) -> Iterator[tuple[Masks, bool]]:
             yield mask, place % sum(_ROUND) < _ROUND[0]
 
 
-def _of_sizes(rng: np.random.Generator, sizes: Array, n: int) -> Masks:
+def of_sizes(rng: np.random.Generator, sizes: Array, n: int) -> Masks:
+    """Draw a mask that keeps so many variables, for each of `sizes`."""
     return rng.permuted(np.arange(n) < sizes[:, None], axis=1)

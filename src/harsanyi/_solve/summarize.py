@@ -189,7 +189,7 @@ class _Problem:
         fidelity = replace(fidelity, dividends=None if dividends is None else dividends[rows])
         if fidelity.estimated:
             se, confidence = faithfulness.uncertainty(source, self.target, choice, few, by_r2=by_r2)
-            confidence = np.append(1.0, confidence * fidelity.reliable)
+            confidence = np.append(1.0, np.minimum(confidence, 1.0 if fidelity.reliable else 0.5))
             fidelity = replace(fidelity, se=np.append(0.0, se)[rows], confidence=confidence[rows])
             fidelity = replace(fidelity, notes=())
         few = replace(

@@ -1,4 +1,4 @@
-"""The record of what a game answered, which keeps to a budget."""
+"""Record what a game answers, and keep to a budget."""
 
 from collections.abc import Callable
 
@@ -9,8 +9,6 @@ from harsanyi._core.feedback import as_part
 from harsanyi._core.game import Evaluation, Game
 from harsanyi._core.lattice import Floats, Masks, Positions
 from harsanyi._solve import sampling
-
-_FEW_CALLS = 256  # the most for a sparse prior, whose time grows with their cube
 
 
 class OutOfCallsError(Exception):
@@ -26,15 +24,13 @@ class Calls:
         self._advance = advance
         self._game, self.budget, self.n = game, budget, len(game.names)
         self.subject = game.subject  # with what the calls found out
-        self.sparse_prior = game.sparse_prior and budget <= _FEW_CALLS
+        self.sample_error = 0.0  # the largest, of a mean over some background rows
         self.stepwise = True  # whether the values of separate calls can be put together
         self._wasted = 0  # calls whose values are not kept
         self.masks: Masks = np.zeros((0, self.n), bool)
         self.values: Floats = np.zeros(0)  # (calls,) or (draws, calls)
         self.uniform: Masks = np.zeros(0, bool)
         if earlier is not None:
-            assert earlier.masks is not None and earlier.values is not None
-            assert earlier.uniform is not None
             self.masks, self.values, self.uniform = earlier.masks, earlier.values, earlier.uniform
         elif not game.probed:
             self.draw(0, leave=budget - 2)
@@ -44,8 +40,12 @@ class Calls:
                 self._try_draws()
 
     @property
+    def spent(self) -> int:
+        return self._wasted + len(self.masks)
+
+    @property
     def left(self) -> int:
-        return self.budget - self._wasted - len(self.masks)
+        return self.budget - self.spent
 
     @property
     def unit(self) -> float:
@@ -58,7 +58,7 @@ class Calls:
         return np.atleast_2d(self.values - self.values[..., :1]) / self.unit
 
     def holding(self, members: Positions) -> Masks:
-        """For each call, whether all of `members` are present."""
+        """Tell for each call whether all of `members` are present."""
         return np.asarray(self.masks[:, list(members)].all(axis=1))
 
     def draw(self, seed: int, leave: int = 0) -> None:
@@ -67,7 +67,7 @@ class Calls:
             self.add(*sampling.new_masks(self.masks, self.left - leave, seed))
 
     def ask(self, mask: Masks) -> int:
-        """The row of one mask, which is evaluated if it is new."""
+        """Return the row of one mask, which is evaluated if it is new."""
         known = np.flatnonzero((self.masks == mask).all(axis=1))
         if len(known):
             return int(known[0])
@@ -80,6 +80,7 @@ class Calls:
         """Evaluate masks that are new."""
         found = self._evaluate(masks)
         self.subject, values = found.describe(self.subject), found.values
+        self.sample_error = float(np.maximum(self.sample_error, found.sample_error))
         if len(self.masks):
             self._check_draws(values)
             values = np.concatenate([self.values, values], axis=-1)

@@ -1,4 +1,4 @@
-"""Kernel regression on masks, under a distance that it learns.
+"""Fit a kernel regression to masks, under a distance that it learns.
 
 The kernel is Matérn 3/2, k = (1 + r) exp(-r) with r = |(x - x') W|, plus a linear part. W Wᵀ is
 set from the mean outer product of the last fit's gradients, as in recursive feature machines. So
@@ -13,9 +13,7 @@ from scipy.linalg import cho_factor, cho_solve, eigh
 from harsanyi._core.lattice import Array
 
 RIDGES = (1e-3, 3e-2, 1.0)  # from a game without noise to one that is mostly noise
-# Up to `_EXACT` masks are all centres. Of more, only the first `_CENTRES` are, so that time and
-# memory grow linearly.
-_EXACT, _CENTRES = 3000, 2000
+_CENTRES = 2000
 # Each round of learning the distance: whether it may stretch along sums of variables, and the
 # most masks that it uses, as a number or as a multiple of n, whichever is more.
 _ROUNDS = [(False, 1000, 4)] * 4 + [(True, 1500, 4)] * 2 + [(True, 2000, 32)]
@@ -29,28 +27,31 @@ class Kernel:
     weights: Array  # (c, outputs)
 
     def __call__(self, signs: Array) -> Array:
-        """(masks, outputs) for masks given as ±1."""
+        """Predict (masks, outputs) for masks given as ±1."""
         step = _BLOCK // len(self.centres)
         points = np.split(signs @ self.metric, range(step, len(signs), step))
         return np.vstack([_matern(part, self.centres)[0] @ self.weights for part in points])
 
 
-def fit(signs: Array, values: Array) -> list[Kernel]:
-    """One fit for each of `RIDGES` to `values` (masks, draws), whose mean sets the distance."""
+def fit(signs: Array, values: Array, most: int = _CENTRES) -> list[Kernel]:
+    """Fit `values` (masks, draws) once for each of `RIDGES`. Their mean sets the distance.
+
+    Of many masks only the first `most` are centres, so that time and memory grow linearly.
+    """
     mean, n = values.mean(axis=1, keepdims=True), signs.shape[1]
     metric = np.eye(n, dtype=np.float32) / np.float32(np.sqrt(2 * n))
     for turn, (coupled, least, multiple) in enumerate(_ROUNDS):
         count = min(len(signs), max(least, multiple * n))
         rows = (turn * count + np.arange(count)) % len(signs)
-        centres, (weights,), slopes = _regress(signs[rows] @ metric, mean[rows], RIDGES[:1])
+        centres, (weights,), slopes = _regress(signs[rows] @ metric, mean[rows], RIDGES[:1], most)
         gradients = slopes @ (weights * centres) - (slopes @ weights) * centres
         metric = _stretched((gradients + weights.T @ centres) @ metric.T, coupled)
-    centres, fits, _ = _regress(signs @ metric, values, RIDGES)
+    centres, fits, _ = _regress(signs @ metric, values, RIDGES, most)
     return [Kernel(metric, centres, weights) for weights in fits]
 
 
 def _matern(points: Array, centres: Array) -> tuple[Array, Array]:
-    """The kernel, and exp(-r), which is -dk/dr / r of its Matérn part."""
+    """Return the kernel, and exp(-r), which is -dk/dr / r of its Matérn part."""
     inner = points @ centres.T
     r = inner * np.float32(-2)
     r += np.square(points).sum(axis=1)[:, None]
@@ -64,24 +65,24 @@ def _matern(points: Array, centres: Array) -> tuple[Array, Array]:
 
 
 def _regress(
-    points: Array, values: Array, ridges: tuple[float, ...]
+    points: Array, values: Array, ridges: tuple[float, ...], most: int
 ) -> tuple[Array, list[Array], Array]:
-    """Centres, their weights for each ridge, and exp(-r) among them. Exact, or Nyström's."""
-    centres = points if len(points) <= _EXACT else points[:_CENTRES].copy()
+    """Regress exactly, or as Nyström did. Return centres, weights by ridge, and their exp(-r)."""
+    centres = points if len(points) <= 1.5 * most else points[:most].copy()
     gram, slopes = _matern(centres, centres)
     if len(points) == len(centres):
         return centres, [_solve(gram, ridge, values) for ridge in ridges], slopes
     normal, moments = np.zeros(gram.shape), np.zeros((len(gram), values.shape[1]))
-    for start in range(0, len(points), _CENTRES):
-        block = _matern(points[start : start + _CENTRES], centres)[0].astype(np.float64)
+    for start in range(0, len(points), most):
+        block = _matern(points[start : start + most], centres)[0].astype(np.float64)
         normal += block.T @ block
-        moments += block.T @ values[start : start + _CENTRES]
+        moments += block.T @ values[start : start + most]
     weights = [_solve(normal + ridge * gram, 1e-3 * ridge, moments) for ridge in ridges]
     return centres, [part.astype(np.float32) for part in weights], slopes
 
 
 def _solve(matrix: Array, ridge: float, right: Array) -> Array:
-    """(matrix + ridge I)⁻¹ right, with a larger ridge where rounding demands one."""
+    """Return (matrix + ridge I)⁻¹ right, with a larger ridge where rounding demands one."""
     shifted = matrix.copy()
     shifted.flat[:: len(matrix) + 1] += ridge
     try:
@@ -92,7 +93,7 @@ def _solve(matrix: Array, ridge: float, right: Array) -> Array:
 
 
 def _stretched(gradients: Array, coupled: bool) -> Array:
-    """W from M, the mean of g gᵀ, scaled so that two uniform masks lie about 1 apart.
+    """Make W from M, the mean of g gᵀ, scaled so that two uniform masks lie about 1 apart.
 
     W Wᵀ is the diagonal of M to the power 0.7, which finds the variables that matter, or if
     `coupled`, √M with its other entries shrunk. Most of the mean gradient is left out of M:

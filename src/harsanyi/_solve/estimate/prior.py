@@ -1,4 +1,4 @@
-"""A Gaussian process for games in which few variables matter, such as the sources of an answer.
+"""Fit a Gaussian process to games in which few variables matter, such as the sources of an answer.
 
 Its kernel is exp(Σ 2 d_i (x_i - c_i)(x'_i - c_i)). Multiplied out, that gives every set of
 variables a term, whose variance is about the product of their 2 d_i. The relevance d_i has a
@@ -15,7 +15,8 @@ import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 from scipy.special import ndtri
 
-from harsanyi._core.lattice import Floats, Masks
+from harsanyi._core.lattice import Array, Floats, Masks
+from harsanyi._solve import sampling
 
 _RELEVANCE = 0.27  # n times the median of d
 _MOST_RELEVANT = 3.0  # a variable of this relevance splits the game into two unrelated halves
@@ -23,6 +24,8 @@ _NOISE, _COUNT, _LEVEL = 0.011, 0.0025, 3.0  # typical variances, where the kern
 _SHARED = 2  # rows of a state that belong to no variable
 _MAX_STEPS = 6000
 _KEPT = 40  # states of a chain
+_CANDIDATES, _PICKS = 256, 32  # uniform masks that are weighed at a time, and the most taken
+_THINNING = 4  # one of so many priors has a say in that
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Prior:
 
     @classmethod
     def of(cls, state: Floats) -> "Prior":
-        """From (n + 2, 3) numbers, each of which is standard normal before any call."""
+        """Make a prior from (n + 2, 3) numbers, which are standard normal before any call."""
         own, (slopes, count, _), (noise, spread, _) = state[:-_SHARED].T, *state[-_SHARED:]
         relevance = _RELEVANCE / own.shape[1] * np.exp(0.5 * spread + 2 * own[0])
         relevance = np.minimum(relevance, _MOST_RELEVANT)
@@ -58,7 +61,7 @@ class Prior:
         return np.asarray(self.noise * np.exp(joint - self._typical) + 1e-8)
 
     def factor(self, masks: Masks) -> Floats:
-        """Cholesky's, of the covariance of the values that calls would give."""
+        """Return the Cholesky factor of the covariance of the values that calls would give."""
         matrix = self.covariance(masks, masks)
         matrix.flat[:: len(masks) + 1] += self.noise_on(masks)
         return np.linalg.cholesky(matrix).astype(np.float64, copy=False)
@@ -73,7 +76,8 @@ class Prior:
 class Posterior:
     """The mean of the predictions under some priors, which are samples given the calls."""
 
-    masks: Masks
+    columns: Array  # the variables that it models
+    masks: Masks  # of those
     level: Floats  # (draws, 1)
     priors: list[Prior]
     weights: Floats  # (priors, draws, masks)
@@ -81,27 +85,29 @@ class Posterior:
 
     def __call__(self, masks: Masks) -> Floats:
         parts = (
-            weights @ prior.covariance(self.masks, masks)
+            weights @ prior.covariance(self.masks, masks[:, self.columns])
             for prior, weights in zip(self.priors, self.weights, strict=True)
         )
         return np.asarray(self.level + sum(parts) / len(self.priors))
 
 
-def fit(masks: Masks, gains: Floats, sweeps: int, rng: np.random.Generator) -> Posterior:
-    """`gains` are (draws, masks), and their mean chooses the priors.
+def fit(
+    masks: Masks, gains: Floats, columns: Array, sweeps: int, rng: np.random.Generator
+) -> Posterior:
+    """Fit gains (draws, masks) from the variables at `columns`. Their mean chooses the priors.
 
     The first mask, the empty one, is left out: an answer from no source says little of the others.
     """
-    masks, gains = masks[1:], gains[:, 1:]
+    masks, gains = masks[1:, columns], gains[:, 1:]
     level = gains.mean(axis=1, keepdims=True)
     values = (gains - level).mean(axis=0)
     priors = _chain(masks, values, sweeps, rng)
     weights = np.array([cho_solve((p.factor(masks), True), (gains - level).T).T for p in priors])
-    return Posterior(masks, level, priors, weights, weights.mean(axis=1) @ values + 1e-30)
+    return Posterior(columns, masks, level, priors, weights, weights.mean(axis=1) @ values + 1e-30)
 
 
 def _chain(masks: Masks, values: Floats, sweeps: int, rng: np.random.Generator) -> list[Prior]:
-    """Metropolis steps on one row of the state at a time, which leave its normal law as it is."""
+    """Sample priors by Metropolis steps on one row of the state, which keep its normal law."""
     n = masks.shape[1]
     state = np.zeros((n + _SHARED, 3))
     ranks = np.abs(values @ masks).argsort(kind="stable").argsort()
@@ -121,7 +127,7 @@ def _chain(masks: Masks, values: Floats, sweeps: int, rng: np.random.Generator) 
 
 
 def _log_likelihood(state: Floats, masks: Masks, values: Floats) -> float:
-    """With the scale of the values integrated out."""
+    """Return the log-likelihood of a state, with the scale of the values integrated out."""
     try:
         factor = Prior.of(state).factor(masks)
     except np.linalg.LinAlgError:
@@ -129,3 +135,38 @@ def _log_likelihood(state: Floats, masks: Masks, values: Floats) -> float:
     white = solve_triangular(factor, values, lower=True, check_finite=False)
     energy = white @ white + 1e-30
     return float(-np.log(factor.diagonal()).sum() - len(values) / 2 * np.log(energy))
+
+
+def telling_masks(
+    posterior: Posterior, known: Masks, count: int, rng: np.random.Generator
+) -> Masks:
+    """Pick up to `count` new uniform masks whose values would remove the most doubt."""
+    drawn = np.unique(sampling.uniform(rng, _CANDIDATES, known.shape[1]), axis=0)
+    seen = set(map(bytes, known))
+    new = [row for row, mask in enumerate(drawn) if bytes(mask) not in seen]
+    columns = posterior.columns
+    doubts = _doubts(posterior, known[1:, columns], drawn[:, columns])
+    return drawn[_most_telling(*doubts, new, min(count, _PICKS, len(new)))]
+
+
+def _doubts(posterior: Posterior, known: Masks, masks: Masks) -> tuple[Floats, Floats]:
+    """Return for some priors the covariance among `masks` that `known` leaves, and their noise."""
+    covariances, noises = [], []
+    for each, scale in list(zip(posterior.priors, posterior.energies, strict=True))[::_THINNING]:
+        seen = solve_triangular(each.factor(known), each.covariance(known, masks), lower=True)
+        covariances.append(scale * (each.covariance(masks, masks) - seen.T @ seen))
+        noises.append(scale * each.noise_on(masks))
+    return np.array(covariances), np.array(noises)
+
+
+def _most_telling(covariances: Floats, noises: Floats, rows: list[int], count: int) -> list[int]:
+    """Pick, one by one, the row whose value would remove most variance from all the others."""
+    chosen: list[int] = []
+    for _ in range(count):
+        own = np.einsum("pii->pi", covariances)
+        variances = own + noises
+        removed = (np.einsum("pij,pij->pi", covariances, covariances) - own**2) / variances
+        chosen.append(rows.pop(int(removed.sum(axis=0)[rows].argmax())))
+        column = covariances[:, chosen[-1]] / np.sqrt(variances[:, chosen[-1], None])
+        covariances -= column[:, :, None] * column[:, None, :]
+    return chosen

@@ -1,4 +1,4 @@
-"""From a function that is cheap to call to concepts, by way of its Fourier terms.
+"""Turn a function that is cheap to call into concepts, by way of its Fourier terms.
 
 Parities are orthonormal under uniform masks, so thousands can be found and fitted without a
 Gram matrix. A family closed under subsets spans the same functions as its AND concepts.
@@ -13,7 +13,7 @@ from scipy.linalg import solve
 
 from harsanyi._core.lattice import Array, Floats, Masks, Positions, largest
 from harsanyi._solve import sampling
-from harsanyi._solve.estimate.terms import Sample, best_children, in_order, parents_of
+from harsanyi._solve.estimate.sparse import Design, best_children, in_order, parents_of
 
 _BLOCK = 64
 _PARENTS = 384
@@ -32,27 +32,27 @@ class Readout:
 
 
 def read_out(
-    teacher: Callable[[Masks], Array],
+    predictor: Callable[[Masks], Array],
     ends: Floats,
     n: int,
     size: int,
     tolerance: float,
     rng: np.random.Generator,
 ) -> Readout:
-    """About `size` concepts that give exactly `ends` (draws, 2) on the empty and the full mask.
+    """Find about `size` concepts that give `ends` (draws, 2) on the empty and the full mask.
 
-    `teacher` maps masks to (draws, masks), and its mean chooses the sets. The search ends early
+    `predictor` maps masks to (draws, masks), and its mean chooses the sets. The search ends early
     at a mean squared error of `tolerance`.
     """
     masks = sampling.uniform(rng, max(4096, 10 * size), n)
-    sample, residual = Sample(masks), teacher(masks).astype(np.float32)
-    sets = _family(sample, residual.mean(axis=0, keepdims=True), ends.mean(axis=0), size, tolerance)
-    free = np.sum([_project(sample, sets, residual) for _ in range(4)], axis=0)
+    design, residual = Design(masks), predictor(masks).astype(np.float32)
+    sets = _family(design, residual.mean(axis=0, keepdims=True), ends.mean(axis=0), size, tolerance)
+    free = np.sum([_project(design, sets, residual) for _ in range(4)], axis=0)
     anchors = np.vstack(
         [sampling.nearly_full(rng, _ANCHORS, n), sampling.any_size(rng, _ANCHORS, n)]
     )
-    columns = Sample(np.vstack([np.zeros(n, bool), np.ones(n, bool), anchors])).parities(sets)
-    terms = _anchored(free, columns, np.hstack([ends, teacher(anchors)]))
+    columns = Design(np.vstack([np.zeros(n, bool), np.ones(n, bool), anchors])).parities(sets)
+    terms = _anchored(free, columns, np.hstack([ends, predictor(anchors)]))
     sums = _superset_sums(sets, np.vstack([terms, free.mean(axis=0), np.ones(len(sets))]))
     scale = np.array([(-2.0) ** len(members) for members in sets])
     effects = scale * sums  # I(S) = (-2)^|S| Σ over T ⊇ S of the term of T
@@ -60,30 +60,30 @@ def read_out(
 
 
 def _family(
-    sample: Sample, residual: Array, ends: Floats, size: int, tolerance: float
+    design: Design, residual: Array, ends: Floats, size: int, tolerance: float
 ) -> list[Positions]:
     """Grow a family from its strongest members, one variable at a time."""
-    sets: list[Positions] = [(), *((variable,) for variable in range(sample.n))]
-    terms = _project(sample, sets, residual)[0] + _project(sample, sets, residual)[0]
+    sets: list[Positions] = [(), *((variable,) for variable in range(design.n))]
+    terms = _project(design, sets, residual)[0] + _project(design, sets, residual)[0]
     while len(sets) < size and (error := float(np.mean(residual**2))) > tolerance:
         strength = np.abs(terms) * [len(members) < _MAX_ORDER for members in sets]
         parents = [sets[row] for row in largest(strength, _PARENTS)]
-        weighted = sample.signs * (residual.T / sample.count)
-        scores = np.vstack([sample.parities(part) @ weighted for part in _blocks(parents)]) ** 2
-        scores -= _CHANCE * error / sample.count
+        weighted = design.signs * (residual.T / design.count)
+        scores = np.vstack([design.parities(part) @ weighted for part in _blocks(parents)]) ** 2
+        scores -= _CHANCE * error / design.count
         known = set(sets)
         children = best_children(parents, scores, known, min(size // 4, 2 * len(sets)))
         if not (new := _closure(children, known, size - len(sets))):
             break
         sets += new
-        terms = np.append(terms, np.zeros(len(new))) + _project(sample, sets, residual)[0]
+        terms = np.append(terms, np.zeros(len(new))) + _project(design, sets, residual)[0]
     return in_order(sets + _padding(sets, terms, ends, size // 4, tolerance))
 
 
 def _padding(
     sets: list[Positions], terms: Floats, ends: Floats, room: int, tolerance: float
 ) -> list[Positions]:
-    """Pairs and triples of strong variables, where too few terms could bend the fit to its ends.
+    """List pairs and triples of strong variables, where too few terms could bend to the ends.
 
     Sharing a miss d among k terms costs d² / k in mean squared error.
     """
@@ -101,12 +101,12 @@ def _padding(
     return list(itertools.islice(new, int(np.clip(needed, 0, room))))
 
 
-def _project(sample: Sample, sets: list[Positions], residual: Array) -> Floats:
-    """One Gauss-Seidel pass: move what the sets explain out of `residual` and return it."""
+def _project(design: Design, sets: list[Positions], residual: Array) -> Floats:
+    """Move what the sets explain out of `residual`, in one Gauss-Seidel pass, and return it."""
     steps = []
     for part in _blocks(sets):
-        columns = sample.parities(part)
-        steps.append(residual @ columns.T / sample.count)
+        columns = design.parities(part)
+        steps.append(residual @ columns.T / design.count)
         residual -= steps[-1] @ columns
     return np.hstack(steps).astype(np.float64)
 
@@ -116,7 +116,7 @@ def _blocks(sets: list[Positions]) -> list[list[Positions]]:
 
 
 def _closure(children: list[Positions], known: set[Positions], room: int) -> list[Positions]:
-    """The leading children with all their missing subsets, until `room` is used up."""
+    """Take the leading children with all their missing subsets, until `room` is used up."""
     new: set[Positions] = set()
     for child in children:
         missing = {child} - new
@@ -140,7 +140,7 @@ def _anchored(terms: Floats, columns: Array, targets: Floats) -> Floats:
 
 
 def _superset_sums(sets: list[Positions], terms: Floats) -> Floats:
-    """For each S the sum of the terms of all T ⊇ S, taken one variable at a time."""
+    """For each S add up the terms of all T ⊇ S, one variable at a time."""
     rows, sums = {members: row for row, members in enumerate(sets)}, terms.T.copy()
     steps = sorted(
         (variable, row, rows[parent])

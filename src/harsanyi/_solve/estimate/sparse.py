@@ -1,17 +1,17 @@
-"""A few concepts by stepwise least squares, exact at the empty and the full mask.
+"""Fit a few concepts by stepwise least squares, exactly through the empty and the full mask.
 
-Everywhere here `gains` are v(T) - v(∅) on the sample, and `total` is v(N) - v(∅).
+Everywhere here `gains` are v(T) - v(∅) on the masks, and `total` is v(N) - v(∅).
 """
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg.blas import dger
 
-from harsanyi._core.lattice import Array, Floats, Positions, largest
-from harsanyi._solve.estimate.terms import Sample, best_children, in_order, parents_of
+from harsanyi._core.lattice import Array, Floats, Masks, Positions, largest
 
 _PIN = 1e3  # weight of the full mask during the search, against 1 for all others together
 _ROUNDING = 1e-12  # share of the squared gains below which an error counts as none
@@ -20,8 +20,101 @@ _CANDIDATES = 100  # new sets weighed in a round
 _PAIRS_WORK = 5e8  # multiplications that a scan of all triples may take
 
 
-def solve(columns: Array, gains: Floats, total: Floats) -> tuple[Floats, Floats]:
-    """Least-squares effects that add up to `total`, and their variances for unit noise.
+class Design:
+    """Masks, packed by variable so that a set's column costs a few passes over m / 8 bytes."""
+
+    def __init__(self, masks: Masks) -> None:
+        self.count, self.n = masks.shape
+        self.signs = 2 * masks.astype(np.float32) - 1
+        self._present = np.packbits(np.ascontiguousarray(masks.T), axis=1)
+
+    def ands(self, sets: Sequence[Positions]) -> Array:
+        """Return (sets, masks): 1 where all of a set is present, else 0."""
+        return self._reduced(np.bitwise_and.reduce, sets).astype(np.float32)
+
+    def parities(self, sets: Sequence[Positions]) -> Array:
+        """Return (sets, masks): -1 where an odd number of a set is present, else 1."""
+        odd = self._reduced(np.bitwise_xor.reduce, sets).view(np.int8)
+        return (1 - 2 * odd).astype(np.float32)
+
+    def rebuild(self, sets: Sequence[Positions], effects: Floats) -> Floats:
+        """For each mask, add up the effects (..., sets) of the sets that it holds."""
+        values = np.zeros((*effects.shape[:-1], self.count))
+        for start in range(0, len(sets), 64):
+            values += effects[..., start : start + 64] @ self.ands(sets[start : start + 64])
+        return values
+
+    def _reduced(self, reduce: Callable[..., Array], sets: Sequence[Positions]) -> Array:
+        packed = np.empty((len(sets), self._present.shape[1]), np.uint8)
+        orders = np.fromiter(map(len, sets), int, len(sets))
+        for order in np.unique(orders):
+            rows = np.flatnonzero(orders == order)
+            members = np.array([sets[row] for row in rows.tolist()], int)
+            packed[rows] = reduce(self._present[members], axis=1)
+        return np.unpackbits(packed, axis=1, count=self.count)
+
+
+def positions(mask: Masks) -> Positions:
+    return tuple(np.flatnonzero(mask).tolist())
+
+
+def parents_of(members: Positions) -> list[Positions]:
+    """List the subsets that lack one variable."""
+    return [members[:i] + members[i + 1 :] for i in range(len(members))]
+
+
+def best_children(
+    parents: Sequence[Positions], scores: Array, known: Collection[Positions], count: int
+) -> list[Positions]:
+    """Pick up to `count` new sets parent + variable, by positive score (parents, variables)."""
+    children: dict[Positions, None] = {}
+    for index in largest(scores.ravel(), 4 * count).tolist():
+        row, variable = divmod(index, scores.shape[1])
+        if len(children) == count or scores[row, variable] <= 0:
+            break
+        if (child := tuple(sorted({*parents[row], variable}))) not in known:
+            children[child] = None
+    return list(children)
+
+
+def in_order(sets: Collection[Positions]) -> list[Positions]:
+    return sorted(sets, key=lambda members: (len(members), members))
+
+
+@dataclass(frozen=True)
+class SparseFit:
+    """A few concepts and their effects (draws, sets)."""
+
+    sets: list[Positions]
+    effects: Floats
+    spread: Floats  # variance of each effect for noise of variance 1
+
+    def __call__(self, masks: Masks) -> Array:
+        return self.effects.astype(np.float32) @ Design(masks).ands(self.sets)
+
+    def mean_on(self, masks: Masks) -> Floats:
+        """Predict the mean over the draws, in float64."""
+        return Design(masks).rebuild(self.sets, self.effects.mean(axis=0))
+
+    def take(self, chosen: Masks) -> "SparseFit":
+        sets = [self.sets[row] for row in np.flatnonzero(chosen)]
+        return SparseFit(sets, self.effects[:, chosen], self.spread[chosen])
+
+
+def fit_sparse(masks: Masks, gains: Floats, hints: Sequence[Positions] = ()) -> SparseFit:
+    """Fit gains (draws, masks), of which the first two are the ends. `hints` are tried first."""
+    design, mean = Design(masks), gains.mean(axis=0)
+    sets = _significant(design, mean, mean[1], hints)
+    return SparseFit(sets, *_solve(design.ands(sets), gains, gains[:, 1]))
+
+
+def threshold(count: int, n: int) -> float:
+    """Return the z-score that the best of many idle sets reaches on `count` masks."""
+    return math.sqrt(2 * math.log(count * n))
+
+
+def _solve(columns: Array, gains: Floats, total: Floats) -> tuple[Floats, Floats]:
+    """Return least-squares effects that add up to `total`, and their variances for unit noise.
 
     `columns` is (k, m), `gains` (..., m), `total` (...), and the effects are (..., k).
     """
@@ -34,23 +127,23 @@ def solve(columns: Array, gains: Floats, total: Floats) -> tuple[Floats, Floats]
     return effects, np.maximum(np.diag(inverse), 0)
 
 
-def significant(
-    sample: Sample, gains: Floats, total: float, hints: Sequence[Positions] = ()
+def _significant(
+    design: Design, gains: Floats, total: float, hints: Sequence[Positions] = ()
 ) -> list[Positions]:
-    """Sets each of which explains more than the best of many would by chance.
+    """Choose sets each of which explains more than the best of many would by chance.
 
     Where the masks suffice, the search starts from all single variables: a sum of many
     comparable terms has none that stands out alone.
     """
-    m, n = sample.count, sample.n
+    m, n = design.count, design.n
     chosen: list[Positions] = [(variable,) for variable in range(n)] if m >= n + 8 else []
     limit = len(chosen) + min(_MAX_JOINT, (m - len(chosen)) // 3)
-    chosen = _independent(sample, chosen, hints)
+    chosen = _independent(design, chosen, hints)
     limit = max(limit, len(chosen))
     error, thorough = math.inf, False
     for _ in range(30):
         before, room = error, min(limit, 2 * len(chosen) + 16)
-        chosen, error = improve(sample, gains, total, chosen, room, 2 * math.log(m * n), thorough)
+        chosen, error = _improve(design, gains, total, chosen, room, thorough)
         stalled = error > 0.98 * before
         if error == 0 or (stalled and (thorough or len(chosen) == limit)):
             break
@@ -59,80 +152,80 @@ def significant(
 
 
 def _independent(
-    sample: Sample, chosen: list[Positions], hints: Sequence[Positions]
+    design: Design, chosen: list[Positions], hints: Sequence[Positions]
 ) -> list[Positions]:
-    """`chosen`, and each hint that the masks tell apart from the sets before it."""
+    """Add to `chosen` each hint that the masks tell apart from the sets before it."""
     for hint in hints:
         wider = [*chosen, hint]
-        if np.linalg.matrix_rank(sample.ands(wider).astype(np.float64)) == len(wider):
+        if np.linalg.matrix_rank(design.ands(wider).astype(np.float64)) == len(wider):
             chosen = wider
     return chosen
 
 
-def improve(
-    sample: Sample,
+def _improve(
+    design: Design,
     gains: Floats,
     total: float,
     chosen: list[Positions],
     size: int,
-    penalty: float = 0.0,
-    thorough: bool = False,
+    thorough: bool,
 ) -> tuple[list[Positions], float]:
     """Add, drop and swap among `chosen` and its neighbours, keeping 1 to `size` sets.
 
-    A set must lower the squared error by `penalty` times its mean to be kept. Also gives the
-    sum of squared errors, as 0 if it is only rounding.
+    A set must pass `threshold` to be kept. Also return the sum of squared errors, as 0 if it is
+    only rounding.
     """
-    chosen = chosen or [tuple(range(sample.n))]
-    pool = chosen + _neighbours(sample, gains, total, chosen, thorough)
-    columns = sample.ands(pool)
+    chosen = chosen or [tuple(range(design.n))]
+    pool = chosen + _neighbours(design, gains, total, chosen, thorough)
+    columns = design.ands(pool)
     table = np.empty((len(pool) + 1,) * 2, order="F")
     table[:-1, :-1] = columns @ columns.T  # counts, which float32 holds exactly
     table[-1, :-1] = table[:-1, -1] = columns @ gains
     table[-1, -1] = gains @ gains
-    floor = _ROUNDING * (table[-1, -1] + sample.count * total**2)
+    floor = _ROUNDING * (table[-1, -1] + design.count * total**2)
     full = np.append(np.ones(len(pool)), total)
-    table += _PIN * sample.count * np.outer(full, full)
-    kept = _stepwise(table, len(chosen), size, penalty, sample.count, floor)
+    table += _PIN * design.count * np.outer(full, full)
+    penalty = threshold(design.count, design.n) ** 2
+    kept = _stepwise(table, len(chosen), size, penalty, design.count, floor)
     error = float(table[-1, -1])
     return in_order([pool[index] for index in kept]), error if error > floor else 0.0
 
 
 def _neighbours(
-    sample: Sample, gains: Floats, total: float, chosen: list[Positions], thorough: bool
+    design: Design, gains: Floats, total: float, chosen: list[Positions], thorough: bool
 ) -> list[Positions]:
-    """Subsets of the chosen sets, and the extensions by one variable that the residual favours."""
-    n, columns = sample.n, sample.ands(chosen)
-    residual = gains - solve(columns, gains, np.asarray(total))[0] @ columns
+    """List subsets of the chosen sets, and the extensions that the residual favours."""
+    n, columns = design.n, design.ands(chosen)
+    residual = gains - _solve(columns, gains, np.asarray(total))[0] @ columns
     near = {part for members in chosen if len(members) < n for part in parents_of(members)}
     parents = {(), *chosen, *near}
     if thorough or n <= 64:
         parents |= {(variable,) for variable in range(n)}
-    if thorough and math.comb(n, 2) * n * sample.count <= _PAIRS_WORK:
+    if thorough and math.comb(n, 2) * n * design.count <= _PAIRS_WORK:
         parents |= set(itertools.combinations(range(n), 2))  # finds triples with no margin
     ordered = in_order(parents)
     scores = np.vstack(
-        [_slopes(sample, ordered[i : i + 256], residual) for i in range(0, len(ordered), 256)]
+        [_slopes(design, ordered[i : i + 256], residual) for i in range(0, len(ordered), 256)]
     )
     children = best_children(ordered, scores, set(chosen), _CANDIDATES)
     near |= {part for child in children[:16] if len(child) <= 4 for part in parents_of(child)}
-    near |= _shared(sample, residual) | _shared(sample, -residual)
+    near |= _shared(design, residual) | _shared(design, -residual)
     return in_order({*children, *near, tuple(range(n))} - {(), *chosen})
 
 
-def _shared(sample: Sample, residual: Floats) -> set[Positions]:
-    """What the masks with the largest residuals have in common: this finds high orders at once."""
-    common = np.logical_and.accumulate(sample.signs[largest(residual, 256)] > 0)
+def _shared(design: Design, residual: Floats) -> set[Positions]:
+    """Find what the masks with the largest residuals have in common, which may be a high order."""
+    common = np.logical_and.accumulate(design.signs[largest(residual, 256)] > 0)
     orders, first = np.unique(common.sum(axis=1), return_index=True)
     return {tuple(np.flatnonzero(row).tolist()) for row in common[first[orders <= 16]]}
 
 
-def _slopes(sample: Sample, parents: list[Positions], residual: Floats) -> Array:
-    """(parents, n): the squared error that one more variable explains where a parent is present."""
-    columns = sample.ands(parents)
+def _slopes(design: Design, parents: list[Positions], residual: Floats) -> Array:
+    """Return the squared error that each further variable explains where a parent is present."""
+    columns = design.ands(parents)
     counts = np.maximum(columns.sum(axis=1, keepdims=True), 1)
     columns *= residual.astype(np.float32)
-    return np.asarray((columns @ sample.signs) ** 2 / counts)
+    return np.asarray((columns @ design.signs) ** 2 / counts)
 
 
 def _stepwise(

@@ -1,1 +1,0 @@
-from harsanyi._solve.summarize import READABLE as READABLE
