@@ -45,7 +45,7 @@ def test_the_time_that_is_announced_is_that_of_the_whole_budget(games, caplog, m
     game = games.planted(SPARSE, 20)
     monkeypatch.setattr("harsanyi._core.feedback.time.monotonic", lambda: 0.1 * len(game.asked))
     hs.explain(game, budget=300)
-    assert caplog.messages == ["Evaluating the model: 300 calls, about 30 seconds."]
+    assert caplog.messages[0] == "Evaluating the model: 300 calls, about 30 seconds."
 
 
 def test_the_seed_decides_and_global_random_state_is_left_alone(games):

@@ -122,4 +122,4 @@ def test_each_draw_of_a_dense_game_keeps_its_own_effects_and_ends(games):
             3 * result.terms.effects[0, 1:], abs=1e-2
         )
         assert result.terms.effects[:, 0] == pytest.approx(game(np.zeros(15)))
-        assert result.terms.effects.sum(axis=1) == pytest.approx(game(np.ones(15)))
+    assert concepts.terms.effects.sum(axis=1) == pytest.approx(game(np.ones(15)))

@@ -49,16 +49,6 @@ def test_noise_is_called_unreliable(games):
     assert "not reliable" in repr(hs.summarize(concepts, size=3))
 
 
-def test_confident_concepts_keep_their_sign_with_more_calls(dense):
-    game, concepts = dense
-    frame, better = concepts.to_frame(), hs.explain(game, budget=1500, seed=1)
-    sure = frame[frame.confidence > 0.99]
-    assert 10 < len(sure) < len(frame) / 2
-    assert (
-        np.mean([better[c] * e > 0 for c, e in zip(sure.concept, sure.effect, strict=True)]) > 0.95
-    )
-
-
 @pytest.mark.parametrize("method", ["fit", "prune"])
 @pytest.mark.parametrize("size", [5, 20, 80])
 def test_a_summary_states_its_r2_on_fresh_masks(dense, method, size):

@@ -64,6 +64,9 @@ class Selection:
     def effects(self) -> Floats:
         return self._solution[1:] * self.pool.scales[self.at] if self.at else np.zeros(0)
 
+    def copy(self) -> Self:
+        return copy.deepcopy(self, {id(self.pool): self.pool})
+
     def add(self) -> bool:
         """Take the candidate that lowers the error most, if any does."""
         pool = self.pool
@@ -116,7 +119,7 @@ class Selection:
         """Grow by `extra` and shrink back, which leaves optima that no single swap can leave."""
         if len(self) + extra > len(self.pool.concepts):
             return self
-        other = copy.deepcopy(self, {id(self.pool): self.pool})
+        other = self.copy()
         added = sum(other.add() for _ in range(extra))
         other.polish()
         for _ in range(added):
@@ -205,6 +208,7 @@ def fit(target: Target, allowed: Allowed, size: int, enough: float) -> Choice:
     if isinstance(target, SampledTarget) and not allowed.ors:
         selection = search.look(selection)
         selection.drop_idle()
+    selection = search.shortened(selection, enough)
     errors = [*errors[: len(selection) - 1], search.error(selection)]
     return Choice(target.fit(selection.chosen), errors, selection)
 
@@ -265,6 +269,17 @@ class _Search:
                 if error <= enough:
                     break
         return selection, errors
+
+    def shortened(self, selection: Selection, enough: float) -> Selection:
+        """Drop concepts for as long as the error stays `enough`, which later swaps may allow."""
+        while len(selection) > 1 and enough > ROUNDING * self.target.energy:
+            shorter = selection.copy()
+            shorter.drop()
+            shorter.polish()
+            if self.error(shorter) > enough:
+                break
+            selection = shorter
+        return selection
 
     def without_twins(self, selection: Selection, ceiling: float) -> Selection:
         """Put a and b for (a and b) and (a or b), wherever the error stays within `ceiling`.
