@@ -1,26 +1,34 @@
-"""`save` and `load`, which choose the format that suits what is stored."""
+"""`save` and `load`. A result or a scorecard is one .npz file: named arrays, and a JSON header."""
 
+import json
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harsanyi._core.concepts import Concepts, check_concepts
-from harsanyi._io.results import load_result, save_result
+import numpy as np
+
+from harsanyi._core.concepts import Concepts
+from harsanyi._core.writing import atomic
+from harsanyi._io import results
+from harsanyi._io.results import DAMAGE, FORMAT, Arrays, Header
 
 
-def save(result: Concepts, path: str | PathLike[str]) -> None:
-    """Write a result to one file, by convention `.npz`, that `load` opens without the model."""
-    concepts = check_concepts(result)
+def save(result: Any, path: str | PathLike[str]) -> None:
+    """Write concepts or a scorecard to one file, by convention `.npz`, that `load` opens."""
     if Path(path).suffix.lower() in (".csv", ".json", ".html"):
         raise ValueError(
             f"save writes an .npz file, but the path is {path}. For other forms, use "
             "result.to_csv(path), result.to_json(path) or report(result, path)."
         )
-    save_result(concepts, path)
+    header, arrays = _encode(result)
+    text = json.dumps({"format": FORMAT, **header}).encode()
+    contents: dict[str, Any] = {"header": np.frombuffer(text, np.uint8), **arrays}
+    with atomic(path) as stream:
+        np.savez(stream, **contents)
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """Open a file from `save` as `Concepts`, or a folder from `explain_many` as a `Run`.
+    """Open a file from `save`, or the folder of a run, of this release or any earlier one.
 
     It needs neither the model nor torch, and runs no code from the file.
     """
@@ -28,4 +36,39 @@ def load(path: str | PathLike[str]) -> Any:
         from harsanyi._runs import open_run
 
         return open_run(path)
-    return load_result(path)
+    with Path(path).expanduser().open("rb") as stream:
+        try:
+            with np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
+                header = json.loads(arrays["header"].tobytes())
+                if header["format"] <= FORMAT:
+                    return _decode(header, arrays)
+        except DAMAGE as error:
+            raise ValueError(
+                f"{path} is damaged, or is no result of harsanyi.save ({error}). Restore it from "
+                "a copy, or explain again."
+            ) from error
+    raise ValueError(
+        f"{path} has format {header['format']}, and this release reads up to format {FORMAT}. "
+        "Upgrade harsanyi to open it."
+    )
+
+
+# The other modules are imported late, since concepts of this format need NumPy alone.
+
+
+def _encode(result: Any) -> tuple[Header, Arrays]:
+    if isinstance(result, Concepts):
+        header, arrays = results.encode(result)
+        return {"concepts": header}, arrays
+    raise TypeError(
+        f"save takes concepts or a scorecard, but got a {type(result).__name__}. Pass the result "
+        "of explain, summarize or distill. To keep a run, give it a folder with out=."
+    )
+
+
+def _decode(header: Header, arrays: Arrays) -> Any:
+    if header["format"] < FORMAT:
+        from harsanyi._io import migrate
+
+        return results.decode(*migrate.result(header["concepts"], arrays))
+    return results.decode(header["concepts"], arrays)

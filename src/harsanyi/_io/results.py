@@ -1,14 +1,9 @@
-"""A result as one .npz file: named arrays, and a JSON header. The manual has the schema."""
+"""A result as a JSON header and named arrays. The manual has the schema."""
 
-import json
 import zipfile
 import zlib
 from collections.abc import Mapping
-from os import PathLike
-from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from harsanyi._core.concepts import Concepts, Measurements, Origin, Profile
 from harsanyi._core.cubes import Cubes
@@ -16,8 +11,6 @@ from harsanyi._core.fidelity import Fidelity
 from harsanyi._core.lattice import Array
 from harsanyi._core.subject import Subject
 from harsanyi._core.terms import Dense, Remainder, Sparse
-from harsanyi._core.writing import atomic
-from harsanyi._io import migrate
 
 FORMAT = 3
 Header = dict[str, Any]
@@ -26,36 +19,6 @@ DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError),
     *(ValueError, KeyError, TypeError, AttributeError, OSError),
 )
-
-
-def save_result(concepts: Concepts, path: str | PathLike[str]) -> None:
-    """Write a result to one file."""
-    header, arrays = encode(concepts)
-    text = json.dumps({"format": FORMAT, "concepts": header}).encode()
-    contents: dict[str, Any] = {"header": np.frombuffer(text, np.uint8), **arrays}
-    with atomic(path) as stream:
-        np.savez(stream, **contents)
-
-
-def load_result(path: str | PathLike[str]) -> Concepts:
-    """Read a result of this format or an earlier one."""
-    with Path(path).expanduser().open("rb") as stream:
-        try:
-            with np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
-                header = json.loads(arrays["header"].tobytes())
-                if header["format"] == FORMAT:
-                    return decode(header["concepts"], arrays)
-                if header["format"] < FORMAT:
-                    return decode(*migrate.result(header["concepts"], arrays))
-        except DAMAGE as error:
-            raise ValueError(
-                f"{path} is damaged, or is no result of harsanyi.save ({error}). Restore it from "
-                "a copy, or explain again."
-            ) from error
-    raise ValueError(
-        f"{path} has format {header['format']}, and this release reads up to format {FORMAT}. "
-        "Upgrade harsanyi to open it."
-    )
 
 
 def encode(concepts: Concepts) -> tuple[Header, dict[str, Array]]:

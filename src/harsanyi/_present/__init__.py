@@ -49,6 +49,10 @@ def _page(result: Any, other: Any) -> str:
         from harsanyi._present.citations_page import citations_page
 
         return citations_page(result)
+    if is_instance(result, "harsanyi.bayes", "Track"):
+        from harsanyi._present.comparison_page import track_page
+
+        return track_page(result)
     if is_instance(result, "harsanyi.bayes", "Comparison"):
         from harsanyi._present.comparison_page import comparison_page
 
