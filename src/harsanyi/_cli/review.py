@@ -7,18 +7,29 @@ from typing import Any
 import click
 
 import harsanyi as hs
-from harsanyi._cli.explaining import plain_errors
-from harsanyi._cli.model_options import ModelRequest, model_options
+from harsanyi._cli import console
+from harsanyi._cli.model_options import ModelRequest, as_polars, model_class, model_options
 from harsanyi._cli.result_options import COUNT, FILE, check_forms, check_outputs, result_options
 from harsanyi._cli.runs import cluster, show_run
 from harsanyi._cli.table_options import table_options
+from harsanyi._core.checks import Option, OptionError
+
+
+def _rows(context: click.Context, option: click.Parameter, text: str | None) -> int | str | None:
+    return text if text in (None, "all") else int(COUNT.convert(text, option, context))
 
 
 @click.command(short_help="Review a whole model: is it additive, and what interacts?")
 @click.argument("model")
 @click.argument("data")
+@click.option("--minus", metavar="OLD", help="Review what changed from this model to MODEL.")
+@click.option("--weight", metavar="COLUMN", help="The column of the rows' weights.")
+@click.option("--name", help="What the output is called; by default, the name of --label.")
 @click.option(
-    "--rows", type=COUNT, metavar="N", help="Review N random rows; all still serve as background."
+    "--rows",
+    callback=_rows,
+    metavar="N|all",
+    help="Review N random rows; by default all, unless that takes over a few minutes.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the findings.")
 @click.option("--html", type=FILE, help="The page; by default, OUT/report.html.")
@@ -28,63 +39,74 @@ from harsanyi._cli.table_options import table_options
     help="The run's folder; by default, the model's name with -review, in this folder.",
 )
 @model_options(
-    target="the second of two, or the most often predicted",
+    target="the second of two, or every class of more",
     unit="the one on which a model's trees add up, or else log-odds or a regressor's prediction",
 )
 @result_options(gates="and-or", keep=False)
 @table_options
-def review(rows: int | None, **arguments: Any) -> None:
+def review(
+    minus: str | None, weight: str | None, name: str | None, rows: int | str | None, **shared: Any
+) -> None:
     """Say whether a model is additive, what interacts, and for which values.
 
     \b
-      harsanyi review model.json data.csv
-      harsanyi review model.onnx data.csv --label income --rows 300
+      harsanyi review model.json data.csv --label income
+      harsanyi review new.json data.csv --minus old.json
+      harsanyi review model.json 2025.csv --background 2024.csv
 
-    It prints the findings, and writes a run and one page. It can be stopped at any time: the same
-    command resumes it.
+    It prints the findings, and writes a run and one page. Both hold the values of the columns that
+    the model uses. It can be stopped at any time: the same command resumes it.
 
     MODEL is file.py:name or module:name, or an XGBoost, LightGBM, CatBoost, skops, ONNX or
     safetensors file. DATA is a CSV, TSV, XLSX or Parquet file. A tree model is read exactly. For
     any other, the cost is stated before the work starts.
     """
-    request = ModelRequest(**arguments)
-    request = replace(request, out=request.out or Path(f"{_name(request.model)}-review"))
-    check_outputs((request.out, request.html), request.model, (request.data, request.background))
+    request = ModelRequest(**shared)
+    title = "-minus-".join(_name(model) for model in (request.model, minus) if model)
+    request = replace(request, out=request.out or Path(f"{title}-review"))
+    for model in filter(None, (request.model, minus)):
+        check_outputs((request.out, request.html), model, (request.data, request.background))
     check_forms(None, request.html)
-    with plain_errors():
-        show_run(_run(request, rows), request)
+    show_run(_run(request, minus, weight, name=name, rows=rows), request)
 
 
 def _name(model: str) -> str:
-    """That of a model's file, or of the object in file.py:name."""
+    """Name a model by its file, or by the object in file.py:name."""
     is_file = Path(model).expanduser().is_file()
     return Path(model).stem if is_file else model.rpartition(":")[2]
 
 
-def _run(request: ModelRequest, rows: int | None) -> "hs.Run":
-    from harsanyi._cli import row_games
+def _run(request: ModelRequest, minus: str | None, weight: str | None, **options: Any) -> "hs.Run":
     from harsanyi.files import model_columns
 
-    table = row_games.model_and_table(request)
-    data, background = table.inputs, table.background
-    if not table.label and not model_columns(table.model):
+    loaded = request.load(aside={"--weight": weight}, minus=minus)
+    data, background = loaded.inputs, loaded.background if request.background else None
+    if not loaded.label and not model_columns(loaded.model):
         click.echo(
             f"The model stores no column names, so it gets all {data.shape[1]:,} columns, in the "
             "file's order. Set any aside with --label or --drop.",
             err=True,
         )
-    if rows is not None and rows < len(data):
-        data = data.sample(rows, random_state=request.seed).sort_index()
     if request.polars:
-        data, background = row_games.as_polars(data), row_games.as_polars(background)
+        data, background = as_polars(data), None if background is None else as_polars(background)
+    options |= request.some("out", "output", "unit", "samples", "budget", "seed")
+    options |= request.some("size", "r2", "gates", "max_order")
+    options |= {
+        "name": options["name"] or loaded.label,
+        "sample_weight": loaded.column("--weight"),
+        "background": background,
+        "target": model_class(loaded.model, request.target),
+        "groups": loaded.groups,
+        "n_jobs": request.jobs,
+    }
+    labels = loaded.column("--label")
+    if labels is not None and labels.notna().all() and hasattr(loaded.model, "classes_"):
+        labels = labels.astype(object).map(lambda label: model_class(loaded.model, label))
     with cluster(request.scheduler):
-        return hs.review(
-            table.model,
-            data,
-            background=background,
-            target=row_games.model_class(table.model, request.target),
-            groups=table.groups,
-            n_jobs=request.jobs,
-            **request.some("out", "output", "unit", "samples", "budget", "seed"),
-            **request.some("size", "r2", "gates", "max_order"),
-        )
+        try:
+            return hs.review(loaded.model, data, y=labels, **options)
+        except OptionError as error:
+            if Option("y") not in error.args:
+                raise
+            click.echo(f"The labels are not used. {console.message(error)}", err=True)
+            return hs.review(loaded.model, data, **options)

@@ -9,17 +9,21 @@ import click
 import harsanyi as hs
 from harsanyi._cli import console
 from harsanyi._cli.model_options import ModelRequest
+from harsanyi._core.writing import page_name
 
 
 def show_run(run: "hs.Run", request: ModelRequest) -> None:
     """Print the run and write its page. Rows that failed then fail the command."""
     assert request.out is not None
     console.show(run.to_json().rstrip() if request.as_json else run)
-    click.echo(f"Wrote {hs.report(run, request.html or request.out / 'report.html')}", err=True)
-    if run.finished < len(run):
+    page = hs.report(run, request.html or page_name(request.out / "report.html"))
+    click.echo(f"Wrote {page}", err=True)
+    if run.is_table:
+        click.echo("The page holds the rows' values in the columns that the model uses.", err=True)
+    if failed := len(run.failures):
         raise click.ClickException(
-            f"{len(run) - run.finished:,} of {len(run):,} rows failed. The page gives their "
-            "causes, and the same command tries them again."
+            f"{failed:,} of {failed + run.finished:,} rows failed. The page gives their causes, "
+            "and the same command tries them again."
         )
 
 

@@ -3,8 +3,10 @@
 v(T) is a row's score with the variables outside T masked, N is all of them, and I(S) a dividend.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import builtins
+import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,12 @@ from harsanyi._core.concepts import Concepts
 from harsanyi._core.cubes import Bits
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.subject import Scalar, Subject
+
+# The fields of a block that have an entry for each row, or are None.
+BY_ROW = (
+    *("rows", "prediction", "masked", "shapley", "own", "last_steps", "features", "shapley_se"),
+    *("checks", "weights", "y", "predicted", "texts", "old_prediction", "old_predicted"),
+)
 
 
 class Sums(NamedTuple):
@@ -59,6 +67,12 @@ class Dividends(Listing):
     matrix: Any  # sparse (rows, sets), in the CSR format
     errors: Floats | None = None  # where they were fitted: by concept, their mean standard error
 
+    def up_to(self, order: int) -> "Dividends":
+        """Keep the low orders."""
+        kept = np.flatnonzero(cubes.sizes(self.sets) <= order)
+        errors = None if self.errors is None else self.errors[kept]
+        return Dividends(self.sets[kept], order, self.matrix[:, kept], errors)
+
 
 @dataclass(frozen=True, eq=False)
 class Totals(Listing):
@@ -84,23 +98,99 @@ class Block:
     sample_error: float = 0.0  # the largest standard error that a sample of the background gives
 
     # What gives a row its result: stored results, the run's trees, or else its dividends.
-    summaries: tuple[Concepts, ...] = ()
-    wholes: tuple[Concepts, ...] = ()
+    summaries: Sequence[Concepts] = ()
+    wholes: Sequence[Concepts] = ()
     features: Floats | None = None  # the rows as the trees read them
 
     # Where Shapley values come from random orders:
     shapley_se: Floats | None = None
-    checks: Floats | None = None  # v on the run's random masks, which test a row's summary
+    check_masks: Masks | None = None  # a few at random, which test a row's summary
+    checks: Floats | None = None  # (rows, masks): their values
 
     # What is known of the inputs:
     weights: Floats | None = None
     labels: tuple[Array, ...] = ()  # by level of the data's index
     cells: Mapping[str, Array] = field(default_factory=dict)  # of the variables that are used
     categories: Mapping[str, tuple[Scalar, ...]] = field(default_factory=dict)  # if ordered
+    texts: Array | None = None
     y: Array | None = None
     predicted: Array | None = None  # the model's own class
     old_prediction: Floats | None = None  # of a difference: the score that was subtracted
     old_predicted: Array | None = None
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.rows)) if self.weights is None else self.weights
+
+    def take(self, kept: Masks) -> "Block":
+        """Keep some rows. Totals cannot be taken apart, so they go."""
+        if kept.all():
+            return self
+        chosen = np.flatnonzero(kept)
+        arrays: dict[str, Any] = {
+            name: array[chosen] for name in BY_ROW if (array := getattr(self, name)) is not None
+        }
+        dividends = self.dividends and replace(self.dividends, matrix=self.dividends.matrix[chosen])
+        return replace(
+            self,
+            **arrays,
+            dividends=dividends,
+            totals=None,
+            summaries=[self.summaries[row] for row in chosen] if self.summaries else (),
+            wholes=[self.wholes[row] for row in chosen] if self.wholes else (),
+            labels=tuple(level[chosen] for level in self.labels),
+            cells={name: column[chosen] for name, column in self.cells.items()},
+        )
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a row has no result."""
+
+    cause: str  # the exception's type and message
+    builtin: str = "RuntimeError"  # its nearest built-in type
+    traceback: str = ""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        plain = (kind.__name__ for kind in type(error).__mro__ if kind.__module__ == "builtins")
+        # The others cannot be built from a message alone.
+        builtin = next(name for name in plain if not name.endswith(("codeError", "Group")))
+        frames = "".join(traceback.format_tb(error.__traceback__, limit=-4))
+        return cls(f"{type(error).__name__}: {error}"[:2000], builtin, frames.rstrip())
+
+    def exception(self, row: int) -> Exception:
+        """Make the error that asking for the row raises."""
+        kind = getattr(builtins, self.builtin, None)
+        known = isinstance(kind, type) and issubclass(kind, Exception)
+        error: Exception = (kind if kind and known else RuntimeError)(
+            f"Row {row} failed with {self.cause}"
+        )
+        if self.traceback:
+            error.add_note(self.traceback)
+        return error
+
+
+class Probe(NamedTuple):
+    """The model's answers to a few masks of one row, by which a resumed run knows the model."""
+
+    row: int
+    masks: Masks
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    """What came of one task. A row that did not fail is in one block for each of its targets."""
+
+    blocks: Sequence[Block] = ()
+    failures: Mapping[int, Failure] = field(default_factory=dict)
+    probe: Probe | None = None
+
+    @property
+    def finished(self) -> Array:
+        """The rows that have a result."""
+        return np.unique(np.concatenate([np.zeros(0, int), *(b.rows for b in self.blocks)]))
 
 
 def places(wanted: Bits, among: Bits) -> Array:

@@ -1,111 +1,319 @@
-"""`review`: a whole model on a table, with the choices that suit that question."""
+"""Planning a review: its targets, its solver, and how many rows it can afford."""
 
-import shutil
-import tempfile
-import weakref
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import partial
-from os import PathLike
-from pathlib import Path
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
-from harsanyi._masking.tabular.request import Request, is_records
-from harsanyi._models.adapt import adapt
-from harsanyi._runs import dispatch
+from harsanyi._core import checks
+from harsanyi._core.checks import LimitError, Message, Option, OptionError
+from harsanyi._core.feedback import notify
+from harsanyi._core.lattice import Array, Floats
+from harsanyi._core.subject import Scalar, Subject
+from harsanyi._core.wording import counted, printable
+from harsanyi._masking.tables.game import TableGames
+from harsanyi._masking.tables.reference import background_reference
+from harsanyi._masking.tables.rows import Rows
+from harsanyi._masking.tables.table import Table
+from harsanyi._runs import shift
 from harsanyi._runs.data import Data
-from harsanyi._runs.execute import execute
-from harsanyi._runs.planning import plan_of
-from harsanyi._runs.run import Run
-from harsanyi._runs.shards import Settings
+from harsanyi._runs.measure import Measurer, Mixer
+from harsanyi._runs.solver import shared_subject, without_failures
+from harsanyi._runs.store import Background, Manifest, Settings, shuffled
+from harsanyi._runs.tables import FromGames, FromMeasuring, FromTrees, TableSolver
+from harsanyi._runs.trees import TreeSolver
+from harsanyi._runs.workers import Work, is_configured
+
+MAX_VARIABLES = 500  # that vary, of a model that is not read from its trees
+MAX_EXACT = 20  # variables, all of whose dividends a review keeps for each row
+_TRIED = 2000  # random rows of the data, on which choices are made
+_SWAPPED = 128  # couples of rows that trade each variable, to see whether the model uses it
+_EXACT_VARIABLES, _EXACT_INPUTS = 16, 10_000_000  # up to which all masks are evaluated by default
+_LONG, _SAMPLED = 180.0, 90.0  # seconds, past which a sample is taken, and which that may take
+_SHORTEST_INPUT = 1e-6  # seconds; quicker models count as that slow, so that the clock has no say
+_QUICK = 10.0  # seconds of work, which workers would not shorten
+_FEWEST_ROWS = 10
+_SHIFT_INPUTS = (500_000, 8_000_000)  # the least that the shift may take, and the most
 
 
-def review(
-    model: Any,
-    data: Any,
+def plan_review(
+    table: Table,
+    data: Data,
+    settings: Settings,
     *,
-    background: Any = None,
     target: Any = None,
-    groups: Mapping[str, Iterable[Hashable]] | None = None,
-    unit: str | None = None,
-    out: str | PathLike[str] | None = None,
+    rows: int | str | None = None,
     n_jobs: int | None = None,
-    samples: int | None = None,
-    budget: int | None = None,
-    seed: int = 0,
-    output: str | None = None,
-    part: int | str | None = None,
-    names: Iterable[str] | None = None,
-    size: int | None = None,
-    r2: float = 0.95,
-    gates: str = "and-or",
-    max_order: int | None = None,
-) -> Run:
-    """Explain every row of a table against real rows: is the model additive, and what interacts?
+    has_background: bool = False,
+) -> Work:
+    """Choose how to explain the rows of a prepared table.
 
-    Masking is marginal, one-hot columns are grouped, and all rows explain one class. A tree model
-    is read exactly. For any other, the cost is stated before the work starts. A row that fails is
-    recorded with its cause, and the others go on.
-
-    Args:
-        model: any model that `tabular` takes.
-        data: the rows, without their labels: a pandas or polars DataFrame, an array or a matrix.
-        background: the rows that masked columns take their values from; by default `data`.
-        target: the class or output. By default it is the second of two classes, the most often
-            predicted of more, or a regressor's first output.
-        groups: as in `tabular`.
-        unit: as in `tabular`. By default, a tree model gets the scale on which its trees add up.
-        out: a folder for the run, which the same call resumes. Without it, the run lasts as long
-            as the object that is returned.
-        n_jobs: as in `explain_many`. By default, quick work stays in this process.
-        samples: the most background rows; by default 100, and all for a tree model.
-        budget: the most masks for each row, as in `explain`.
-        seed: chooses the background rows, and the masks of an estimate.
-        output: as in `tabular`.
-        part: as in `tabular`.
-        names: column names, for data that has none.
-        size: the number of concepts in a row's summary, as in `summarize`.
-        r2: without `size`, the R² that a row's summary should reach.
-        gates: "and" keeps OR concepts out of the summaries.
-        max_order: the most variables in one concept of a summary.
+    The options are those of `review`. `has_background` says that the background is not the data.
     """
-    settings = Settings(budget, seed, size, r2, "summary", gates, max_order, review=True).checked()
-    dispatch.check_jobs(n_jobs)
-    data = _as_table(data)
-    table, background = Data(data, "data"), data if background is None else background
-    request = Request(
-        background=background,
-        groups=groups,
-        names=names,
-        masking="marginal",
-        samples=samples,
-        seed=seed,
-    )
-    row = table.table([0])
-    adapted = partial(adapt, model, output, part, examples=(row, background))
-    plan = plan_of(adapted, unit, row, request, target, table.count, settings.budget)
-    if n_jobs is None and plan.is_quick and not dispatch.is_configured():
+    planner = _Planner(table, data, settings, _targets(table, target))
+    _check_labels(table, data.y)
+    wanted = _wanted_rows(rows, data.count)
+    plan = planner.from_trees(wanted, n_jobs) or planner.from_model(wanted)
+    manifest = Manifest.of(data, settings, plan.solver.trees)
+    manifest = replace(manifest, sample=None if plan.rows == data.count else plan.rows)
+    unmoved = Background({}, {}, np.zeros((len(planner.targets), len(table.variables.names))))
+    manifest = replace(manifest, background=planner.background(plan) if has_background else unmoved)
+    if not is_configured() and (plan.solver.is_threaded or (not n_jobs and plan.seconds < _QUICK)):
         n_jobs = 1
-    if out is not None:
-        folder = Path(out).expanduser().resolve()
-        return Run(execute(plan.job, table, settings, folder, n_jobs, plan.trees))
-    folder = Path(tempfile.mkdtemp(prefix="harsanyi-review-"))
-    try:
-        store = execute(plan.job, table, settings, folder, n_jobs, plan.trees)
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    weakref.finalize(store, shutil.rmtree, folder, ignore_errors=True)
-    return Run(store)
+    return Work(plan.solver, data, manifest, n_jobs, plan.notice, wanted is not None)
 
 
-def _as_table(data: Any) -> Any:
-    """Rows that can be read more than once, and whose columns keep their names."""
-    data = list(data) if isinstance(data, Iterator) else data
-    if getattr(data, "ndim", None) == 1:
-        raise ValueError(
-            f"data must have rows and columns, but has shape {tuple(data.shape)}. For one row pass "
-            "X.iloc[[0]] or X[:1], and for one column X[[name]] or X[:, :1]."
+@dataclass(frozen=True)
+class _Plan:
+    solver: TableSolver
+    rows: int  # to explain
+    seconds: float  # that one thread is expected to take
+    inputs: int  # the most that the model gets
+    notice: str
+    is_whole: bool  # whether all background rows are used
+
+
+@dataclass(frozen=True, eq=False)
+class _Planner:
+    table: Table
+    data: Data
+    settings: Settings
+    asked: tuple[Scalar, ...]  # the targets
+
+    def from_trees(self, wanted: int | None, n_jobs: int | None) -> _Plan | None:
+        """Plan to read the model's trees, unless it has none or a budget asks for less."""
+        budget, count = self.settings.budget, self.data.count
+        if self.table.model.forest is None or (budget is not None and budget < 1 << self._n):
+            return None
+        rows, _, weights = self._sample
+        threads = 1 if is_configured() else None if n_jobs == -1 else n_jobs
+        trees = TreeSolver.of(self.table, self.targets, rows, weights, wanted or count, threads)
+        if trees is None:
+            return None
+        planned = wanted or _affordable(count, count * trees.seconds_per_row / 2)
+        solver = FromTrees(*self._parts(self.table), trees, threads)
+        notice = _sample_notice(planned, count) if planned != (wanted or count) else ""
+        seconds, is_whole = planned * trees.seconds_per_row, trees.reference.seed is None
+        return _Plan(solver, planned, seconds, _SHIFT_INPUTS[1], notice, is_whole)
+
+    def from_model(self, wanted: int | None) -> _Plan:
+        """Plan to evaluate all masks where that is cheap or asked for, and else to measure."""
+        table, count = self._plain_table, self.data.count
+        budget, seed, n = self.settings.budget, self.settings.seed, self._n
+        measurer = Measurer(table, self._subjects, self.targets, budget, seed)
+        each = None if measurer.is_exact else self._exact_inputs(wanted or count, measurer)
+        self._check_limits(measurer, each is not None)
+        cost = measurer.total_inputs if each is None else each.__mul__
+        planned = wanted or _affordable(count, cost(count) * self._seconds_per_input)
+
+        solver: TableSolver = FromGames(*self._parts(table))
+        how = f"all {1 << n:,} masks"
+        if each is None:
+            if sampled := measurer.sampled_rows(planned):
+                rows, positions, weights = self._sample
+                some = np.flatnonzero(np.isin(positions, self._order[:planned]))[:sampled]
+                measurer = measurer.searched(rows.take(some), positions[some], weights[some])
+                how = f"a few masks and random orders of its {n} variables"
+            solver = FromMeasuring(*self._parts(table), measurer)
+        notice = Message(
+            f"Each of {counted(planned, 'row')} takes {how}, against "
+            f"{counted(table.reference.count, 'background row')}: at most {cost(planned):,} "
+            "model inputs."
         )
-    return pd.DataFrame(data) if is_records(data) else data
+        if planned != (wanted or count):
+            notice = Message(notice, " ", *_sample_notice(planned, count).args)
+        seconds, is_whole = cost(planned) * self._seconds_per_input, table.reference.seed is None
+        return _Plan(solver, planned, seconds, cost(planned), notice, is_whole)
+
+    def background(self, plan: _Plan) -> Background:
+        """Describe the background, and how the mean score moved from it to the data."""
+        table, data = replace(plan.solver.table, capped=False), self.data
+        found = Background(*shift.distributions(table, self._sample[0], self._used))
+        if plan.is_whole and plan.rows == data.count:
+            return found
+        rows = background_reference(table.rows(data.table(np.arange(data.count))), data.weights)
+        _, errors = table.scorable(rows.rows, self.targets)
+        rows = rows.only(np.delete(np.arange(len(rows.rows)), list(errors)))
+        inputs = int(np.clip(plan.inputs, *_SHIFT_INPUTS))
+        parts, se = shift.walked_shift(table, self.targets, rows, inputs, self.settings.seed)
+        return replace(found, shift=parts, shift_se=se)
+
+    @cached_property
+    def targets(self) -> tuple[Scalar, ...]:
+        """The targets, with the class that the model predicts most often first."""
+        if len(self.asked) == 1:
+            return self.asked
+        rows, _, weights = self._sample
+        choices = self.table.scores(rows, self.asked).argmax(axis=0)
+        main = self.asked[np.bincount(choices, weights).argmax()]
+        return (main, *(target for target in self.asked if target != main))
+
+    @property
+    def _n(self) -> int:
+        return len(self.table.variables.names)
+
+    def _parts(self, table: Table) -> tuple[Table, tuple[Scalar, ...], str, tuple[int, ...]]:
+        return table, self.targets, self.settings.name, self._used
+
+    @cached_property
+    def _order(self) -> Array:
+        return shuffled(self.data.count, self.settings.seed)
+
+    @cached_property
+    def _sample(self) -> tuple[Rows, Array, Floats]:
+        """Random rows that the model can score, their positions and their weights."""
+        table, positions, weights = self.table, self._order[:_TRIED], self.data.weights
+        rows = table.rows(self.data.table(positions))
+        _, errors = table.scorable(rows, self.asked)
+        if len(errors) == len(rows):
+            raise errors[0]
+        kept = np.delete(np.arange(len(rows)), list(errors))
+        own = np.ones(len(kept)) if weights is None else weights[positions[kept]]
+        return rows.take(kept), positions[kept], own
+
+    @cached_property
+    def _plain_table(self) -> Table:
+        return replace(self.table, model=replace(self.table.model, forest=None))
+
+    @cached_property
+    def _subjects(self) -> tuple[Subject, ...]:
+        games, row = TableGames(self._plain_table), self._sample[0].take([0])
+        return tuple(shared_subject([games.game(row, own).subject]) for own in self.targets)
+
+    @cached_property
+    def _mixer(self) -> Mixer:
+        """Pools the background's sample, and after it some rows of the data."""
+        rows = self._sample[0].take(slice(_SWAPPED))
+        return Mixer(self.table, self.targets, self.table.reference.rows.stacked(rows))
+
+    @cached_property
+    def _swaps(self) -> tuple[Array, float]:
+        """Whether trading each variable between two rows moves the score, and an input's time."""
+        mixer, rng = self._mixer, np.random.default_rng(self.settings.seed)
+        own, other = rng.integers(len(mixer.codes), size=(2, _SWAPPED))
+        masks = np.vstack([np.ones(self._n, dtype=bool), ~np.eye(self._n, dtype=bool)])
+
+        def scores(some: Array) -> Floats:
+            chosen = np.arange(len(masks)).repeat(len(some))
+            rows = np.tile(own[some], len(masks)), np.tile(other[some], len(masks))
+            return mixer.scores(masks, chosen, *rows).reshape(-1, len(masks), len(some))
+
+        start = time.perf_counter()
+        parts, errors = without_failures(scores, _SWAPPED)
+        seconds = (time.perf_counter() - start) / (len(masks) * _SWAPPED)
+        if not parts:
+            raise errors[0]
+        found = np.nan_to_num(np.concatenate(parts, axis=2))
+        noise = 8 * max(self.table.model.precision or 0, 2.0**-46) * np.abs(found).max()
+        return (np.abs(found[:, 1:] - found[:, :1]) > noise).any(axis=(0, 2)), seconds
+
+    @cached_property
+    def _varies(self) -> Array:
+        return np.asarray(self._mixer.codes.any(axis=0))
+
+    @cached_property
+    def _used(self) -> tuple[int, ...]:
+        """The variables whose cells every block keeps: those that count, and constant ones."""
+        kept = np.flatnonzero(self._swaps[0] | ~self._varies).tolist()
+        return tuple(j for j in kept if j not in self.table.unused)
+
+    @cached_property
+    def _seconds_per_input(self) -> float:
+        """The first call can be slow to start, so a slow one is timed again on more inputs."""
+        seconds, mixer = self._swaps[1], self._mixer
+        if seconds > _SHORTEST_INPUT:
+            count = int(np.clip(0.2 / seconds, 64, 50_000))
+            rows = mixer.pool.take(np.arange(count) % len(mixer.pool))
+            start = time.perf_counter()
+            self.table.scores(rows, self.targets)
+            seconds = min(seconds, (time.perf_counter() - start) / count)
+        return max(seconds, _SHORTEST_INPUT)
+
+    def _exact_inputs(self, rows: int, measurer: Measurer) -> int | None:
+        """Count a row's inputs for all its masks, if those are asked for or cheap."""
+        budget, n, k = self.settings.budget, self._n, len(self.table.reference.rows)
+        if (n > _EXACT_VARIABLES) if budget is None else (budget < 1 << n):
+            return None
+        codes = self._mixer.codes
+        differing = (codes[k:, None] != codes[None, :k]).sum(axis=2)
+        each = len(self.targets) * int((2.0**differing).sum(axis=1).max())
+        is_cheap = rows * each <= max(_EXACT_INPUTS, measurer.total_inputs(rows))
+        return each if budget is not None or is_cheap else None
+
+    def _check_limits(self, measurer: Measurer, is_exact: bool) -> None:
+        budget, n = self.settings.budget, self._n
+        remedy = "join variables into groups with ", Option("groups"), "."
+        if (live := int(self._varies.sum())) > MAX_VARIABLES:
+            raise LimitError(f"{live:,} variables are over the limit of {MAX_VARIABLES}: ", *remedy)
+        if is_exact and n > MAX_EXACT:
+            raise LimitError(
+                f"A budget of {budget:,} asks for all masks of {n} variables, and the limit for "
+                f"that is {MAX_EXACT} variables. Lower it, or ",
+                *remedy,
+            )
+        least = min(4 * n, 1 << n)
+        if budget is not None and budget < least and not measurer.is_exact:
+            raise LimitError(
+                f"A budget of {budget:,} is too small for {n} variables, which need at least "
+                f"{least} masks a row. Raise it, or ",
+                *remedy,
+            )
+
+
+def _targets(table: Table, target: Any) -> tuple[Scalar, ...]:
+    """Choose the user's target, or else every class, or a regressor's first output."""
+    if target is not None:
+        table.scorer(target)  # which refuses an unknown one
+        return (target,)
+    first, *others = table.targets
+    if table.model.classifies or not others:
+        return table.targets
+    said = f"All rows explain {first!r}, the first of {len(others) + 1} outputs. For another, pass "
+    notify(Message(printable(said), Option("target"), "."))
+    return (first,)
+
+
+def _check_labels(table: Table, y: Array | None) -> None:
+    if y is None:
+        return
+    classes = table.model.targets
+    if not table.model.classifies:
+        if y.dtype.kind not in "biuf":
+            raise OptionError(
+                Option("y"),
+                " must hold numbers, since the model predicts amounts, but it holds "
+                f"{checks.listing(dict.fromkeys(y.tolist()), 3)}.",
+            )
+    elif unknown := [own for own in dict.fromkeys(y.tolist()) if own not in classes]:
+        raise OptionError(
+            Option("y"),
+            f" holds {checks.listing(unknown, 5)}, but the model's classes are "
+            f"{checks.listing(classes)}. Give the labels as the model was trained on them.",
+        )
+
+
+def _wanted_rows(rows: int | str | None, count: int) -> int | None:
+    if isinstance(rows, str):
+        checks.one_of("rows", rows, ("all",))
+        return count
+    return None if rows is None else min(checks.whole_number("rows", rows), count)
+
+
+def _affordable(count: int, seconds: float) -> int:
+    """Count the rows to explain, where all would take so long: all, or a round number of them."""
+    if seconds <= _LONG:
+        return count
+    fitting = max(count * _SAMPLED / seconds, _FEWEST_ROWS)
+    power = 10 ** int(np.log10(fitting))
+    return min(count, max(step * power for step in (1, 2, 5) if step * power <= fitting))
+
+
+def _sample_notice(planned: int, count: int) -> Message:
+    return Message(
+        f"All {count:,} rows would take more than a few minutes, so this review takes a random "
+        f"sample of {planned:,}. For all, pass ",
+        Option("rows", "all"),
+        ".",
+    )

@@ -55,7 +55,7 @@ include_torch = _limits.include_torch  # for work that may be the first to impor
 
 @contextmanager
 def single_threaded() -> Iterator[dict[str, None]]:
-    """Yields the warnings that the work gives."""
+    """Limit the work inside to one thread, and yield the warnings that it gives."""
     # OpenMP's limit and joblib's back end belong to each thread.
     with _limits as warned, threadpool_limits(1, "openmp"), parallel_config("sequential"), quiet():
         yield warned

@@ -1,0 +1,260 @@
+"""The solvers of a review. Each explains rows of one table against its background."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from harsanyi._core.checks import listing
+from harsanyi._core.lattice import Array, Floats
+from harsanyi._core.subject import Scalar
+from harsanyi._core.wording import and_list, value_text
+from harsanyi._masking.tables.game import TableGames
+from harsanyi._masking.tables.rows import Rows
+from harsanyi._masking.tables.table import Table
+from harsanyi._models.check import prediction_of
+from harsanyi._models.difference import DifferenceModel, DifferenceScore
+from harsanyi._runs.blocks import Block, Failure, Shard
+from harsanyi._runs.data import Data, plain
+from harsanyi._runs.measure import Measurer
+from harsanyi._runs.shift import declared_categories
+from harsanyi._runs.solver import (
+    Refusal,
+    Solver,
+    block_of,
+    figures_of,
+    other_subject,
+    without_failures,
+)
+from harsanyi._runs.trees import TreeSolver
+from harsanyi._solve.explain import concepts_of
+
+if TYPE_CHECKING:  # which keeps numba out of runs that have no trees
+    from harsanyi._trees.explainer import TreeExplainer
+
+_COMPARED = 2000  # failed rows, and finished ones, from which what the first share is found
+_TOLERANCE = 1e-5  # relative; float32 networks differ by less from one processor to another
+
+
+@dataclass(frozen=True, eq=False)
+class TableSolver(Solver):
+    """Sets aside the rows that fail, checks the others against the model, and adds their cells."""
+
+    table: Table
+    targets: tuple[Scalar, ...]
+    name: str  # of the output
+    used: tuple[int, ...]  # the variables that were seen to move it
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.table.notes, *self.table.reference.notes, *self.table.model.notes)
+
+    @abstractmethod
+    def blocks(self, rows: Rows, positions: Array, weights: Floats) -> list[Block]:
+        """Explain rows that the model can score, for each target in turn."""
+
+    def solve(self, rows: Array, data: Data) -> tuple[Shard, Refusal | None]:
+        scored, errors = without_failures(lambda part: self._failing(data, part), len(rows))
+        errors |= {place: error for found in scored for place, error in found.items()}
+        sound = np.delete(np.arange(len(rows)), list(errors))
+        parts, more = without_failures(
+            lambda part: self._solved(rows, data, sound[part]), len(sound)
+        )
+        errors |= {int(sound[place]): error for place, error in more.items()}
+        failures = {int(rows[place]): Failure.of(errors[place]) for place in sorted(errors)}
+        return Shard([block for part in parts for block in part], failures), None
+
+    def difference(self, shard: Shard, data: Data) -> str | None:
+        """Score every stored row again, and explain the first one again."""
+        stored = list(dict.fromkeys(block.subject.target for block in shard.blocks))
+        first = shard.finished[:1]
+        again = self.blocks(self._rows(data, first), first, np.ones(1))
+        if len(stored) != len(again):
+            return f"it explained {listing(stored)}"
+        for block in shard.blocks:
+            place = stored.index(block.subject.target)
+            if block.names != again[place].names:
+                return f"the variables were {listing(block.names)}"
+            if found := other_subject(block.subject, again[place].subject):
+                return found
+            scores = self.table.scores(self._rows(data, block.rows), [self.targets[place]])[0]
+            if len(changed := np.flatnonzero(_differs(block, block.prediction, scores))):
+                before, now = block.prediction[changed[0]], scores[changed[0]]
+                return f"row {block.rows[changed[0]]} gave {before:.7g} and now gives {now:.7g}"
+            ends = [np.append(own.own[0], own.masked[0]) for own in (block, again[place])]
+            if block.rows[0] == first[0] and _differs(block, *ends).any():
+                return f"the effects in row {first[0]} have changed"
+        return None
+
+    def shared_by(self, failed: Array, finished: Array, data: Data) -> str:
+        if not len(finished):
+            return ""
+        sides = [rows[:: -(-len(rows) // _COMPARED)] for rows in (failed, finished)]
+        read, _ = without_failures(lambda _: self._rows(data, np.concatenate(sides)), 1)
+        columns = self.table.values(read[0]) if read else []
+        traits = (
+            _trait(name, *np.split(plain(column), [len(sides[0])]))
+            for name, column in zip(self.table.variables.names, columns, strict=False)
+        )
+        return and_list([*filter(None, traits)][:3])
+
+    def _rows(self, data: Data, places: Array) -> Rows:
+        return self.table.rows(data.table(places))
+
+    def _failing(self, data: Data, places: Array) -> dict[int, Exception]:
+        _, errors = self.table.scorable(self._rows(data, places), self.targets)
+        return {int(places[place]): error for place, error in errors.items()}
+
+    def _solved(self, positions: Array, data: Data, places: Array) -> list[Block]:
+        table, given = self.table, data.table(places)
+        rows, positions = table.rows(given), positions[places]
+        weights = np.ones(len(places)) if data.weights is None else data.weights[places]
+        raw = table.layout.untouched(given, np.arange(len(places)))
+        own = prediction_of(table.model, table.scorer(self.targets[0]), rows.batch(), raw)
+        blocks = self.blocks(rows, positions, weights)
+        notes, columns = table.unknown_categories(rows), [*map(plain, table.values(rows))]
+        moving = np.any([block.shapley.any(axis=0) for block in blocks], axis=0)
+        stored = sorted({*self.used, *np.flatnonzero(moving).tolist()} - {*table.unused})
+        names, cells = table.variables.names, {j: columns[j] for j in stored}
+        categories = {names[j]: found for j in stored if (found := declared_categories(table, j))}
+        targets = list(dict.fromkeys(block.subject.target for block in blocks))
+        scores, outcomes = (
+            table.scores(rows, self.targets),
+            self._outcomes(rows, data.y is not None),
+        )
+        about, finished = data.about(places), []
+        for block in blocks:
+            if not all(np.isfinite(part).all() for part in (block.shapley, block.last_steps)):
+                raise ValueError(
+                    "The model returned NaN or infinity for a mix of this row and a background row."
+                )
+            target, kept = targets.index(block.subject.target), positions.searchsorted(block.rows)
+            tolerance = own.tolerance[kept] if target == 0 else own.tolerance.max()
+            expected = replace(own, values=scores[target, kept], tolerance=tolerance)
+            self._check(block, expected)
+            some = slice(None) if len(kept) == len(positions) else kept
+            finished.append(
+                replace(
+                    block,
+                    subject=replace(block.subject, name=self.name).noted(*notes),
+                    cells={names[j]: _part(column, some) for j, column in cells.items()},
+                    categories=categories,
+                    labels=tuple(_part(level, some) for level in about["labels"]),
+                    **{key: _part(about[key], some) for key in ("weights", "y")},
+                    **{key: _part(found, some) for key, found in outcomes[target].items()},
+                )
+            )
+        return finished
+
+    def _check(self, block: Block, expected: Any) -> None:
+        """Hold a finished block to the model's own scores."""
+        expected.require(block.masked + block.shapley.sum(axis=1), "the review")
+
+    def _outcomes(self, rows: Rows, has_labels: bool) -> list[dict[str, Any]]:
+        """Find for each target the decisions and old scores that labels or a difference need."""
+        model, found = self.table.model, {}
+        if model.classifies and (has_labels or model.sides):
+            found["predicted"] = _decided(model.decisions(rows.batch()))
+        if not isinstance(model, DifferenceModel):
+            return [found] * len(self.targets)
+        if model.classifies:
+            old = model.sides[1].decisions(model.side_batch(1, rows.batch()))
+            found["old_predicted"] = _decided(old)
+        outputs, scorers = model.outputs(rows.batch()), map(self.table.scorer, self.targets)
+        return [
+            found | {"old_prediction": scorer.sides(outputs)[1]}
+            for scorer in scorers
+            if isinstance(scorer, DifferenceScore)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class FromTrees(TableSolver):
+    """Reads a model's trees."""
+
+    solver: TreeSolver
+    threads: int | None
+
+    @property
+    def rows_at_once(self) -> int:
+        return self.solver.rows_at_once
+
+    @property
+    def is_threaded(self) -> bool:
+        return True
+
+    @property
+    def trees(self) -> Sequence["TreeExplainer"]:
+        return self.solver.forests
+
+    def blocks(self, rows: Rows, positions: Array, weights: Floats) -> list[Block]:
+        found = self.solver.solve(self.solver.encode(rows), weights, threads=self.threads)
+        return [replace(block, rows=positions) for block in found]
+
+
+@dataclass(frozen=True, eq=False)
+class FromMeasuring(TableSolver):
+    """Measures the model on a few masks and walks for each row."""
+
+    measurer: Measurer
+
+    @property
+    def rows_at_once(self) -> int:
+        return self.measurer.rows_at_once
+
+    def blocks(self, rows: Rows, positions: Array, weights: Floats) -> list[Block]:
+        return self.measurer.blocks(rows, positions)
+
+
+@dataclass(frozen=True, eq=False)
+class FromGames(TableSolver):
+    """Evaluates all masks of each row's game, as `explain` does."""
+
+    def blocks(self, rows: Rows, positions: Array, weights: Floats) -> list[Block]:
+        names, blocks = self.table.variables.names, []
+        for target in self.targets:
+            games = (self._games.game(rows.take([row]), target) for row in range(len(rows)))
+            figures = [figures_of(concepts_of(game, 1 << len(names))) for game in games]
+            blocks.append(block_of(positions, names, figures))
+        return blocks
+
+    @cached_property
+    def _games(self) -> TableGames:
+        return TableGames(self.table)
+
+
+def _part(column: Array | None, some: Array | slice) -> Any:
+    """Take some rows. All of them are the array itself, which a folder then stores once."""
+    return column if column is None or isinstance(some, slice) else column[some]
+
+
+def _decided(decisions: Array | None) -> Array | None:
+    return None if decisions is None else plain(decisions)
+
+
+def _differs(block: Block, before: Floats, now: Floats) -> Array:
+    subject = block.subject
+    size = max(np.abs(block.prediction).max(), np.abs(block.shapley).max(), subject.magnitude)
+    return np.asarray(~(np.abs(before - now) <= max(_TOLERANCE, 4 * subject.precision) * size))
+
+
+def _trait(name: str, failed: Array, finished: Array) -> str | None:
+    """Describe how a variable sets the failed rows apart from the finished ones, if it does."""
+    ours, theirs = pd.Series(failed), pd.Series(finished)
+    if ours.isna().all():
+        return None if theirs.isna().any() else f"no value of {name}"
+    if ours.isna().any() or ours.isin(theirs).any():
+        return None
+    values = ours.unique().tolist()
+    if len(values) <= min(3, len(ours) // 2):
+        return f"{name} = {' or '.join(map(value_text, values))}"
+    if ours.dtype.kind in "iuf" and min(len(ours), len(theirs)) > 2:
+        if ours.min() > theirs.max():
+            return f"{name} above {value_text(theirs.max().item())}"
+        if ours.max() < theirs.min():
+            return f"{name} below {value_text(theirs.min().item())}"
+    return None
