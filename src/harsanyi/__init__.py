@@ -20,7 +20,7 @@ _HOMES = {
     "Concepts": "_core.concepts",
     "Game": "_core.game",
     "HarsanyiWarning": "_core.feedback",
-    "Run": "_runs",
+    "Run": "_runs.run",
     "and_or_graph": "_solve.graph",
     "answer": "_masking.answers",
     "array": "_masking.arrays.game",
@@ -31,17 +31,17 @@ _HOMES = {
     "distill": "_scorecard",
     "ensemble": "_models.ensembles",
     "explain": "_solve.explain",
-    "explain_many": "_runs",
+    "explain_many": "_data_sets",
     "image": "_masking.image",
     "interaction_index": "_solve.indices",
     "learn_baseline": "_masking.learn_baseline",
     "load": "_io.files",
     "perturb": "_masking.perturb",
     "report": "_present",
-    "review": "_runs",
+    "review": "_data_sets",
     "save": "_io.files",
     "served": "_models.served",
-    "shapley_values": "_runs.shapley",
+    "shapley_values": "_data_sets",
     "summarize": "_solve.summarize",
     "tabular": "_masking.tables.game",
     "text": "_masking.text",
@@ -59,7 +59,9 @@ __all__ = [
     "answer",
     "array",
     "by_order",
+    "cite",
     "connect",
+    "difference",
     "ensemble",
     "explain",
     "explain_many",
@@ -73,6 +75,7 @@ __all__ = [
     "report",
     "review",
     "save",
+    "served",
     "shapley_values",
     "summarize",
     "tabular",
@@ -81,10 +84,12 @@ __all__ = [
 
 if TYPE_CHECKING:
     from harsanyi import metrics, plot
+    from harsanyi._citations import cite
     from harsanyi._core.concepts import Concepts
     from harsanyi._core.feedback import HarsanyiWarning
     from harsanyi._core.game import Game
     from harsanyi._core.keys import AnyOf
+    from harsanyi._data_sets import explain_many, review, shapley_values
     from harsanyi._io.files import load, save
     from harsanyi._masking.answers import answer
     from harsanyi._masking.arrays.game import array
@@ -94,10 +99,11 @@ if TYPE_CHECKING:
     from harsanyi._masking.perturb import perturb
     from harsanyi._masking.tables.game import tabular
     from harsanyi._masking.text import text
+    from harsanyi._models.difference import difference
     from harsanyi._models.ensembles import ensemble
+    from harsanyi._models.served import served
     from harsanyi._present import report
-    from harsanyi._runs import Run, explain_many, review
-    from harsanyi._runs.shapley import shapley_values
+    from harsanyi._runs.run import Run
     from harsanyi._solve.explain import explain
     from harsanyi._solve.graph import AndOrGraph, and_or_graph
     from harsanyi._solve.indices import interaction_index

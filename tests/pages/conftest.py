@@ -27,13 +27,13 @@ def show(browser, tmp_path):
     """Opens the page of a result, and fails on any message, dialog or request."""
     trouble = []
 
-    def open_page(result, other=None, **options):
+    def open_page(result, other=None, address="", **options):
         url = hs.report(result, tmp_path / "page.html", other=other).as_uri()
         page = browser.new_page(**options)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda what: trouble.append(what))
-        page.on("request", lambda request: request.url == url or trouble.append(request))
-        page.goto(url)
+        page.on("request", lambda request: request.url.startswith(url) or trouble.append(request))
+        page.goto(url + address)
         return page
 
     yield open_page

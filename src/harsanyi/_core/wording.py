@@ -284,7 +284,7 @@ def _wrapped(text: str, letters: int) -> list[str]:
     return textwrap.wrap(text, max(1, int(letters * len(text) / text_width(text)))) or [""]
 
 
-def drawn_key_label(key: Key, wrap: float) -> str:
+def drawn_key_label(key: Key, wrap: float = math.inf) -> str:
     """A concept by the names of its variables."""
-    names = tuple(isolated(str(name)) for name in key)
-    return key_label(AnyOf(*names) if isinstance(key, AnyOf) else names, wrap)
+    names = [isolated(str(name)) for name in key]
+    return _gated(names, isinstance(key, AnyOf), wrap)

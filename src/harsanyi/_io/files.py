@@ -33,7 +33,7 @@ def load(path: str | PathLike[str]) -> Any:
     It needs neither the model nor torch, and runs no code from the file.
     """
     if Path(path).expanduser().is_dir():
-        from harsanyi._runs import open_run
+        from harsanyi._io.runs import open_run
 
         return open_run(path)
     with Path(path).expanduser().open("rb") as stream:

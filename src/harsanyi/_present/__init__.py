@@ -4,9 +4,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harsanyi._core.concepts import Concepts, check_concepts
+from harsanyi._citations import Citations
+from harsanyi._core.concepts import Concepts
 from harsanyi._core.writing import write_text
 from harsanyi._models.models import is_instance
+from harsanyi._present.citations_page import citations_page
+from harsanyi._present.concepts_page import concepts_page
+from harsanyi._present.run_page import run_page
+from harsanyi._runs.run import Run
 from harsanyi._solve.graph import AndOrGraph
 
 __all__ = ["report"]
@@ -16,52 +21,37 @@ def report(result: Any, path: str | PathLike[str], *, other: Any = None) -> Path
     """Write one HTML page that needs no network, and return its path.
 
     Args:
-        result: `Concepts` (summarized first if they are many), an `AndOrGraph`, a `Run`, or a
-            `bayes.Comparison`.
+        result: `Concepts` (summarized first if they are many), an `AndOrGraph`, a `Run`, a
+            scorecard, citations, a `bayes.Comparison` or a `bayes.Track`.
         path: the file to write.
         other: with a `Run`, a second model's run over the same inputs, to compare.
     """
     if Path(path).suffix.lower() not in (".html", ".htm", ""):
         raise ValueError(f"report writes HTML, but the path is {path}. End it in .html.")
-    write_text(path, _page(result, other))
-    return Path(path)
-
-
-def _page(result: Any, other: Any) -> str:
-    if other is not None and not (_is_run(result) and _is_run(other)):
+    if other is not None and not (isinstance(result, Run) and isinstance(other, Run)):
         raise TypeError(
             f"Only two runs can be compared on a page, but these are a {type(result).__name__} "
             f"and a {type(other).__name__}."
         )
+    write_text(path, run_page(result, other) if isinstance(result, Run) else _page(result))
+    return Path(path)
+
+
+def _page(result: Any) -> str:
     if isinstance(result, Concepts | AndOrGraph):
-        from harsanyi._present.concepts_page import concepts_page
-
-        return concepts_page(check_concepts(getattr(result, "summary", result)))
-    if _is_run(result):
-        from harsanyi._present.review import review_page
-        from harsanyi._present.run_page import run_page
-        from harsanyi._runs import store_of
-
-        if other is None and result.finished and store_of(result).is_review:
-            return review_page(store_of(result))
-        return run_page(result, other)
-    if is_instance(result, "harsanyi._citations", "Citations"):
-        from harsanyi._present.citations_page import citations_page
-
+        return concepts_page(result if isinstance(result, Concepts) else result.summary)
+    if isinstance(result, Citations):
         return citations_page(result)
-    if is_instance(result, "harsanyi.bayes", "Track"):
-        from harsanyi._present.comparison_page import track_page
-
-        return track_page(result)
+    # These need torch, which is then loaded already.
     if is_instance(result, "harsanyi.bayes", "Comparison"):
         from harsanyi._present.comparison_page import comparison_page
 
         return comparison_page(result)
+    if is_instance(result, "harsanyi.bayes", "Track"):
+        from harsanyi._present.comparison_page import track_page
+
+        return track_page(result)
     raise TypeError(
-        f"report takes Concepts, an AndOrGraph, a Run or a Comparison, but got a "
-        f"{type(result).__name__}. For a game, call explain first."
+        "report takes concepts, a graph, a run, a scorecard, citations, a comparison or a track, "
+        f"but got a {type(result).__name__}. For a game, call explain first."
     )
-
-
-def _is_run(result: object) -> bool:
-    return is_instance(result, "harsanyi._runs", "Run")

@@ -1,13 +1,12 @@
 """Plots in matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
 
 from harsanyi.plot._audit import joint_effect, own_effect, partners
+from harsanyi.plot._bayes import surrogate, track
 from harsanyi.plot._curves import faithfulness, orders, sparsity
 from harsanyi.plot._effects import bars, waterfall
 from harsanyi.plot._graph import graph
 from harsanyi.plot._input import highlight
-from harsanyi.plot._runs import coverage, dependence, recurring
-from harsanyi.plot._bayes import surrogate, track
-from harsanyi.plot._swarm import beeswarm
+from harsanyi.plot._runs import beeswarm, coverage, dependence, recurring, shares
 
 __all__ = [
     "bars",
@@ -22,6 +21,7 @@ __all__ = [
     "own_effect",
     "partners",
     "recurring",
+    "shares",
     "sparsity",
     "surrogate",
     "track",

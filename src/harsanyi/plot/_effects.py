@@ -22,7 +22,7 @@ def bars(concepts: Concepts, *, top: int = 20, ax: Axes | None = None) -> Axes:
     remarks = _remarks.remarks(summary, rows)
     if summary.remainder:
         remarks.append(f"All other concepts add a remainder of {summary.remainder:+.3g}.")
-    ax, heights = labelled_rows(ax, _labels(summary, rows), _style.footnote_height(remarks))
+    ax, heights = _style.labelled_rows(ax, _labels(summary, rows), _style.footnote_height(remarks))
     columns = summary.columns(rows)
     effects = columns["effect"]
     marks = _remarks.marks(summary, rows)
@@ -53,14 +53,14 @@ def waterfall(concepts: Concepts, *, top: int = 12, ax: Axes | None = None) -> A
             low, high = np.append(low, rest), np.append(high, rest)
     remarks = _remarks.remarks(summary, rows)
     labels = ["everything masked", *labels, "this input"]
-    ax, heights = labelled_rows(ax, labels, _style.footnote_height(remarks))
+    ax, heights = _style.labelled_rows(ax, labels, _style.footnote_height(remarks))
     levels = start + np.concatenate([[0], steps.cumsum()])
     _draw(ax, heights[1:-1], levels[:-1], steps, low, high, _remarks.marks(summary, rows))
     ax.vlines(levels, heights[:-1], heights[1:], color=_style.GREY, linewidth=0.7, zorder=0)
     middle = (levels.min() + levels.max()) / 2
     for value, height in ((start, heights[0]), (end, heights[-1])):
         ax.plot(value, height, "o", color=_style.INK)
-        _note(ax, summary.output_text(value), value, height, value <= middle)
+        _style.note(ax, summary.output_text(value), value, height, value <= middle)
     ax.set_xlabel(summary.subject.output, **_style.literal())
     _style.title(ax, summary.count_and_r2())
     _style.footnote(ax, remarks)
@@ -73,25 +73,6 @@ def _labels(summary: Concepts, rows: list[int]) -> list[str]:
         wording.drawn_labels(summary.names, summary.subject, baselines=True),
     )
     return wording.concept_labels(map(summary.terms.term, rows), plain, first, _LINE)
-
-
-def labelled_rows(ax: Axes | None, labels: list[str], below: float = 0) -> tuple[Axes, Floats]:
-    """Axes with a labelled row for each of `labels`, from the top, and the rows' heights.
-
-    A new figure is `below` inches taller, for what goes under the axes.
-    """
-    spans = np.array([1 + 0.6 * label.count("\n") for label in labels])
-    letters = max([0, *(wording.text_width(line) for text in labels for line in text.split("\n"))])
-    ax = _style.axes(ax, (4.8 + 0.075 * letters, 1.1 + below + 0.29 * max(spans.sum(), 2)))
-    heights = spans.cumsum() - spans / 2
-    ax.set_yticks(heights, labels, **_style.literal())
-    ax.set_ylim(max(spans.sum(), 1), 0)
-    ax.tick_params(axis="y", length=0)
-    ax.spines["left"].set_visible(False)
-    ax.grid(axis="y", color=_style.FAINT, linewidth=0.6)
-    ax.use_sticky_edges = False
-    ax.margins(x=0.17)
-    return ax, heights
 
 
 def _draw(
@@ -114,18 +95,4 @@ def _draw(
         tips = np.where(steps >= 0, np.maximum(high, steps), np.minimum(low, steps))
     signed = wording.signed_format(steps)
     for step, tip, height, mark in zip(steps, starts + tips, heights, marks, strict=True):
-        _note(ax, signed(step) + mark.dagger, tip, height, step >= 0)
-
-
-def _note(ax: Axes, text: str, x: float, y: float, rightwards: bool) -> None:
-    ax.annotate(
-        text,
-        (x, y),
-        (6 if rightwards else -6, 0),
-        textcoords="offset points",
-        ha="left" if rightwards else "right",
-        va="center",
-        fontsize=8.5,
-        color=_style.INK,
-        bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.5},
-    )
+        _style.note(ax, signed(step) + mark.dagger, tip, height, step >= 0)

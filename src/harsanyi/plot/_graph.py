@@ -17,7 +17,7 @@ _BEND = 1.22  # where an edge turns towards the root, past the effect beside its
 
 
 def graph(result: AndOrGraph | Concepts, *, ax: Axes | None = None) -> Axes:
-    """Draw variables on the left, then shared coalitions, then concepts, whose effects are summed."""
+    """Draw the variables on the left, then shared coalitions, then the concepts and their sum."""
     if isinstance(result, AndOrGraph):
         drawn = result
     else:

@@ -1,23 +1,86 @@
-"""Plots across the rows of a run."""
+"""Plots across the rows of a run: its Shapley values, its concepts, and how its data moved."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogFormatter, PercentFormatter
 
 from harsanyi._core import checks, wording
+from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import Scalar
-from harsanyi._runs import Run, display, store_of, views
+from harsanyi._runs import findings
+from harsanyi._runs.bins import OTHERS, Bins, is_numeric
+from harsanyi._runs.effects import Effects
+from harsanyi._runs.run import Run
 from harsanyi.plot import _style
-from harsanyi.plot._effects import labelled_rows
+from harsanyi.plot._style import label, labelled_rows
 
-SAMPLE = 2000  # rows in a scatter plot
+_SAMPLE = 2000  # rows that are drawn as dots
 _TARGETS = 4  # in one plot
-_LEVELS = 12  # categories along an axis
 _LINE = 40  # letters, past which a concept gets a line for each variable
+_ROW = 0.14  # inches added to each row of a swarm, where categories are named
+_HALF = 0.27  # of a row: how far a swarm spreads up and down
+_STEPS = 80  # along the axis; the dots of one step make way for each other
+_COMMON = 50  # a category is common if it has one row in so many
+_PLAIN = "#b6bcc6"
+_FEW = 50  # rows, which get larger dots
+
+
+def effects_of(run: Run, target: Scalar) -> Effects:
+    """Return the views of one target's rows, by default of the commonest."""
+    return checks.instance(run, Run, "Pass the result of review or explain_many.").table(target)
+
+
+def some_rows(count: int) -> tuple[Array, list[str]]:
+    """Choose the rows to draw as dots, with a remark if they are not all."""
+    picks = np.random.default_rng(0).permutation(count)[:_SAMPLE]
+    return picks, [f"The dots are {_SAMPLE:,} random rows of {count:,}."] * (count > _SAMPLE)
+
+
+def error_remarks(effects: Effects) -> list[str]:
+    return ["Effects are estimated, and have standard errors."] * effects.estimated
+
+
+def beeswarm(run: Run, *, top: int = 12, target: Scalar = None, ax: Axes | None = None) -> Axes:
+    """Plot the Shapley values of the `top` most important variables, with a dot for each row.
+
+    A number's dot is coloured by its rank among the rows. Of a variable's common categories, the
+    two with the lowest and the highest mean are coloured and named. It shows at most 2,000 rows
+    of one target, by default the commonest.
+    """
+    effects = effects_of(run, target)
+    names = list(effects.variables.index[: checks.whole_number("top", top)])
+    picks, remarks = some_rows(len(effects.positions))
+    shapley, values = effects.matrix("shapley", names).iloc[picks], effects.cells(names).iloc[picks]
+    remarks += error_remarks(effects)
+    if rest := len(effects.variables) - len(names):
+        remarks.append(f"Of the variables, {rest:,} less important are left out.")
+    taller = _ROW * len(names) + _style.footnote_height(remarks)
+    ax, heights = labelled_rows(ax, [label(name) for name in names], taller)
+    step, ranked = np.ptp(shapley.to_numpy()) / _STEPS or 1.0, False
+    for name, height in zip(names, heights, strict=True):
+        x, shown = shapley[name].to_numpy(), values[name]
+        if shown.nunique(dropna=False) == 1:
+            colors: Any = _style.GREY
+        elif is_numeric(shown):
+            colors, ranked = _by_rank(shown), True
+        else:
+            colors = _name_categories(ax, x, shown, height)
+        y = height + _spread(np.round(x / step))
+        ax.scatter(x, y, 8 if len(x) > _FEW else 22, colors, linewidths=0, rasterized=True)
+    if ranked:
+        bar = ax.figure.colorbar(ScalarMappable(cmap=_style.RISING), ax=ax, aspect=35, pad=0.02)
+        bar.set_ticks([0, 1], labels=["low", "high"], fontsize=8)
+        bar.set_label("the variable's value", fontsize=9, labelpad=-14)
+    ax.axvline(0, color=_style.GREY, linewidth=0.8, zorder=0)
+    ax.margins(x=0.05)
+    _style.effect_axis(ax.xaxis, effects.subject, "Shapley value for")
+    _style.footnote(ax, remarks)
+    return ax
 
 
 def recurring(
@@ -28,53 +91,37 @@ def recurring(
     top: int = 15,
     ax: Axes | None = None,
 ) -> Axes:
-    """The concepts that are strongest across the rows of one target, by default the commonest.
+    """Plot the strongest concepts across the rows of one target, by default the commonest.
 
-    Each bar is split into the part that raises the output and the part that lowers it. With
-    `other`, a run of a second model on the same rows, the two models' strengths stand in pairs.
+    Each bar is split by how often the concept raises the output and lowers it. With `other`, a
+    second model's run on the same rows, it shows both strengths of those that changed most.
     """
-    target = chosen_target(run, target)
-    if other is not None:
-        return paired(run, other, run.compare(other), target, top, ax)
-    frame = views.strongest(store_of(run).concepts, target, top)
-    ax, heights = labelled_rows(ax, [_label(concept) for concept in frame["concept"]])
-    up = (frame["strength"] + frame["mean"]) / 2
-    ax.barh(heights, up, 0.7, color=wording.RAISES)
-    ax.barh(heights, frame["strength"] - up, 0.7, left=up, color=wording.LOWERS)
-    for height, end, share in zip(heights, frame["strength"], frame["share"], strict=True):
-        place: dict[str, Any] = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
-        text = f"in {display.share(share)}"
-        ax.annotate(text, (end, height), fontsize=8, color=_style.GREY, **place)
-    signs = [Patch(color=wording.RAISES), Patch(color=wording.LOWERS)]
-    _style.legend(ax, signs, ["raises it", "lowers it"])
-    _strength_axis(ax, run, target, frame["strength"])
-    return ax
-
-
-def paired(
-    run: Run, other: Run, compared: pd.DataFrame, target: Scalar, top: int, ax: Axes | None
-) -> Axes:
-    frame = views.of_target(views.strongest(compared, None, top), target)
-    ax, heights = labelled_rows(ax, [_label(concept) for concept in frame["concept"]])
-    for i, column in enumerate(("strength", "strength_other")):
-        ax.barh(heights + 0.38 * (i - 0.5), frame[column], 0.36, color=_color(i))
-    patches = [Patch(color=_color(i)) for i in range(2)]
-    _style.legend(ax, patches, names(run, other))
-    _strength_axis(ax, run, target, frame[["strength", "strength_other"]].max(axis=1))
+    subject, top = effects_of(run, target).subject, checks.whole_number("top", top)
+    frame = run.concepts(target=subject.target) if other is None else run.compare(other)
+    frame = frame[[own == subject.target for own in frame["target"]]].head(top)
+    labels = [wording.drawn_key_label(concept, _LINE) for concept in frame["concept"]]
+    ax, heights = labelled_rows(ax, labels)
+    if other is None:
+        _signed_bars(ax, heights, frame)
+    else:
+        names = [label(name) for name in run.names_beside(other)]
+        _paired_bars(ax, heights, frame[["strength", "strength_other"]], names)
+    ax.set_xlim(0, 1.18 * frame.filter(like="strength").to_numpy().max(initial=0) or 1)
+    _style.effect_axis(ax.xaxis, subject, "mean |effect| on")
     return ax
 
 
 def coverage(run: Run, *, ax: Axes | None = None) -> Axes:
-    """How much of all strength the strongest concepts cover, for the commonest targets."""
-    targets, frame = store_of(run).targets[:_TARGETS], run.coverage()
-    ax, lines = _style.axes(ax), []
-    for i, (target, _) in enumerate(targets):
-        curve = views.of_target(frame, target)
+    """Plot how much of all strength the strongest concepts cover, for the commonest targets."""
+    effects_of(run, None)
+    ax, lines, targets, most = _style.axes(ax), [], run.targets[:_TARGETS], 0
+    for i, target in enumerate(targets):
+        curve = run.coverage(target=target)
         picks = np.unique(np.geomspace(1, max(len(curve), 1), 200).round().astype(int)) - 1
-        curve = curve.iloc[picks[: len(curve)]]
+        curve, most = curve.iloc[picks[: len(curve)]], max(most, len(curve))
         style = {"markevery": [-1] if len(curve) else None, "markersize": 4, **_style.series(i)}
         lines += ax.plot(curve["concepts"], curve["covered"], **style)
-    if len(frame) and frame["concepts"].max() > 30:
+    if most > 30:
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter(LogFormatter())
     else:
@@ -83,102 +130,134 @@ def coverage(run: Run, *, ax: Axes | None = None) -> Axes:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(axis="y", color=_style.FAINT, linewidth=0.6)
     if len(targets) > 1:
-        _style.legend(ax, lines, [store_of(run).output(t) for t, _ in targets])
+        _style.legend(ax, lines, [label(run.table(own).subject.output) for own in targets])
     return ax
 
 
 def dependence(run: Run, concept: Any, *, target: Scalar = None, ax: Axes | None = None) -> Axes:
-    """A concept's effect against its first variable's value, coloured by its second one's.
+    """Plot a concept's effect against one of its variables, coloured by a second one.
 
     It shows at most 2,000 rows of one target, by default the commonest. Rows in which the concept
     has no effect are grey ticks at zero.
     """
-    target = chosen_target(run, target)
-    frame = sample(store_of(run).effects([concept])[0], target)
-    return scatter(frame, store_of(run).output(target), ax)
-
-
-def sample(effects: pd.DataFrame, target: Scalar) -> pd.DataFrame:
-    """Some of one target's rows, spread evenly."""
-    rows = views.of_target(effects, target)
-    return rows.iloc[np.unique(np.linspace(0, len(rows) - 1, SAMPLE).round().astype(int))]
-
-
-def scatter(frame: pd.DataFrame, output: str, ax: Axes | None) -> Axes:
-    variables = list(frame.columns[3:])
-    if not variables:
+    subject = effects_of(run, target).subject
+    frame = run.effects(concept, target=subject.target)
+    frame = frame.iloc[some_rows(len(frame))[0]]
+    names = list(frame.columns[3:-1])
+    if not names:
         raise ValueError("dependence needs variables with values, as the columns of a table have.")
     # The variable with more values says more along an axis than as a colour.
-    variables.sort(key=lambda name: (not _is_numeric(frame[name]), -frame[name].nunique()))
+    first, *others = sorted(names, key=lambda n: (not _is_scale(frame[n]), -frame[n].nunique()))
     ax, kept = _style.axes(ax), frame["effect"].to_numpy() != 0
-    x = _positions(ax, frame[variables[0]])
+    x = _positions(ax, frame[first], first)
     ax.axhline(0, color=_style.FAINT, linewidth=0.8, zorder=0)
     ax.plot(x[~kept], frame["effect"][~kept], "|", color=_style.GREY, alpha=0.3, markersize=4)
-    points: dict[str, Any] = {"s": 12, "linewidths": 0, "alpha": 0.8}
-    x, shown = x[kept], frame[kept]
-    if len(variables) == 1 or not len(shown):
-        ax.scatter(x, shown["effect"], color=_color(0), **points)
-    elif _is_numeric(second := shown[variables[1]]):
-        dots = ax.scatter(x, shown["effect"], c=second, plotnonfinite=True, **points)
-        dots.set_cmap(dots.get_cmap().with_extremes(bad=_style.GREY))
-        bar = ax.figure.colorbar(dots, ax=ax)
-        bar.set_label(wording.printable(variables[1]), fontsize=9, **_style.literal())
-        bar.ax.tick_params(labelsize=8)
-    else:
-        codes, levels = _levels(second, 5)
-        groups = [
-            ax.scatter(x[codes == i], shown["effect"][codes == i], **points, **_style.series(i))
-            for i in range(len(levels))
-        ]
-        name = wording.isolated(variables[1])
-        _style.legend(ax, groups, [f"{name} = {wording.isolated(level)}" for level in levels])
-    ax.set_xlabel(wording.printable(variables[0]), **_style.literal())
-    ax.set_ylabel("effect")
-    _style.title(ax, f"{_label(tuple(frame.columns[3:]))}\non {output}")
+    shown = frame[kept]
+    _coloured_dots(
+        ax, x[kept], shown["effect"], shown[others[0]] if others and kept.any() else None
+    )
+    _style.effect_axis(ax.yaxis, subject)
+    _style.title(ax, wording.drawn_key_label(tuple(names), _LINE))
     return ax
 
 
-def names(run: Run, other: Run) -> list[str]:
-    """Two runs by their folders' names."""
-    own = [wording.printable(each.path.name) for each in (run, other)]
-    return own if own[0] != own[1] else ["this run", "the other run"]
+def shares(run: Run, variable: str, *, ax: Axes | None = None) -> Axes:
+    """Plot the share of each of a variable's values in a review's background, and in its data."""
+    effects_of(run, None)
+    frame = run.shares(variable)
+    ax = _style.axes(ax, (6.4, 3.6))
+    places = np.arange(len(frame))
+    bars = [
+        ax.bar(places + 0.4 * (i - 0.5), frame[side], 0.38, color=color)
+        for i, (side, color) in enumerate([("before", _PLAIN), ("after", _style.SERIES[0])])
+    ]
+    _style.named_ticks(ax, [label(value) for value in frame.index])
+    ax.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    ax.set_ylabel("share of the rows")
+    _style.title(ax, label(str(frame.index.name)))
+    _style.legend(ax, bars, ["before: the background", "after: these rows"])
+    return ax
 
 
-def chosen_target(run: Run, target: Scalar) -> Scalar:
-    known = [own for own, _ in store_of(run).targets]
-    return known[0] if target is None else checks.one_of("target", target, known)
+def _spread(steps: Floats) -> Floats:
+    """Offset dots up and down in turn, where they share a step."""
+    turns = pd.Series(steps).groupby(steps).cumcount().to_numpy()
+    offsets = (turns + 1) // 2 * np.where(turns % 2, 1.0, -1.0)
+    return np.asarray(offsets * _HALF / max(np.abs(offsets).max(), 3))
 
 
-def _color(index: int) -> str:
-    return str(_style.series(index)["color"])
+def _by_rank(values: pd.Series) -> Any:
+    ranks = values.rank().to_numpy(np.float64, na_value=np.nan)
+    places = (ranks - np.nanmin(ranks)) / (np.nanmax(ranks) - np.nanmin(ranks) or 1)
+    return _style.RISING.with_extremes(bad=_PLAIN)(places)
 
 
-def _label(concept: tuple[str, ...]) -> str:
-    return wording.drawn_key_label(concept, _LINE)
+def _name_categories(ax: Axes, x: Floats, values: pd.Series, height: float) -> Any:
+    """Write the names of the two outermost above a swarm, and return the dots' colours."""
+    groups = Bins.of(values, most=_COMMON).binned(values)
+    effects = pd.Series(x).groupby(groups, observed=True)
+    means = effects.mean()[effects.size() * _COMMON >= len(x)].drop(OTHERS, errors="ignore")
+    colors = np.full(len(x), _PLAIN)
+    if not means.min() < means.max():
+        return colors.tolist()
+    ends = [(means.idxmin(), "right", _style.SERIES[0]), (means.idxmax(), "left", _style.SERIES[1])]
+    for category, side, color in ends:
+        colors[groups == category] = color
+        place = (means[category], height - _HALF - 0.02)
+        text: dict[str, Any] = {"ha": side, "va": "bottom", "fontsize": 7.5, "color": color}
+        ax.annotate(label(category), place, **text, **_style.literal())
+    return colors.tolist()
 
 
-def _strength_axis(ax: Axes, run: Run, target: Scalar, strength: pd.Series) -> None:
-    ax.set_xlim(0, 1.18 * max(strength, default=0) or 1)
-    ax.set_xlabel(f"mean |effect| on {store_of(run).output(target)}", **_style.literal())
+def _signed_bars(ax: Axes, heights: Floats, frame: pd.DataFrame) -> None:
+    raising = np.where(frame["effect"] >= 0, frame["consistency"], 1 - frame["consistency"])
+    up = frame["strength"] * raising
+    ax.barh(heights, up, 0.7, color=wording.RAISES)
+    ax.barh(heights, frame["strength"] - up, 0.7, left=up, color=wording.LOWERS)
+    for height, end, share in zip(heights, frame["strength"], frame["share"], strict=True):
+        _style.note(ax, f"in {findings.share(share)}", end, height)
+    signs = [Patch(color=wording.RAISES), Patch(color=wording.LOWERS)]
+    _style.legend(ax, signs, ["raises it", "lowers it"])
 
 
-def _is_numeric(values: pd.Series) -> bool:
-    return values.dtype.kind in "iuf" and values.nunique() > 2
+def _paired_bars(ax: Axes, heights: Floats, sizes: pd.DataFrame, names: list[str]) -> None:
+    for i, (_, column) in enumerate(sizes.items()):
+        ax.barh(heights + 0.38 * (i - 0.5), column, 0.36, color=_style.SERIES[i])
+    _style.legend(ax, [Patch(color=color) for color in _style.SERIES[:2]], names)
 
 
-def _levels(values: pd.Series, most: int) -> tuple[Any, list[str]]:
-    """Each value's position among the commonest, where the rest share the last."""
-    texts = values.astype(object).map(lambda v: wording.value_text(None if pd.isna(v) else v))
-    counts = texts.value_counts().index
-    levels = sorted(counts if len(counts) <= most else counts[: most - 1])
-    codes = pd.Index(levels).get_indexer(texts)
-    return np.where(codes < 0, len(levels), codes), levels + ["(others)"] * (len(counts) > most)
+def _is_scale(values: pd.Series) -> bool:
+    return is_numeric(values) and values.nunique() > 2
 
 
-def _positions(ax: Axes, values: pd.Series) -> Any:
-    if _is_numeric(values):
-        return values.to_numpy(np.float64)
-    codes, levels = _levels(values, _LEVELS)
-    _style.named_ticks(ax, [wording.printable(level) for level in levels])
-    ax.set_xlim(-0.6, len(levels) - 0.4)
-    return codes + (np.arange(len(codes)) * 0.618 % 1 - 0.5) * 0.6  # spread evenly, to be seen
+def _positions(ax: Axes, values: pd.Series, name: str) -> Floats:
+    if _is_scale(values):
+        numbers = values.to_numpy(np.float64)
+        _style.value_axis(ax, numbers, name)
+        return np.asarray(numbers)
+    bins = Bins.of(values)
+    _style.named_ticks(ax, [label(text) for text in bins.labels])
+    ax.set_xlim(-0.6, len(bins.labels) - 0.4)
+    ax.set_xlabel(label(name), **_style.literal())
+    jitter = (np.arange(len(values)) * 0.618 % 1 - 0.5) * 0.6  # spread evenly, to be seen
+    return np.asarray(bins.codes(values) + jitter)
+
+
+def _coloured_dots(ax: Axes, x: Floats, y: pd.Series, values: pd.Series | None) -> None:
+    points: dict[str, Any] = {"s": 12, "linewidths": 0, "alpha": 0.8}
+    if values is None:
+        ax.scatter(x, y, color=_style.SERIES[0], **points)
+    elif _is_scale(values):
+        colors = _style.RISING.with_extremes(bad=_style.GREY)
+        dots = ax.scatter(x, y, c=values, cmap=colors, plotnonfinite=True, **points)
+        bar = ax.figure.colorbar(dots, ax=ax)
+        bar.set_label(label(str(values.name)), fontsize=9, **_style.literal())
+        bar.ax.tick_params(labelsize=8)
+    else:
+        bins = Bins.of(values, most=5)
+        codes, name = bins.codes(values), label(str(values.name))
+        groups = [
+            ax.scatter(x[codes == i], y[codes == i], **points, **_style.series(i))
+            for i in range(len(bins.labels))
+        ]
+        _style.legend(ax, groups, [f"{name} = {label(text)}" for text in bins.labels])

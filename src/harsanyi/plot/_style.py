@@ -2,24 +2,30 @@
 
 import textwrap
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from matplotlib import colormaps, font_manager
+import numpy as np
+from matplotlib import font_manager
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.axis import Axis, YAxis
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import Locator, MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
 from harsanyi._core import wording
+from harsanyi._core.lattice import Floats
+from harsanyi._core.subject import Subject
 
 INK, GREY, FAINT = "#1f2937", "#6b7280", "#e5e7eb"
 # Okabe and Ito's colours, safe for colour-blind readers, each with a marker of its own.
 SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 MARKERS = "os^Dv<>"
-# For values from low to high: viridis without its yellow, which is faint on white.
-RISING = ListedColormap(colormaps["viridis"](range(225)))
+RISING = LinearSegmentedColormap.from_list("rising", wording.RAMP)
 _BELOW_TICKS, _LETTER = 0.4, 0.065  # inches: room for an axis label, and a letter of a legend
 _SMALL_PRINT, _UPRIGHT = 74, 32  # letters a line, in a footnote and along a vertical axis
+_LONGEST = 40  # letters of a name or a category
+_CROWDED = 0.25  # of their range, within which nine in ten values hide each other
 _WIDE_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Hiragino Sans GB", "Segoe UI Emoji")
 
 
@@ -34,6 +40,40 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 3.8)) -> Axes:
     ax.tick_params(color=GREY, labelcolor=INK, labelsize=9)
     ax.set_axisbelow(True)
     return ax
+
+
+def labelled_rows(ax: Axes | None, labels: list[str], below: float = 0) -> tuple[Axes, Floats]:
+    """Make axes with a labelled row for each of `labels`, and return the rows' heights too.
+
+    A new figure is `below` inches taller, for what goes under the axes.
+    """
+    spans = np.array([1 + 0.6 * text.count("\n") for text in labels])
+    letters = max([0, *(wording.text_width(line) for text in labels for line in text.split("\n"))])
+    ax = axes(ax, (4.8 + 0.075 * letters, 1.1 + below + 0.29 * max(spans.sum(), 2)))
+    heights = spans.cumsum() - spans / 2
+    ax.set_yticks(heights, labels, **literal())
+    ax.set_ylim(max(spans.sum(), 1), 0)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.grid(axis="y", color=FAINT, linewidth=0.6)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.17)
+    return ax, heights
+
+
+def note(ax: Axes, text: str, x: float, y: float, rightwards: bool = True) -> None:
+    """Write a few words beside a point."""
+    ax.annotate(
+        text,
+        (x, y),
+        (6 if rightwards else -6, 0),
+        textcoords="offset points",
+        ha="left" if rightwards else "right",
+        va="center",
+        fontsize=8.5,
+        color=INK,
+        bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.5},
+    )
 
 
 def series(index: int) -> dict[str, Any]:
@@ -54,10 +94,61 @@ def ylabel(ax: Axes, text: str) -> None:
     ax.set_ylabel(textwrap.fill(text, _UPRIGHT), fontsize=9, **literal())
 
 
+def label(text: str) -> str:
+    """Fit a name or a category on one line. A long one loses its middle, since ends differ."""
+    half = _LONGEST // 2
+    return wording.isolated(text if len(text) <= _LONGEST else f"{text[:half]}…{text[1 - half :]}")
+
+
+def effect_axis(axis: Axis, subject: Subject, what: str = "effect on") -> None:
+    """Label an axis of effects. Under a log link its ticks are changes in per cent."""
+    output = subject.quantity if subject.is_logarithm else subject.output
+    text = f"{what} {wording.printable(output)}"
+    is_upright = isinstance(axis, YAxis)
+    axis.set_label_text(textwrap.fill(text, _UPRIGHT) if is_upright else text, **literal())
+    axis.label.set_fontsize(9 if is_upright else 10)
+    if subject.is_logarithm:
+        axis.set_major_locator(_RoundFactors())
+        axis.set_major_formatter(
+            lambda x, _: wording.change_text(x).replace(".0%", "%") if x else "0"
+        )
+
+
+class _RoundFactors(Locator):
+    """Ticks on an axis of logarithms, at round factors."""
+
+    def __call__(self) -> Sequence[float]:
+        assert self.axis is not None
+        low, high = np.exp(np.sort(self.axis.get_view_interval()))
+        powers = 10.0 ** np.arange(-6, 7)
+        factors = np.outer(powers, [1, 2, 5] if high / low < 300 else [1]).ravel()
+        factors = np.asarray(MaxNLocator(6).tick_values(low, high)) if high / low < 4 else factors
+        return list(np.log(factors[(low <= factors) & (factors <= high)]).round(12))
+
+
+def value_axis(ax: Axes, values: Floats, name: str) -> None:
+    """Label the x axis with a variable. If its values crowd together, they get even steps."""
+    distinct, title = np.unique(values[np.isfinite(values)]), label(name)
+    least, low, high, most = np.quantile(values[np.isfinite(values)], [0, 0.05, 0.95, 1])
+    if high - low < _CROWDED * (most - least):
+        reach, ranks = most - least, np.arange(len(distinct))
+        knots = np.r_[least - reach, distinct, most + reach]
+        steps = np.r_[-len(ranks), ranks, 2 * len(ranks)]
+        to_steps, back = (
+            partial(np.interp, xp=knots, fp=steps),
+            partial(np.interp, xp=steps, fp=knots),
+        )
+        ax.set_xscale("function", functions=(to_steps, back))
+        marked = distinct[np.unique(np.linspace(0, ranks[-1], 6).round().astype(int))]
+        ax.set_xticks(marked, [wording.value_text(value) for value in marked.tolist()])
+        title += " (uneven steps)"
+    ax.set_xlabel(title, **literal())
+
+
 def named_ticks(ax: Axes, labels: Sequence[str]) -> None:
     """Labels at 0, 1, ... along the x axis, slanted if they would touch."""
     slanted: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    options = slanted if len(labels) * max(map(len, labels)) > 45 else {}
+    options = slanted if len(labels) * max(map(len, labels)) > 60 else {}
     ax.set_xticks(range(len(labels)), labels, **options, **literal())
 
 
@@ -73,7 +164,7 @@ def legend(
     ticks = max((tick.get_window_extent().height for tick in ax.get_xticklabels()), default=0)
     below = ticks / figure.dpi + _BELOW_TICKS + footnote_height(remarks)
     drop = ScaledTranslation(0, -below, figure.dpi_scale_trans)
-    entries = [0.55 + _LETTER * wording.text_width(label) for label in labels]
+    entries = [0.55 + _LETTER * wording.text_width(text) for text in labels]
     room = ax.bbox.width / figure.dpi
     columns = len(entries) if sum(entries) <= room else int(room / max(entries))
     box = ax.legend(
@@ -89,8 +180,8 @@ def legend(
         frameon=False,
         fontsize=8.5,
     )
-    for text, label in zip(box.get_texts(), labels, strict=True):
-        text.set(text=label, **literal())  # set late, or a leading underscore would hide it
+    for entry, text in zip(box.get_texts(), labels, strict=True):
+        entry.set(text=text, **literal())  # set late, or a leading underscore would hide it
 
 
 def footnote(ax: Axes, remarks: Sequence[str], *, below_label: bool = True) -> None:

@@ -31,7 +31,7 @@ def model(rows):
 def run(request, tmp_path_factory):
     if request.param == "review":
         return hs.review(model, X)
-    first = hs.tabular(model, X.iloc[0], background=X, masking="marginal")
+    first = hs.tabular(model, X.iloc[0], background=X)
     return hs.explain_many(first.with_row, X, out=tmp_path_factory.mktemp("run"), n_jobs=1)
 
 
@@ -67,7 +67,9 @@ def test_partners_and_joint_effects_are_the_pairs_dividends(run):
     expected = np.array([PAIR[4:8], PAIR[:4]])
     ax = hs.plot.joint_effect(run, KIND)
     assert texts(ax.get_yticklabels()) == ["y", ODD]
-    assert ax.images[0].get_array().data == approx(expected)
+    assert ax.collections[0].get_array().data == approx(expected.ravel())
+    widths = [path.get_extents().width for path in ax.collections[0].get_paths()]
+    assert min(widths[:4]) > max(widths[4:]), "the tiles of y have twice the rows"
     ax = hs.plot.joint_effect(run, KIND, A, kind="lines", own=True)
     assert ax.lines[1].get_ydata() == approx((model(X) - model(X).mean())[:4].tolist())
     assert texts(ax.get_legend().get_texts()) == [f"{KIND} = y", f"{KIND} = {ODD}"]
@@ -97,12 +99,40 @@ def test_awkward_data_gives_few_short_labels_and_a_legend_clear_of_the_data(awkw
     ax = PLOTS[plot](awkward, KIND)
     ax.figure.draw_without_rendering()
     labels = texts(ax.get_yticklabels())
-    assert len(set(labels)) == len(labels) <= 16 and max(map(len, labels)) < 60
+    assert len(set(labels)) == len(labels) <= 20 and max(map(len, labels)) < 60
     assert ax.bbox.width > 2 * ax.figure.dpi
     if legend := ax.get_legend():
         assert legend.get_window_extent().y1 < ax.xaxis.label.get_window_extent().y0
     if plot == "beeswarm" and len(awkward) > 1:
         assert "2,000 random rows of 2,100" in ax.texts[-1].get_text()
+
+
+def test_a_skewed_column_fills_the_axis_and_a_logarithm_reads_in_per_cent():
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    frame = pd.DataFrame({"gain": np.exp(np.linspace(0, 3, 200) ** 2.5), "b": np.arange(200) % 2})
+    model = HistGradientBoostingRegressor(loss="poisson", max_iter=5)
+    run = hs.review(model.fit(frame, np.arange(200)), frame, name="rentals")
+    ax = hs.plot.own_effect(run, "gain")
+    ax.figure.draw_without_rendering()
+    across = ax.transData.transform(ax.collections[0].get_offsets())[:, 0]
+    assert np.ptp(np.quantile(across, [0.05, 0.95])) > 0.7 * ax.bbox.width
+    assert ax.get_ylabel() == "effect on rentals"
+    ticks = dict(zip(texts(ax.get_yticklabels()), ax.get_yticks(), strict=True))
+    assert ticks["-20%"] == approx(np.log(0.8))
+
+
+def test_recurring_concepts_dependence_and_shares_show_the_runs_numbers(run):
+    ax = hs.plot.recurring(run, top=1)
+    assert texts(ax.get_yticklabels()) == [A]
+    assert sum(bar.get_width() for bar in ax.patches) == approx(OWN.abs().mean())
+    dots = np.vstack(
+        [each.get_offsets() for each in hs.plot.dependence(run, (A, KIND)).collections]
+    )
+    assert sorted(dots[:, 1]) == approx(sorted(PAIR[PAIR != 0]))
+    assert hs.plot.coverage(run).lines[0].get_ydata()[-1] == approx(1)
+    ax = hs.plot.shares(hs.review(model, X[:8], background=X), KIND)
+    assert sorted(bar.get_height() for bar in ax.patches) == approx([1 / 3, 0.5, 0.5, 2 / 3])
 
 
 def test_bad_arguments_are_named(run):

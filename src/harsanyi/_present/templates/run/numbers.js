@@ -1,18 +1,13 @@
-// The review's data, and its numbers as text.
+// One target's data, and its numbers as text. Under a log link, effects read as per cent.
 
-async function unpacked(text) {
-  const bytes = Uint8Array.from(atob(text), letter => letter.charCodeAt(0));
-  const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
-  return new Response(stream).json();
-}
-
-const data = await unpacked(document.getElementById("data").textContent);
 const { variables, interactions, rows } = data;
+const isLog = data.link === "log" || data.link === "ratio";
 const placeOfRow = new Map(rows.position.map((position, place) => [position, place]));
 interactions.forEach((entry, id) => { entry.id = id; });
 
+const address = (kind, number) => `#${data.prefix}${kind}-${number}`;
 const largest = values => values.reduce((top, value) => Math.max(top, Math.abs(value)), 0);
-const grouped = count => count.toLocaleString("en-US");
+const grouped = count => count.toLocaleString("en-US", { maximumFractionDigits: count < 100 ? 1 : 0 });
 const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 const shareText = share => share === null ? "–" : share.toFixed(3);
 
@@ -30,16 +25,27 @@ function signedFormat(values, digits = 3) {
     ? size => size.toExponential(digits - 1)
     : new Intl.NumberFormat("en-US", options).format;
   return value => {
-    if (value === null) return "–";
     const text = body(Math.abs(value));
     return (text === body(0) ? "" : value < 0 ? "-" : "+") + text;
   };
 }
 
-function plainFormat(values, digits) {
-  const signed = signedFormat(values, digits);
-  return value => signed(value).replace(/^\+/, "");
+// As wording.amount_text and wording.change_text.
+const amountText = amount =>
+  amount.toLocaleString("en-US", amount >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
+
+function changeText(logFactor) {
+  const change = Math.expm1(logFactor);
+  if (change >= 10) return `×${amountText(1 + change)}`;
+  return `${change < 0 ? "-" : "+"}${Math.abs(100 * change).toFixed(Math.abs(change) < 0.0995 ? 1 : 0)}%`;
 }
 
-const plain = value => plainFormat([value])(value);
+const orDash = format => value => value === null ? "–" : format(value);
+const unsigned = format => value => format(value).replace(/^\+/, "");
+
+// The formats of effects, of their mean sizes, and of outputs.
+const effectFormat = (values, digits) => orDash(isLog ? changeText : signedFormat(values, digits));
+const sizeFormat = (values, digits) => unsigned(effectFormat(values, digits));
+const levelFormat = values => data.link === "log" ? value => amountText(Math.exp(value)) : sizeFormat(values);
+const size = value => sizeFormat([value])(value);
 const pairsOf = rank => interactions.filter(({ members }) => members.length === 2 && members.includes(rank));

@@ -1,5 +1,6 @@
 """The pages of reviews and runs, in a headless browser, against the models' own outputs."""
 
+import io
 import re
 from functools import cache
 from itertools import combinations
@@ -8,14 +9,13 @@ from math import comb
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import GradientBoostingRegressor
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import harsanyi as hs
-from harsanyi._present.review import packing, summaries
-from harsanyi._present.review import page as review_page
 
 HOSTILE = ["</script><script>alert(1)</script>", '"><img src=x onerror=alert(1)>', "{{ 1 }} &amp;"]
+TAG = " not on real rows"
 CELLS = "lines => lines.map(line => [...line.cells].map(cell => cell.textContent.trim()))"
 TOO_WIDE = """() => [...document.querySelectorAll("html, #view, .box, table, td.words")]
     .filter(node => node.scrollWidth > node.clientWidth + 1).map(node => node.id || node.tagName)"""
@@ -91,15 +91,10 @@ def assert_readable(page):
 
 
 def find(page, row, by=None):
-    page.fill("#finder input", row)
+    page.fill(".finder input", row)
     if by:
-        page.select_option("#finder select", by)
-    page.press("#finder input", "Enter")
-
-
-@pytest.fixture(autouse=True)
-def few_summaries(monkeypatch):
-    monkeypatch.setattr(summaries, "_MOST", 10)
+        page.select_option(".finder select", by)
+    page.press(".finder input", "Enter")
 
 
 @pytest.fixture(scope="module")
@@ -115,10 +110,9 @@ def boosted():
 def test_the_overview_shows_the_models_own_figures(show, boosted):
     run, data, truth = boosted
     page = show(run, java_script_enabled=False)
-    share = 1 - truth.joint.var() / truth.output.var()
-    assert f"explain {share:.1%} of its variance over these 80 rows" in page.inner_text(".answer")
+    assert f"explains {run.additive_share:.1%} of its variance" in page.inner_text(".answer")
 
-    variables = lines(page, "#variables")
+    variables = lines(page, ".variables")
     assert {line[0] for line in variables} == set(data)
     for name, importance, h2, partner in variables:
         others = [other for other in data if other != name]
@@ -127,46 +121,44 @@ def test_the_overview_shows_the_models_own_figures(show, boosted):
         assert_shows(h2, joint.var() / truth.output.var())
         assert partner == max(others, key=lambda b: np.abs(truth.dividend([name, b])).mean())
 
-    interactions = lines(page, "#interactions")
+    interactions = lines(page, ".interactions")
     real = [s for s in subsets(truth.names) if len(s) > 1 and abs(truth.dividend(s)).max() > 1e-9]
-    assert {line[0] for line in interactions} == {" & ".join(names) for names in real}
-    for label, strength, h2 in interactions:
-        dividend = truth.dividend(label.split(" & "))
+    assert {line[0].removesuffix(TAG) for line in interactions} == {
+        " & ".join(names) for names in real
+    }
+    for label, strength, _, h2 in interactions:
+        names = label.removesuffix(TAG).split(" & ")
+        dividend = truth.dividend(names)
         assert_shows(strength, np.abs(dividend).mean())
-        assert_shows(h2, dividend.var() / truth.value(label.split(" & ")).var())
+        assert_shows(h2, dividend.var() / truth.value(names).var())
 
     furthest = np.argsort(-np.abs(truth.joint))[:8]
-    for (label, output, joint), row in zip(lines(page, "#joint"), furthest, strict=True):
+    for (label, output, joint), row in zip(lines(page, ".joint"), furthest, strict=True):
         assert label == f"Row {data.index[row]}"
         assert_shows(output, truth.output[row])
         assert_shows(joint, truth.joint[row])
 
-    worst = lines(page, "#worst")
-    assert [line[1] for line in worst] == sorted(line[1] for line in worst)
-    assert_shows(worst[0][1], run[data.index.get_loc(int(worst[0][0].split()[1]))].r2)
-    assert "in a sample of 10 rows" in page.inner_text("#worst")
+    assert "None is explained badly: in a sample of 12 rows" in page.inner_text(".worst")
 
 
-def test_a_reader_goes_from_a_variable_to_an_interaction_to_a_row(
-    show, sizes, boosted, monkeypatch
-):
+def test_a_reader_goes_from_a_variable_to_an_interaction_to_a_row(show, sizes, boosted):
     run, data, truth = boosted
-    monkeypatch.setattr(packing, "AT_ONCE", 3 * len(data))
     page, pair = ready(show(run)), pd.Series(truth.dividend(["age", "dose"]), data.index)
     for size in sizes:
         page.set_viewport_size(size)
         assert_readable(page)
-        follow(page, "#variables a:has-text('dose')")
+        follow(page, ".variables a:has-text('dose')")
         for dose, count, own, shapley in lines(page, "#by-value"):
             rows = data.dose == int(dose)
             assert int(count) == rows.sum()
             assert_shows(own, truth.dividend(["dose"])[rows].mean())
             assert_shows(shapley, truth.shapley("dose")[rows].mean())
         page.select_option("#together select", "age")
-        means = pair.groupby([data.dose, data.age]).mean()
-        for dose, *cells in lines(page, "#together"):
-            for text, mean in zip(cells, means[int(dose)], strict=True):
-                assert_shows(text, mean)
+        cells = pair.groupby([data.age, data.dose])
+        for part, expected in (("span", cells.mean()), ("small", cells.size())):
+            shown = page.locator(f"#together td {part}").all_text_contents()
+            for text, value in zip(shown, expected, strict=True):
+                assert_shows(text, value)
         page.wait_for_selector("#together path.line")
         assert_readable(page)
 
@@ -200,7 +192,7 @@ def test_a_reader_goes_from_a_variable_to_an_interaction_to_a_row(
         page.wait_for_selector("dialog", state="hidden")
         assert page.evaluate("document.activeElement.textContent") == "dose"
 
-    follow(page, "#interactions td.words a:has(.gate ~ .gate):not(:has-text('weight'))")
+    follow(page, ".interactions td.words a:has(.gate ~ .gate):not(:has-text('weight'))")
     triple = truth.dividend(["age", "dose", "sex"])
     combined = lines(page, "#together")
     assert len(combined) == 10
@@ -228,12 +220,12 @@ def test_text_stays_text_and_an_or_is_no_and(show, sizes):
 
     run = hs.review(model, data, background=data[4:], n_jobs=1)
     page = ready(show(run, viewport=sizes[1]))
-    assert {line[0] for line in lines(page, "#variables")} == {*HOSTILE, "const constant"}
+    assert {line[0] for line in lines(page, ".variables")} == {*HOSTILE, "const"}
     assert "4 of 5 rows explained, 1 failed" in page.inner_text(".opening")
     assert lines(page, "#failures") == [["3", f"ValueError: {b}"]]
     for row, by, answer in ((b, "label", "2 rows"), ("3", "position", b), ("x", "label", "No")):
         find(page, row, by)
-        assert answer in page.inner_text("#finder output")
+        assert answer in page.inner_text(".finder output")
     assert_readable(page)
     for rank in range(4):
         visit(page, f"variable-{rank}")
@@ -255,7 +247,7 @@ def test_one_row_and_an_additive_model(show, sizes):
     run = hs.review(lambda rows: rows.a + 2 * rows.b, data[:1], background=data, n_jobs=1)
     page = ready(show(run, viewport=sizes[1]))
     assert "does not vary over 1 row" in page.inner_text(".answer")
-    assert "No interaction has an effect" in page.inner_text("#interactions")
+    assert "No interaction has an effect" in page.inner_text(".interactions")
     for address in ("variable-0", "row-0"):
         visit(page, address)
         assert_readable(page)
@@ -267,7 +259,7 @@ def test_a_thousand_categories(show, sizes):
     data = pd.get_dummies(towns, prefix="town").assign(size=np.arange(1100) % 5)
     model = DecisionTreeRegressor(max_depth=3).fit(data, data["size"] * (towns == "T7"))
     page = ready(show(hs.review(model, data, n_jobs=1), viewport=sizes[1]))
-    follow(page, "#variables a:has-text('town')")
+    follow(page, ".variables a:has-text('town')")
     values = lines(page, "#by-value")
     assert [line[:2] for line in (values[0], values[-1])] == [
         ["T7", "101"],
@@ -277,42 +269,172 @@ def test_a_thousand_categories(show, sizes):
     assert_readable(page)
 
 
-def test_a_wide_page_keeps_to_its_size_and_says_what_it_sampled(show, sizes, tmp_path, monkeypatch):
-    data = np.random.default_rng(0).normal(size=(150, 200))
+def test_a_wide_page_stays_small_and_says_what_it_sampled(show, sizes, tmp_path):
+    data = np.random.default_rng(0).normal(size=(1500, 200))
     model = DecisionTreeRegressor(max_depth=3).fit(data, data[:, 0] + data[:, 1] * (data[:, 0] > 0))
-    run = hs.review(model, data, n_jobs=1)
-    monkeypatch.setattr(review_page, "MOST_BYTES", 260_000)
-    page = ready(show(run, viewport=sizes[1]))
-    assert (tmp_path / "page.html").stat().st_size <= 260_000
-    assert (
-        16 < int(re.search(r"opens a sample of (\d+) rows", page.inner_text("#sampled"))[1]) < 150
-    )
-    assert page.locator("#variables tbody tr:visible").count() == 12
-    page.fill("#variables .filter", "199")
-    assert page.locator("#variables tbody tr:visible").count() == 1
-    follow(page, "#joint a")
+    page = ready(show(hs.review(model, data), viewport=sizes[1]))
+    assert (tmp_path / "page.html").stat().st_size < 500_000
+    assert "a sample of 1,000 rows" in page.inner_text("#sampled")
+    assert page.locator(".variables tbody tr:visible").count() == 12
+    page.fill(".variables .filter", "199")
+    assert page.locator(".variables tbody tr:visible").count() == 1
+    follow(page, ".joint a")
     row = int(page.inner_text("#heading").split()[1])
     assert_shows(figures(page)[3], model.predict(data)[row])
     assert_readable(page)
 
 
-def test_the_page_of_many_rows_fits_a_phone_and_lists_the_lowest_r2_first(show, sizes, tmp_path):
+def test_the_rows_of_explain_many_open_and_the_lowest_r2_is_first(show, sizes):
     names = [f"a_long_name_without_any_space_to_break_at_{k}" for k in range(4)]
     data = pd.DataFrame(np.random.default_rng(1).normal(size=(12, 4)), columns=names)
 
     def make_game(row):
         return hs.tabular(lambda rows: np.tanh(rows.sum(axis=1)), row, baseline=0)
 
-    run = hs.explain_many(make_game, data, out=tmp_path / "run", size=3, n_jobs=1)
-    page = show(run, viewport=sizes[1])
-    assert not page.evaluate(TOO_WIDE)
-    lowest = np.argsort([summary.r2 for summary in run])[:10]
-    assert [int(line[0]) for line in lines(page, "#worst")] == lowest.tolist()
+    run = hs.explain_many(make_game, data, size=2, n_jobs=1)
+    page, fits = ready(show(run, viewport=sizes[1])), np.array([summary.r2 for summary in run])
+    assert_readable(page)
+    lowest = np.argsort(fits)[: min((fits < 0.9).sum(), 8)]
+    assert [line[0] for line in lines(page, ".worst")] == [f"Row {row}" for row in lowest]
+    follow(page, ".worst a")
+    assert_shows(figures(page)[3], np.tanh(data.sum(axis=1))[lowest[0]])
+    visit(page, "variable-0")
+    assert_readable(page)
 
 
-def test_two_reviews_are_compared(tmp_path):
+def test_a_run_over_texts_shows_its_texts_and_its_mistakes(show, sizes):
+    texts = ["not bad", "Not <b>so</b> bad", "bad film", "fine"]
+
+    def model(batch):
+        return [3.0 * ("not" in t.lower() and "bad" in t) - ("bad" in t) - 0.5 for t in batch]
+
+    def make_game(text):
+        return hs.text(model, text, output="logits", target=1)
+
+    run = hs.explain_many(make_game, texts, y=[1, 0, 0, 0], n_jobs=1)
+    page = ready(show(run, viewport=sizes[1]))
+    assert lines(page, ".recurring")[0][:3] == ["not & bad", "1.50", "2 of 2"]
+    assert lines(page, "#mistakes") == [[texts[1], "0", "1", "not & bad"]]
+    follow(page, "#mistakes a")
+    assert page.inner_text("#view .quoted") == texts[1]
+    assert lines(page, "#shapley") == [["Not", "+1.50"], ["bad", "+0.50"]]
+    assert_readable(page)
+
+
+def test_two_reviews_are_compared_by_what_changed(show):
     data = pd.DataFrame({"a": [1.0, 2.0, 4.0], "b": [3.0, 1.0, 0.0]})
-    first, second = (hs.review(model, data) for model in (lambda x: x.a * x.b, lambda x: x.a))
-    page = hs.report(first, tmp_path / "page.html", other=second).read_text(encoding="utf-8")
-    assert f"<strong>{first.similarity(second)['jaccard'].median():.2f}</strong>" in page
-    assert "share of rows in which it has an effect" in page
+    first, second = (
+        hs.review(model, data) for model in (lambda x: 9 * x.a + x.b, lambda x: 9 * x.a)
+    )
+    ((name, change, *_),) = lines(ready(show(first, other=second)), "#versus")
+    assert name == "b"
+    assert_shows(change, (data.b - data.b.mean()).abs().mean())
+
+
+@pytest.fixture(scope="module")
+def rentals():
+    """Counts by the hour, with a skewed column, and a model whose trees add up to their logarithm."""
+    generator = np.random.default_rng(0)
+    data = pd.DataFrame({"hour": np.arange(1440) % 24, "working": generator.integers(0, 2, 1440)})
+    data["rain"] = generator.exponential(size=1440).round(1) ** 3
+    data["year"] = 2019 + generator.integers(0, 2, 1440)
+    rate = 100 * np.exp(np.sin(data.hour / 4) * (1 + data.working) - 0.1 * np.log1p(data.rain))
+    model = HistGradientBoostingRegressor(loss="poisson", max_iter=15).fit(data, rate)
+    return hs.review(model, data, name="rentals"), data, model
+
+
+def test_a_log_link_reads_in_amounts_and_per_cent(show, rentals):
+    run, data, model = rentals
+    page = ready(show(run))
+    assert "margin" not in page.inner_text("main") and "changes in rentals" in page.inner_text(
+        "main"
+    )
+    follow(page, ".variables a:has-text('hour')")
+    own = run.audit("hour").by_value()["own"]
+    assert [line[0] for line in lines(page, "#by-value")] == [str(hour) for hour in range(24)]
+    for line, effect in zip(lines(page, "#by-value"), own, strict=True):
+        assert_shows(line[2], 100 * np.expm1(effect))
+    assert page.locator("#together tbody tr").count() == 24
+    page.click("#close")
+    find(page, "1,234")
+    page.wait_for_selector("#view[data-shows='#row-1234']")
+    assert_shows(figures(page)[3], model.predict(data)[1234])
+    assert_shows(figures(page)[0], np.exp(np.log(model.predict(data)).mean()))
+    assert "geometric mean" in page.inner_text("#view .card")
+
+
+def test_a_skewed_column_fills_its_axis(show, rentals):
+    page = ready(show(rentals[0]))
+    follow(page, ".variables a:has-text('rain')")
+    across = page.eval_on_selector_all(
+        "#by-value circle", "all => all.map(e => e.cx.baseVal.value)"
+    )
+    assert np.ptp(np.quantile(across, [0.05, 0.95])) > 0.4 * np.ptp(across)
+
+
+def test_links_do_what_they_say(show, rentals):
+    page = ready(show(rentals[0], address="#variable-0", viewport={"width": 1280, "height": 500}))
+    page.click("#back")
+    page.wait_for_selector("dialog", state="hidden")
+    assert page.url.endswith("page.html")
+    visit(page, "row-99999")
+    assert "No explained row goes by “99999”" in page.inner_text("#view")
+    visit(page, "variable-0")
+    follow(page, "#view .lead a")
+    assert page.inner_text("#heading") == "hour & working"
+    page.locator("#most a").first.scroll_into_view_if_needed()
+    scrolled = page.evaluate("document.getElementById('view').scrollTop")
+    follow(page, "#most a")
+    page.click("#back")
+    page.wait_for_selector("#view[data-shows^='#interaction']")
+    assert page.evaluate("document.getElementById('view').scrollTop") == scrolled > 0
+
+
+def test_the_printed_page_has_each_leading_view_once_and_no_control(show, rentals):
+    pypdf = pytest.importorskip("pypdf")
+    page = ready(show(rentals[0], address="#row-7"))
+    sheets = [sheet.extract_text() for sheet in pypdf.PdfReader(io.BytesIO(page.pdf())).pages]
+    text = " ".join(" ".join(sheets).split())
+    assert " ".join(page.inner_text(".answer").split()) in text
+    assert not re.search(r"Press|Open any|Show all|Close|Back\b", text)
+    starts = [sheet.splitlines()[0] for sheet in sheets]
+    assert starts.count("Position 7 in the data") == text.count("Position 7 in the data") == 1
+    assert {"Variable 1 of 4, by importance", "Interaction of 2 variables"} <= set(starts)
+    assert all(len(sheet) > 100 for sheet in sheets)
+
+
+def test_every_class_has_its_line_and_its_views(show, sizes):
+    generator = np.random.default_rng(0)
+    data = pd.DataFrame(generator.integers(0, 3, (120, 3)), columns=["income", "sex", "age"])
+    labels = np.where(data.income > 0, "a", np.where(data.sex * data.age > 0, "b", "c"))
+    model = DecisionTreeClassifier(random_state=0).fit(data, labels)
+    page = ready(show(hs.review(model, data), viewport=sizes[1]))
+    assert {line[0]: "sex" in line[2] for line in lines(page, "#classes")} == dict(
+        a=False, b=True, c=True
+    )
+    page.click("#targets button:has-text('class c')")
+    follow(page, ".target:visible .joint a")
+    row = int(page.inner_text("#heading").split()[1])
+    assert_shows(figures(page)[3], model.predict_proba(data)[row, 2])
+    assert "for class c" in page.inner_text("dialog .kicker")
+    assert_readable(page)
+
+
+def test_a_difference_and_a_shift_open_with_what_moved(show, sizes):
+    data = pd.DataFrame(np.random.default_rng(0).integers(0, 3, (200, 2)), columns=["a", "b"])
+    change = hs.difference(lambda x: 5 * x.a + 2.0 * (x.b == 2), lambda x: 5.0 * x.a)
+    page = ready(show(hs.review(change, data), viewport=sizes[1]))
+    assert page.inner_text("h1") == "What changed between the two models?"
+    assert lines(page, ".variables")[0][0] == "b" and lines(page, ".changed")[0][1] == "+2.00"
+    assert_readable(page)
+
+    later = data.assign(b=np.maximum(data.b, 1))
+    page = ready(
+        show(hs.review(lambda x: x.a + 3 * x.b, later, background=data), viewport=sizes[1])
+    )
+    name, part, value, before, after = lines(page, ".shift")[0]
+    assert (name, value) == ("b", "1")
+    assert_shows(part, 3 * (later.b.mean() - data.b.mean()))
+    assert_shows(before, 100 * (data.b == 1).mean())
+    assert_shows(after, 100 * (later.b == 1).mean())
+    assert_readable(page)

@@ -11,7 +11,6 @@ function filled(node, attributes, children) {
 
 const el = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
 const own = text => el("bdi", {}, text);
-const code = text => el("code", {}, text);
 const hint = (...children) => el("p", { class: "hint" }, children);
 const tag = (text, kind = "") => [" ", el("span", { class: `tag ${kind}` }, text)];
 const box = (id, heading, ...children) => el("section", { class: "box", id }, el("h3", {}, heading), children);
@@ -19,7 +18,7 @@ const halves = (...children) => el("div", { class: "halves" }, children);
 const signOf = effect => effect < 0 ? "down" : "up";
 const nameOf = rank => own(variables[rank].name);
 const withValue = (rank, value) => el("span", { class: "part" }, nameOf(rank), " = ", own(value));
-const variableLink = rank => el("a", { href: `#variable-${rank}` }, nameOf(rank));
+const variableLink = rank => el("a", { href: address("variable", rank) }, nameOf(rank));
 
 function cards(...figures) {
   const card = ([heading, figure, remark]) =>
@@ -33,13 +32,13 @@ function gated(parts, isOr = false) {
 }
 
 function interactionLink(entry, describe = nameOf) {
-  return el("a", { href: `#interaction-${entry.id}` }, gated(entry.members.map(describe)));
+  return el("a", { href: address("interaction", entry.id) }, gated(entry.members.map(describe)));
 }
 
 function rowLink(position) {
   const place = placeOfRow.get(position);
   if (place === undefined) return ["Row ", own(data.labels[position])];
-  return el("a", { href: `#row-${position}` }, "Row ", own(rows.label[place]));
+  return el("a", { href: address("row", position) }, "Row ", own(rows.label[place]));
 }
 
 // A column has a heading, a class, and what its cell shows for one item.
@@ -82,8 +81,9 @@ function shorten(whole, noun, first = 12) {
   const lines = [...whole.tBodies[0].rows];
   if (lines.length <= first + 3) return;
   let isOpen = false;
-  const filter = el("input", { type: "search", class: "filter", placeholder: `Search ${grouped(lines.length)} ${noun}`, "aria-label": `Search the ${noun}`, input: update });
-  const more = el("button", { class: "more", click: () => { isOpen = !isOpen; update(); if (!isOpen) more.scrollIntoView({ block: "nearest" }); } });
+  const filter = el("input", { type: "search", class: "filter interactive", placeholder: `Search ${grouped(lines.length)} ${noun}`, "aria-label": `Search the ${noun}`, input: update });
+  const more = el("button", { class: "more interactive", click: () => { isOpen = !isOpen; update(); if (!isOpen) more.scrollIntoView({ block: "nearest" }); } });
+  const cut = el("p", { class: "hint printed" }, `The first ${first} of ${grouped(lines.length)} ${noun}.`);
   const nothing = hint(`None of the ${noun} on this page matches.`);
 
   function update() {
@@ -93,17 +93,18 @@ function shorten(whole, noun, first = 12) {
     lines.forEach(line => { line.hidden = !shown.has(line); });
     more.textContent = isOpen ? "Show fewer" : `Show all ${grouped(found.length)} ${noun}`;
     more.hidden = found.length <= first;
+    cut.hidden = isOpen || found.length < lines.length;
     nothing.hidden = found.length > 0;
   }
 
   if (lines.length > 2 * first) whole.before(filter);
-  whole.after(more, nothing);
+  whole.after(more, cut, nothing);
   update();
 }
 
 // The rows in which a variable or an interaction matters most.
 function mostBox(most, heading, values) {
-  const signed = signedFormat(most.map(row => row.effect));
+  const signed = effectFormat(most.map(row => row.effect));
   const columns = [
     wordsColumn("row", row => rowLink(row.position)),
     { ...wordsColumn("value", values), isLabelled: true },
@@ -113,12 +114,12 @@ function mostBox(most, heading, values) {
 }
 
 function interactionsTable(entries, heading, describe) {
-  const size = plainFormat(entries.map(entry => entry.strength));
+  const size = sizeFormat(entries.map(entry => entry.strength));
   return table(entries, [
     wordsColumn(heading, describe),
     numberColumn("strength", entry => size(entry.strength)),
     meterColumn(entries, entry => entry.strength),
-    "se" in entries[0] && numberColumn("se", entry => size(entry.se)),
+    "se" in entries[0] && numberColumn("error", entry => size(entry.se)),
     numberColumn("H²", entry => shareText(entry.h2)),
   ], `${heading}s`);
 }
