@@ -181,7 +181,8 @@ def _media_game(request: ExplainRequest) -> "hs.Game":
     baseline = request.baseline[0] if request.baseline else None
     options: dict[str, Any] = {"target": target, "output": request.output, "baseline": baseline}
     if request.text is None:
-        return hs.image(model, request.image, grid=request.grid, **options)
+        game: hs.Game = hs.image(model, request.image, grid=request.grid, **options)
+        return game
     text = request.text if request.pair is None else (request.text, request.pair)
     variables: Any = request.variables or ("words",)
     if variables in (("words",), ("sentences",)):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import harsanyi as hs
 from harsanyi._cli.result_options import COUNT, Command
 from harsanyi._cli.table_options import TableReader, column_named, columns_named, listed, spelled_as
 
@@ -157,16 +158,19 @@ def read_model_and_table(
     trust: bool = False,
     group: Sequence[str] = (),
     true_class: bool = False,
+    minus: str | None = None,
 ) -> ModelAndTable:
     """Load a model, and read its table and its background as it understands them.
 
     `aside` maps further options to the columns that they name, which the model does not get.
-    With `true_class`, the labels must be the model's classes.
+    With `true_class`, the labels must be the model's classes. With `minus`, the model is the
+    difference from that older one.
     """
     from harsanyi.files import columns_called, load_model, model_columns
 
     lists = {"classes": listed(classes), "category_columns": listed(category_columns)}
-    model = load_model(source, trust=trust, missing=model_missing, **lists)
+    load = functools.partial(load_model, trust=trust, missing=model_missing, **lists)
+    model = load(source) if minus is None else hs.difference(load(source), load(minus))
     named = {flag: name for flag, name in {"--label": label, **(aside or {})}.items() if name}
     frame = read(data, model=model, aside=named.values())
     named = {flag: column_named(frame, name, flag) for flag, name in named.items()}
@@ -250,6 +254,8 @@ def cell_text(value: Any) -> str:
 
 
 def _classes(model: Any) -> list[Any] | None:
+    """Those of a model, or of the first in an ensemble or a difference."""
+    model = model.models[0] if isinstance(getattr(model, "models", None), tuple) else model
     classes = getattr(model, "classes_", getattr(model, "labels", None))
     return None if classes is None else list(classes) or None
 

@@ -23,12 +23,13 @@ from harsanyi._masking.arrays.segments import (
 )
 from harsanyi._masking.image.pictures import Canvas, canvas_of, is_picture, preparation, read
 from harsanyi._masking.maskers import shift_of
+from harsanyi._masking.members import member_by_member
 from harsanyi._masking.model_game import connect, first_call
 from harsanyi._models import batches
 from harsanyi._models.adapt import adapt
-from harsanyi._models.ensembles import member_by_member
 from harsanyi._models.libraries import transformers as pretrained
-from harsanyi._models.models import Model, architecture, is_instance
+from harsanyi._models.models import Model
+from harsanyi._models.wrappers import architecture, is_module
 
 _GRID = 3
 _BLUR = 0.1  # the Gaussian's standard deviation, over the longer side
@@ -91,7 +92,7 @@ def image(
     adapted = adapt(model, output, part)
     adapted = pretrained.described(adapted, model)
     adapted = pretrained.labelled(adapted, labels)
-    network = is_instance(model, "torch.nn", "Module")
+    network = is_module(model)
     prepare = preparation(architecture(model), preprocess, adapted.width)
     canvas = canvas_of(image, prepare, network=network)
     owner, names = _regions(canvas, grid, segments, sample, checks.whole_number("seed", seed, 0))

@@ -85,11 +85,11 @@ class Statistics:
         for variable in set(variables.owner[~movable].tolist()):
             columns = np.flatnonzero((variables.owner == variable) & ~movable)
             countable = self.layout.countable[columns]
-            gaps = np.isnan(dense(self._numbers(columns[countable]))).any(axis=1)
+            gaps = np.asarray(np.isnan(dense(self._numbers(columns[countable]))).any(axis=1))
             for column in columns[~countable]:
                 gaps |= self.rows.is_missing(column)
             position = self.rows.commonest(columns.tolist(), gaps if gaps.all() else ~gaps)
-            for column in columns:
+            for column in columns.tolist():
                 cells[column] = self.rows.cell(position, column)
         return cells
 

@@ -29,6 +29,7 @@ from harsanyi._masking.tables.rows import (
     not_one_row,
     one_row,
     ranks,
+    unlabelled_rows,
 )
 from harsanyi._models.models import Model
 
@@ -44,6 +45,7 @@ class FrameLayout(Layout):
     library: nw.Implementation  # of the model's batches
     types: tuple["ColumnType", ...]
     as_array: bool  # whether the model takes no frames
+    is_named: bool  # whether it knows its columns by name
 
     @cached_property
     def labels(self) -> list[Hashable]:
@@ -62,14 +64,16 @@ class FrameLayout(Layout):
         native, arrays = frame.to_native(), []
         for own, label in zip(self.types, frame.columns, strict=True):
             array = _own_array(native[label])
-            arrays.append(array if own.is_of(array) else own.array(_cells(frame[:, len(arrays)])))
+            arrays.append(array if own.is_of(array) else own.array(_cells(frame.get_column(label))))
         return FrameRows(tuple(arrays), self)
 
     def untouched(self, data: Any, positions: Array) -> Any:
-        frame = _frame(data, "data")
-        if self.as_array or frame is None or frame.implementation != self.library:
-            return super().untouched(data, positions)
-        return _selected(frame[positions], self.labels, "data").to_native()
+        """A model that has no names for its columns is asked only in the form of its batches."""
+        if (frame := _frame(data, "data")) is None:
+            return unlabelled_rows(data, positions) if self.is_named or self.as_array else None
+        if self.is_named or self.as_array or frame.implementation == self.library:
+            return _selected(frame[positions], self.labels, "data").to_native()
+        return None
 
     def categories(self, column: int) -> list[Any] | None:
         return self.types[column].categories
@@ -169,7 +173,7 @@ class FrameRows(Rows):
     def _matrix(self) -> Array:
         """One array, for a model that takes no frames: numbers if it can be, else objects."""
         every = np.arange(len(self.arrays))
-        columns = [self.column(j) for j in every]
+        columns = [self.column(j) for j in every.tolist()]
         if not self.layout.countable.all():
             return np.column_stack([column.astype(object) for column in columns])
         kinds = {column.dtype.kind for column in columns}
@@ -249,7 +253,8 @@ class ColumnType:
         )
 
     def series(self, array: Any) -> nw.Series[Any]:
-        return nw.from_native(self._native(array), series_only=True)
+        series: nw.Series[Any] = nw.from_native(self._native(array), series_only=True)
+        return series
 
     def _native(self, array: Any) -> Any:
         dtype = getattr(array, "dtype", self.dtype)
@@ -309,8 +314,8 @@ def frame_layout(
             f"A torch module takes numbers, but the column {checks.listing(words)} holds none. "
             "Encode it first, or pass a function that encodes a DataFrame and calls the module."
         )
-    keys, library = tuple(map(str, labels)), template.implementation
-    return FrameLayout(columns, keys, numeric, countable, library, tuple(types), as_array)
+    keys, form = tuple(map(str, labels)), (template.implementation, tuple(types), as_array)
+    return FrameLayout(columns, keys, numeric, countable, *form, bool(model.columns))
 
 
 def _template(labels: Sequence[Hashable], row: Any, background: Any, baseline: Any) -> Frame:
@@ -324,23 +329,30 @@ def _template(labels: Sequence[Hashable], row: Any, background: Any, baseline: A
     if frames and (frames[0].implementation.is_pandas() or not isinstance(row, pd.Series)):
         return frames[0]
     if frames:  # cell by cell, since the libraries' own conversions need pyarrow
-        return nw.from_native(pd.DataFrame(frames[0].to_dict(as_series=False)))
+        return _pandas_frame(frames[0].to_dict(as_series=False))
     cells = _row_cells(row, labels, "row")
     others = cells if baseline is None else _row_cells(baseline, labels, "baseline")
     known = (
         b if _is_gap(a) and isinstance(b, str) else a for a, b in zip(cells, others, strict=True)
     )
-    return nw.from_native(pd.DataFrame({j: [cell] for j, cell in enumerate(known)}))
+    return _pandas_frame({j: [cell] for j, cell in enumerate(known)})
+
+
+def _pandas_frame(columns: Mapping[Any, list[Any]]) -> Frame:
+    frame: Frame = nw.from_native(pd.DataFrame(columns), eager_only=True)
+    return frame
 
 
 def _column_types(template: Frame, labels: Sequence[Hashable]) -> list[ColumnType]:
     types = []
-    for j, (label, dtype) in enumerate(zip(labels, template.to_native().dtypes, strict=True)):
+    for label, name, dtype in zip(
+        labels, template.columns, template.to_native().dtypes, strict=True
+    ):
         dtype = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
         if isinstance(dtype, np.dtype):
             scalar = dtype if dtype.kind in "biuf" else None
         else:
-            scalar = _SCALARS.get(type(template[:, j].dtype))
+            scalar = _SCALARS.get(type(template.get_column(name).dtype))
         types.append(ColumnType(label, template.implementation, dtype, scalar))
     return types
 

@@ -255,8 +255,8 @@ class TableGame(ModelGame):
         """Return the same game with the quickest way to its values."""
         plain = self.replace(trees=None, distinct=None, job=None, inputs=1, read_dividends=None)
         if self.reference.baseline:
-            return plain.replace(read_dividends=_baseline_dividends if self.model.forest else None)
-        if (trees := self.games.trees.of_row(self.row, self.scorer)) is not None:
+            return plain.replace(read_dividends=_dividends)
+        if (trees := self.read_trees()) is not None:
             members, rows = self.masker.variables.members, trees.reference.rows
             null = tuple(i for i in self.null if not rows.codes(members[i]).any())
             return plain.replace(
@@ -265,12 +265,20 @@ class TableGame(ModelGame):
                 batch=1 << 20,
                 reference=trees.reference,
                 trees=trees,
-                read_dividends=_marginal_dividends,
+                read_dividends=_dividends,
             )
         if len(self.reference.rows) == 1:
             return plain
         distinct = distinct_rows(self.masker.pool, self.masker.variables, self.reference.weights)
         return plain.replace(distinct=distinct, inputs=len(distinct.rows))
+
+    def read_trees(self) -> RowTrees | None:
+        """Read the row's game from the model's trees, if their sum is the score."""
+        if self.model.forest is None:
+            return None
+        baseline = self.reference if self.reference.baseline else None
+        parts = (self.row, self.scorer, baseline, self.masker.variables, self.model)
+        return self.games.trees.of_row(*parts)
 
     def using(self, *, model: Model | None = None, masker: Masker | None = None) -> Self:
         return super().using(model=model, masker=masker).replace(job=None)
@@ -314,12 +322,7 @@ def _masked_by(reference: Reference, subject: Subject) -> Subject:
     return subject.noted(*reference.notes)
 
 
-def _marginal_dividends(game: TableGame) -> Concepts:
-    assert game.trees is not None
-    return game.trees.dividends(game.names, game.subject)
-
-
-def _baseline_dividends(game: TableGame) -> Concepts | None:
+def _dividends(game: TableGame) -> Concepts | None:
     """Under a baseline the trees are read only now, since few masks are quicker without them."""
-    trees = game.games.trees.of_row(game.row, game.scorer, game.reference, game.masker.variables)
+    trees = game.trees or game.read_trees()
     return None if trees is None else trees.dividends(game.names, game.subject)

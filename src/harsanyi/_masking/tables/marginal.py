@@ -207,7 +207,7 @@ def distinct_rows(pool: Rows, variables: Variables, weights: Floats) -> Distinct
     differs = codes[rows] != 0
     tags = (parts[0, values] + 1j * parts[1, values]) * differs
     alone = differs & (np.bincount(values.ravel())[values] == 1)
-    return DistinctRows(rows, np.bincount(places, weights), tags, alone)
+    return DistinctRows(rows, np.bincount(places, weights).astype(float), tags, alone)
 
 
 @dataclass(eq=False)

@@ -102,14 +102,16 @@ class Layout(ABC):
     def rows(self, data: Any, role: str) -> Rows:
         """Read a table of the user's."""
 
+    @abstractmethod
     def untouched(self, data: Any, positions: Array) -> Any:
-        """Return some rows of a user's table as they are, with only the model's columns."""
-        return self.rows(data, "data").take(positions).batch()
+        """Return some rows of a user's table as they are, or None if they make no batch."""
 
     def untouched_row(self, data: Any, row: Rows) -> Any:
         """Return a user's row as a batch of one. Lone cells have no dtypes, and get `row`'s."""
-        is_frame = hasattr(data, "columns") and not hasattr(data, "dtype")
-        return self.untouched(data, np.arange(1)) if is_frame else row.batch()
+        axes = len(getattr(data, "shape", ()))
+        if axes == 0 or (axes == 1 and is_labelled(data)):
+            return row.batch()
+        return self.untouched(data if axes == 2 else data.reshape(1, -1), np.arange(1))
 
     def with_numbers(self, row: Rows, columns: Array, numbers: Floats) -> Rows:
         """Return one row with other numbers in some columns."""
@@ -196,6 +198,15 @@ class ArrayLayout(Layout):
         check_width(role, matrix.shape[1], width)
         return ArrayRows(matrix, self.form, self.sparse)
 
+    def untouched(self, data: Any, positions: Array) -> Any:
+        """A function may answer another form than the row's in another way."""
+        is_tensor, takes_tensors = (
+            hasattr(data, "detach"),
+            self.form is not np.asarray and not self.sparse,
+        )
+        is_alike = (is_sparse(data), is_tensor) == (self.sparse, takes_tensors)
+        return unlabelled_rows(data, positions) if is_alike else None
+
     def with_numbers(self, row: Rows, columns: Array, numbers: Floats) -> Rows:
         assert isinstance(row, ArrayRows)
         own = dense(row.data)
@@ -212,6 +223,13 @@ def array_layout(row: Any, names: tuple[str, ...] | None) -> ArrayLayout:
     form = type(row.reshape(1, -1).tocsr()) if is_sparse(row) else form_of(row)
     numeric, countable = np.full(len(point), point.dtype != bool), np.ones(len(point), dtype=bool)
     return ArrayLayout(columns, columns, numeric, countable, form, is_sparse(row))
+
+
+def unlabelled_rows(data: Any, positions: Array) -> Any:
+    """Take rows of an array, a tensor or a sparse matrix. Other data gives None."""
+    if len(getattr(data, "shape", ())) != 2:
+        return None
+    return data.tocsr()[positions] if is_sparse(data) else data[positions]
 
 
 def ranks(values: Array) -> Array:

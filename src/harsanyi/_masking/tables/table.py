@@ -40,7 +40,6 @@ from harsanyi._masking.tables.variables import (
 )
 from harsanyi._models.adapt import adapt
 from harsanyi._models.check import default_unit, settle
-from harsanyi._models.ensembles import Combination
 from harsanyi._models.models import Model
 from harsanyi._models.scores import Score
 
@@ -355,9 +354,6 @@ def _without_failures(
 
 def _largest_output(model: Model, batch: Any) -> Floats:
     """A number for each input, finite where its scores are, even if the model is unsettled."""
-    if isinstance(model, Combination):
-        parts = model.for_each(lambda one: _largest_output(one, one.own_columns(batch)))
-        return np.asarray(sum(parts.values()))
     return np.asarray(np.atleast_2d(model.outputs(batch).max(axis=-1)).sum(0, dtype=np.float64))
 
 
