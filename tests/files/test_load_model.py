@@ -1,5 +1,7 @@
+import json
 import os
 import pickle
+import struct
 import sys
 
 import joblib
@@ -72,7 +74,9 @@ class MakesFolder:
         return os.mkdir, (self.path,)
 
 
-@pytest.mark.parametrize("name", ["m.pkl", "m.joblib", "m.pt", "m.onnx", "m.skops", "m.json", "m"])
+@pytest.mark.parametrize(
+    "name", ["m.pkl", "m.joblib", "m.pt", "m.pt2", "m.onnx", "m.skops", "m.json", "m"]
+)
 def test_no_pickle_runs_without_trust_whatever_its_name(tmp_path, name):
     (tmp_path / name).write_bytes(pickle.dumps(MakesFolder(tmp_path / "ran")))
     with pytest.raises((ValueError, ImportError)):
@@ -94,6 +98,8 @@ def test_torch_files(tmp_path):
     torch.nn.init.ones_(model.weight)
     torch.save(model, tmp_path / "m.pt")
     assert_same(load_model(tmp_path / "m.pt", trust=True), model)
+    torch.export.save(torch.export.export(model, (torch.ones(2, 3),)), tmp_path / "m.pt2")
+    assert_same(load_model(tmp_path / "m.pt2", trust=True), model)
     torch.save(model.state_dict(), tmp_path / "m.pt")
     with pytest.raises(ValueError, match="weights, but no network"):
         load_model(tmp_path / "m.pt", trust=True)
@@ -181,3 +187,60 @@ def test_unknown_and_absent_files(tmp_path):
         load_model(tmp_path / "m.csv")
     with pytest.raises(FileNotFoundError, match="no model file"):
         load_model(tmp_path / "absent.onnx")
+
+
+def test_xgboosts_missing_number_is_given_as_its_file_is_loaded(tmp_path):
+    xgboost = pytest.importorskip("xgboost")
+    holes = X.assign(a=X["a"].where(X["c"] < X["c"][3], -999))
+    model = xgboost.XGBRegressor(n_estimators=5, missing=-999, n_jobs=1).fit(holes, SCORE)
+    model.save_model(path := tmp_path / "m.json")
+    loaded = pickle.loads(pickle.dumps(load_model(path, missing=-999)))
+    assert_same(loaded, model, holes)
+    without = hs.tabular(load_model(path), holes.iloc[3], baseline=0)([True] * 3)
+    assert without != pytest.approx(model.predict(holes[3:4])[0], abs=0.01)
+    joblib.dump(LinearRegression().fit(X, SCORE), tmp_path / "m.joblib")
+    with pytest.raises(ValueError, match="XGBoost models only, but this is a LinearRegression"):
+        load_model(tmp_path / "m.joblib", trust=True, missing=-999)
+
+
+@pytest.mark.parametrize("lowest", [0, 1])
+def test_lightgbm_with_integer_categories_among_other_integers(tmp_path, lowest):
+    lightgbm = pytest.importorskip("lightgbm")
+    plain = pd.DataFrame(np.random.default_rng(0).integers(0, 3, (90, 2)), columns=["a", "b"])
+    plain["b"] += lowest
+    typed = plain.astype({"b": pd.CategoricalDtype(range(lowest, lowest + 3), ordered=True)})
+    model = lightgbm.LGBMRegressor(n_estimators=3, min_child_samples=3, n_jobs=1, verbose=-1)
+    model.fit(typed, plain["a"] + 3 * plain["b"]).booster_.save_model(path := tmp_path / "m.txt")
+    rows = plain[plain.isin([1, 2]).all(axis=1)]  # in which either column could be the category
+
+    def prediction(**options):
+        return hs.tabular(load_model(path, **options), rows[:1], background=rows)([True, True])
+
+    own = pytest.approx(model.predict(typed.loc[rows.index[:1]])[0])
+    assert prediction(category_columns=["b"]) == own
+    if lowest:
+        with pytest.raises(ValueError, match=r"such as 1, 2, 3.*category_columns="):
+            prediction()
+    else:  # the categories are their own codes
+        assert prediction() == own
+    with pytest.raises(ValueError, match="must name 1 of the columns 'a', 'b'"):
+        load_model(path, category_columns=["c"])
+
+
+def test_files_that_no_library_loads_are_named_with_a_way_to_convert_them(tmp_path):
+    booster = pytest.importorskip("lightgbm").LGBMRegressor(n_estimators=1, verbose=-1)
+    (tmp_path / "m.json").write_text(json.dumps(booster.fit(X, SCORE).booster_.dump_model()))
+    with pytest.raises(ValueError, match=r"LightGBM's dump_model.*save_model"):
+        load_model(tmp_path / "m.json")
+    trees = pytest.importorskip("xgboost").XGBRegressor(n_estimators=1).fit(X, SCORE).get_booster()
+    for form in ("json", "text"):
+        trees.dump_model(tmp_path / f"dump.{form}", dump_format=form)
+        with pytest.raises(ValueError, match=r"dump of XGBoost's trees.*save_model"):
+            load_model(tmp_path / f"dump.{form}")
+    # The old format: 136 bytes of settings, then the objective's and the booster's names.
+    settings = struct.pack("<fIiiiII", 0.5, 3, 0, 1, 0, 1, 7).ljust(136, b"\0")
+    names = b"".join(struct.pack("<Q", len(n)) + n for n in (b"reg:squarederror", b"gbtree"))
+    for start in (b"", b"binf"):
+        (tmp_path / "m.model").write_bytes(start + settings + names + bytes(200))
+        with pytest.raises(ValueError, match=r"old binary format.*earlier XGBoost"):
+            load_model(tmp_path / "m.model")
