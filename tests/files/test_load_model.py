@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import LinearSVC
 
 import harsanyi as hs
-from harsanyi.files import load_model
+from harsanyi.files import load_model, model_categories
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -151,6 +151,7 @@ def test_onnx_with_an_input_for_each_column(tmp_path):
     inputs = [("a", types.FloatTensorType([None, 1])), ("kind", types.StringTensorType([None, 1]))]
     loaded = load_model(to_onnx(model, tmp_path / "m.onnx", initial_types=inputs))
     assert_same(loaded, model, data[["kind", "a"]].assign(extra=1))
+    assert model_categories(loaded) == {"kind": ["down", "up"]}
 
 
 def test_lightgbm(tmp_path):

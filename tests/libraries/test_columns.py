@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import harsanyi as hs
 from harsanyi._models.adapt import adapt
-from harsanyi.files._models import model_categories
+from harsanyi.files import model_categories
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({

@@ -125,6 +125,12 @@ def test_models_with_different_columns_work_on_their_union(make):
     assert concepts(MASKS[:, [2, 0, 1, 3]]) == approx(expected, abs=1e-5)
 
 
+def test_a_function_beside_a_model_with_named_columns_gets_all_of_the_datas():
+    old = linear_model.Ridge().fit(X[["b", "a"]], SIZE)
+    found = game(hs.difference(lambda rows: rows["d"] ** 2, old))(MASKS)
+    assert found == approx(brute_force(lambda rows: rows["d"] ** 2 - old.predict(rows[["b", "a"]])))
+
+
 @pytest.mark.filterwarnings("ignore:X has feature names")
 def test_every_target_keeps_its_meaning_between_kinds_of_outputs():
     torch = pytest.importorskip("torch")
@@ -159,18 +165,18 @@ def test_texts_images_and_arrays():
     assert [rows[name] for name in rows.names] == approx([0.5, 0, 0, 0])
 
 
-@pytest.mark.parametrize(
-    ("new", "old", "options", "message"),
-    [
-        ((xgb("Classifier"), "two"), (xgb("Classifier"), "three"), {}, "new model has 0, 1 and the old model has 0, 1, 2"),
-        ((xgb("Classifier"), "two"), (xgb(), "size"), {}, "scores of classes and the old model has amounts"),
-        ((xgb("Classifier"), "two"), (svm.LinearSVC(), "two"), {}, "log-odds and the old model has a decision function"),
-        ((lgbm(objective="poisson"), "count"), (xgb(), "count"), {"unit": "margin"}, "log link and the old model has raw scores before the identity"),
-    ],
-)  # fmt: skip
-def test_different_classes_or_scales_are_refused_naming_both(new, old, options, message):
-    with pytest.raises(ValueError, match=message):
-        game(hs.difference(*(model.fit(X, Y[y]) for model, y in (new, old))), **options)
+def test_different_classes_or_scales_are_refused_naming_both():
+    two, counts = xgb("Classifier").fit(X, Y["two"]), xgb().fit(X, Y["count"])
+    for old, message in [
+        (xgb("Classifier").fit(X, Y["three"]), "has 0, 1 and the old model has 0, 1, 2"),
+        (counts, "has scores of classes and the old model has amounts"),
+        (svm.LinearSVC().fit(X, Y["two"]), "has log-odds and the old model has a decision"),
+    ]:
+        with pytest.raises(ValueError, match=f"the new model {message}"):
+            game(hs.difference(two, old))
+    logarithms = lgbm(objective="poisson").fit(X, Y["count"])
+    with pytest.raises(ValueError, match=r"the log link and the old model .* the identity link"):
+        game(hs.difference(logarithms, counts), unit="margin")
 
 
 def test_different_links_are_compared_as_predictions():

@@ -7,7 +7,7 @@ from pytest import approx
 from scipy import special
 
 import harsanyi as hs
-from harsanyi.files._models import model_categories
+from harsanyi.files import model_categories
 
 sm = pytest.importorskip("statsmodels.api")
 smf = pytest.importorskip("statsmodels.formula.api")

@@ -75,9 +75,18 @@ def test_outputs_that_cannot_be_logits_are_asked_about(end):
 
 def test_logits_that_happen_to_lie_between_0_and_1_stay_logits():
     module = nn.Sequential(layer(), nn.Sigmoid(), nn.Linear(3, 2, bias=False))
-    module[2].weight.data = torch.tensor([[0.3, 0.1, 0.2], [0.1, 0.1, 0.1]])
+    module[2].weight.data = torch.tensor([[1.0, 0, 0], [0, 1, 0]])  # so they equal two sigmoids
     logits = module(torch.tensor(MASKS * ROW).float()).detach().numpy()
     assert values(module, target=0) == approx(logits[:, 0] - logits[:, 1], abs=1e-6)
+
+
+def test_the_mean_over_draws_of_sigmoid_outputs_is_asked_about():
+    from harsanyi._models.networks.ensemble import WeightDraws
+
+    network = WeightDraws(Ending(torch.sigmoid), lambda draw: {}, 2)
+    assert values(network, target=0)[0] == approx(MASKS * ROW @ WEIGHTS[0], abs=1e-4)
+    with pytest.raises(ValueError, match="come from its sigmoid"):
+        values(network.predictive(2))
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

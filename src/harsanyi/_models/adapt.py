@@ -18,7 +18,7 @@ class Labelled(Adaptable):
     model: Any
     labels: tuple[Any, ...]
 
-    def adapted(self, adapt: Callable[[Any], Model]) -> Model:
+    def adapted(self, adapt: Callable[[Any], Model], examples: Sequence[Any]) -> Model:
         return adapt(self.model).with_labels(self.labels)
 
 
@@ -41,7 +41,8 @@ def adapt(
     one_of("output", output, (None, "logits", "probabilities", "value"))
     one_of("unit", unit, (None, "log-odds", "probability", "margin", "prediction"))
     if isinstance(model, Adaptable):
-        return model.adapted(partial(adapt, output=output, part=part, unit=unit, examples=examples))
+        each = partial(adapt, output=output, part=part, unit=unit, examples=examples)
+        return model.adapted(each, examples)
     if examples and _is_several_inputs(examples[0]):
         raise several_inputs_error(f"The input is a list of {len(examples[0])} arrays")
     if is_instance(model, "torch.export", "ExportedProgram"):
@@ -95,8 +96,10 @@ def describe(model: Any, examples: Sequence[Any] = ()) -> Estimator:
 
 
 def _is_several_inputs(given: Any) -> bool:
-    is_list = isinstance(given, list | tuple) and len(given) > 1
-    return is_list and all(getattr(item, "ndim", 0) for item in given)
+    """Tell whether an input is a list of arrays that form no one array."""
+    items = given if isinstance(given, list | tuple) else ()
+    shapes = {tuple(getattr(item, "shape", ())) for item in items}
+    return len(shapes) > 1 and () not in shapes
 
 
 def _adapt_function(

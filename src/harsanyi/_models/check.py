@@ -108,9 +108,8 @@ def probe(
         precision=model.precision or 0.0,
         magnitude=score.magnitude(outputs),
     )
-    unknown = unknown_categories(model, lambda: masker(masks.copy()))
     prediction = _prediction(model, score, own, float(np.abs(_finite(outputs)).max()))
-    return Findings(model, score, subject.noted(*model.notes, *unknown), prediction)
+    return Findings(model, score, subject.noted(*model.notes), prediction)
 
 
 def settle(model: Model, batch_of: BatchOf, count: int, *, raw: Any = None) -> Model:
@@ -210,7 +209,8 @@ def _settled(model: Model, batch_of: BatchOf, count: int, raw: Any) -> tuple[Mod
                 raise mismatch
             if model.forest is not None:
                 notify(f"{model.name} does not predict as its trees are read, so it is called.")
-            return _settled(replace(model.fallback, batch=model.batch), batch_of, count, raw)
+            plainer = replace(model.fallback, batch=model.batch, labels=model.labels)
+            return _settled(plainer, batch_of, count, raw)
     return (_with_kind(model, outputs, batch_of) if is_new else model), outputs
 
 

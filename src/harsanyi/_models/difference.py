@@ -4,7 +4,7 @@ Its outputs are both models' side by side, and its score subtracts. So every tar
 its meaning, and both sides come from one evaluation.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -14,7 +14,14 @@ import numpy as np
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import Scalar, Subject
 from harsanyi._models import forests
-from harsanyi._models.ensembles import Combination, ModelGroup, refuse_draws, require_same, stated
+from harsanyi._models.ensembles import (
+    Combination,
+    ModelGroup,
+    for_each,
+    refuse_draws,
+    require_same,
+    stated,
+)
 from harsanyi._models.models import Model
 from harsanyi._models.scores import Score
 from harsanyi._trees.forest import Forest
@@ -49,6 +56,23 @@ class Difference(ModelGroup):
 
     def __repr__(self) -> str:
         return f"difference({', '.join(type(model).__name__ for model in self.models)})"
+
+    def adapted(self, adapt: Callable[[Any], Model], examples: Sequence[Any]) -> Model:
+        """Adapt both. Beside a model with named columns, a function gets all of the data's."""
+        members = for_each(dict(self.named), adapt)
+        frame = next((one for one in reversed(examples) if hasattr(one, "columns")), None)
+        if frame is not None and stated(members, "columns"):
+            named: dict[str, Any] = {
+                "columns": tuple(map(str, frame.columns)),
+                "width": frame.shape[1],
+            }
+            members = {
+                name: replace(one, **named)
+                if one.takes_frames and not (one.width or one.columns)
+                else one
+                for name, one in members.items()
+            }
+        return self.combination(members)
 
     def combination(self, members: Mapping[str, Model]) -> Combination:
         refuse_draws(members)

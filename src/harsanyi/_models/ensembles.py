@@ -64,7 +64,7 @@ class ModelGroup(Adaptable):
     def combination(self, members: Mapping[str, Model]) -> "Combination":
         """Combine a `Model` of each of the models, or refuse them if they do not fit together."""
 
-    def adapted(self, adapt: Callable[[Any], Model]) -> Model:
+    def adapted(self, adapt: Callable[[Any], Model], examples: Sequence[Any]) -> Model:
         return self.combination(for_each(dict(self.named), adapt))
 
     def known(self) -> dict[str, Model]:
@@ -111,8 +111,9 @@ class Combination(Model):
         categories: dict[int, list[Any]] = {}
         for member, places in members:
             for j, known in member.categories.items():
-                listed = categories.setdefault(places[j], [])
-                listed += [value for value in known if value not in listed]
+                categories[places[j]] = list(
+                    dict.fromkeys([*categories.get(places[j], ()), *known])
+                )
         return replace(
             self,
             batch=min(member.batch for member, _ in members),

@@ -207,7 +207,7 @@ class Adaptable(ABC):
     """What users pass as a model, and is made of other models, such as an ensemble."""
 
     @abstractmethod
-    def adapted(self, adapt: Callable[[Any], Model]) -> Model:
+    def adapted(self, adapt: Callable[[Any], Model], examples: Sequence[Any]) -> Model:
         """Make its `Model`, given the function that makes one of each model inside."""
 
 

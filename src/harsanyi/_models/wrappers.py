@@ -5,6 +5,7 @@ object, so a wrong finding here costs a fast path, and never the answer.
 """
 
 import inspect
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -14,8 +15,10 @@ from harsanyi._models.models import is_instance
 METHODS = ("predict_proba", "decision_function", "predict")  # of an estimator, the best first
 
 # What a subclass may redefine without changing how its library predicts.
-_OF_TRAINING = ("__", "_abc_", "fit", "_fit", "partial_fit", "score", "set_", "get_params")
-_OF_SETTINGS = ("_parameter_constraints", "_get_param_names", "_more_tags")
+_HARMLESS = re.compile(
+    r"__\w+__|_abc_impl|_?(partial_)?fit\w*|score|set_\w+|_?get_param\w+|_more_tags"
+    r"|_parameter_constraints"
+)
 
 
 class Drawn:
@@ -106,8 +109,7 @@ def _as_base_class(model: Any, method: str) -> Any:
     if base is kinds[0] or any(name in vars(model) for name in METHODS):
         return None
     added = {name for kind in kinds if kind not in base.__mro__ for name in vars(kind)}
-    changed = {name for name in added if hasattr(base, name)}
-    changed -= {name for name in changed if name.startswith(_OF_TRAINING + _OF_SETTINGS)}
+    changed = {name for name in added if hasattr(base, name) and not _HARMLESS.fullmatch(name)}
     if method != "predict":
         changed.discard("predict")  # a classifier's own choice of a class is always asked for
     if not changed <= set(METHODS):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -95,7 +95,7 @@ class OnnxModel:
     classes_: Array | None
     maker: str | None  # the operator that gives the scores, if only one does
     votes: bool  # its probabilities are shares of trees or of neighbours
-    coded: tuple[int, ...]  # the columns that it reads as categories
+    coded: Mapping[int, list[Any]]  # the columns that it reads as categories, and any it lists
     has_log_link: bool
     before_link: tuple[_Graph, str] | None = None  # a graph with that output
 
@@ -155,7 +155,8 @@ def describe(model: OnnxModel, examples: Sequence[Any]) -> Estimator:
         type(model).__name__,
         labels=class_labels(model),
         columns=tuple(names) or None,
-        categorical=model.coded,
+        categorical=tuple(sorted(model.coded)),
+        categories={column: known for column, known in model.coded.items() if known},
         decide=model.predict if model.label else None,
         floor=VOTE_FLOOR if model.votes else None,
     )
@@ -229,7 +230,7 @@ def load(path: Path) -> OnnxModel:
         classes_=None if classes is None else np.array(classes),
         maker=maker,
         votes=bool(operators & _VOTES),
-        coded=_coded(graph),
+        coded=_coded(onnx, graph),
         has_log_link=kind is OnnxFunction and maker == "Exp" and between <= {*_COPIES, "Mul"},
     )
     assert model.graph.inputs  # a graph that takes no table is refused here
@@ -302,41 +303,51 @@ def _before_link(onnx: Any, proto: Any, link: Any) -> tuple[_Graph, str]:
     return _Graph(proto.SerializeToString()), name
 
 
-def _coded(graph: Any) -> tuple[int, ...]:
-    """Find the columns that reach an encoder of categories unchanged."""
-    from onnx.numpy_helper import to_array
-
+def _coded(onnx: Any, graph: Any) -> dict[int, list[Any]]:
+    """Find the columns that reach an encoder unchanged, and the categories that it lists."""
     constants = {constant.name: constant for constant in graph.initializer}
     inputs = [given for given in graph.input if given.name not in constants]
     columns = {given.name: [j] for j, given in enumerate(inputs)}
     if len(inputs) == 1:
         axes = inputs[0].type.tensor_type.shape.dim
         columns = {inputs[0].name: list(range(axes[1].dim_value if len(axes) == 2 else 1))}
-    coded: set[int] = set()
+    coded: dict[int, list[Any]] = {}
     for node in graph.node:
         held = [columns.get(name) for name in node.input]
         if not held or not held[0]:
             continue
         if node.op_type in ("OneHotEncoder", "LabelEncoder"):
-            coded.update(held[0])
+            known = _listed(onnx, node, ("cats_", "keys_")) if len(held[0]) == 1 else None
+            # A converter imputes text by an encoder of its own, whose one key is no category.
+            is_encoder = node.op_type == "OneHotEncoder" or len(known or ()) > 1
+            coded |= {column: (known or []) if is_encoder else [] for column in held[0]}
         elif node.op_type in {*_COPIES, "Imputer"}:
             columns[node.output[0]] = held[0]
         elif node.op_type == "Concat" and all(held):
             columns[node.output[0]] = [j for part in held for j in part or ()]
         elif node.op_type in ("Gather", "ArrayFeatureExtractor") and node.input[1] in constants:
-            places = to_array(constants[node.input[1]]).ravel()
+            places = onnx.numpy_helper.to_array(constants[node.input[1]]).ravel()
             columns[node.output[0]] = [held[0][j] for j in places if j < len(held[0])]
-    return tuple(sorted(coded))
+    return coded
 
 
 def _classes(onnx: Any, graph: Any) -> list[Any] | None:
     """Find the labels, which converters put on the last node that has any, or in a constant."""
-    found: Any = None
+    found = None
     for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.name.startswith("classlabels_"):
-                found = onnx.helper.get_attribute_value(attribute) or found
+        found = _listed(onnx, node, ("classlabels_",)) or found
     for constant in graph.initializer:
         if found is None and constant.name == "classes":
-            found = onnx.numpy_helper.to_array(constant).ravel().tolist()
-    return found and [label.decode() if isinstance(label, bytes) else label for label in found]
+            found = _decoded(onnx.numpy_helper.to_array(constant).ravel().tolist())
+    return found
+
+
+def _listed(onnx: Any, node: Any, prefixes: tuple[str, ...]) -> list[Any] | None:
+    """Read the list in a node's attribute whose name starts with one of the prefixes."""
+    named = (one for one in node.attribute if one.name.startswith(prefixes))
+    lists = (onnx.helper.get_attribute_value(one) for one in named)
+    return next((_decoded(one) for one in lists if isinstance(one, list) and one), None)
+
+
+def _decoded(values: list[Any]) -> list[Any]:
+    return [value.decode() if isinstance(value, bytes) else value for value in values]

@@ -106,9 +106,11 @@ class TorchModel(Model):
         if scores.adds_to_one(outputs, 4 * count * (self.precision or 0.0)):
             return "probabilities"  # a softmax inside the module
         activation = None
-        if (outputs >= 0).all() and not self.draws:
-            activation = final_activation(lambda: torch.as_tensor(self.run(batch_of())))
-        if activation in ("sigmoid", "hardsigmoid"):
+        is_pooled = isinstance(self.module, Ensemble) and self.module.pooled
+        if is_pooled or (outputs >= 0).all():
+            one = self.with_ensemble(cast(Ensemble, self.module).per_draw(1)) if is_pooled else self
+            activation = final_activation(lambda: torch.as_tensor(one.run(batch_of())))
+        if activation in ("sigmoid", "hardsigmoid") and not is_pooled:
             return "separate probabilities"
         if activation is not None:
             raise ask_for_output(f"The {count} outputs of {self.name} come from its {activation}.")

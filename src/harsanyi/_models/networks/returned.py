@@ -12,6 +12,7 @@ from harsanyi._core.checks import listing
 Part = int | str | None  # a position, a key or an attribute
 # After these, outputs are bounded, and so are no logits. 1 / (1 + exp(-x)) ends in "reciprocal".
 _ACTIVATIONS = {"exp", "hardsigmoid", "reciprocal", "relu", "sigmoid", "softplus"}
+_PRODUCTS = {"addmm", "convolution", "linear", "mm"}  # which may just hand an activation on
 _SMALL = 1 << 16  # elements in a tensor that may hold one input's outputs
 
 
@@ -44,14 +45,14 @@ def final_activation(call: Callable[[], Tensor]) -> str | None:
     """
     with _Recorder() as recorder:
         returned = call()
-    for name, results in recorder.results.items():
+    for name, results in reversed(recorder.results.items()):
         if torch.isin(returned, torch.cat(results).to(returned)).all():
-            return name
+            return name if name in _ACTIVATIONS else None
     return None
 
 
 class _Recorder(TorchDispatchMode):
-    """Keeps the results of every activation that runs."""
+    """Keeps the results of activations and of products, with the one that ran last at the end."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -64,8 +65,8 @@ class _Recorder(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         name = func.overloadpacket.__name__.strip("_")
-        if name in _ACTIVATIONS and result.numel() <= _SMALL:
-            self.results.setdefault(name, []).append(result.flatten().clone())
+        if name in _ACTIVATIONS | _PRODUCTS and result.numel() <= _SMALL:
+            self.results[name] = [*self.results.pop(name, ()), result.flatten().clone()]
         return result
 
 
