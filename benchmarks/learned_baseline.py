@@ -11,7 +11,7 @@ from harsanyi import bayes
 def gains(model, data, labels, **options):
     rows = []
     for row, label in zip(data[:20], labels[:20], strict=True):
-        game = hs.tabular(model, row, background=data, target=label, **options)
+        game = hs.tabular(model, row, background=data, masking="baseline", target=label, **options)
         learned = hs.learn_baseline(game)
         scores = [hs.summarize(hs.explain(g), size=20, method="prune").r2 for g in (game, learned)]
         rows.append([learned.after / learned.before, *scores])
@@ -27,7 +27,7 @@ if __name__ == "__main__":
     frame, labels = census()
     data, labels, model = standardised(frame), labels.to_numpy(), mlp(12, layers=5)
     bayes.fit(model, data[20:], labels[20:], epochs=20)
-    game = hs.tabular(model, data[0], background=data)
+    game = hs.tabular(model, data[0], background=data, masking="baseline")
     jobs = {"step": lambda: hs.learn_baseline(game, steps=20), "one": lambda: hs.explain(game)}
     seconds = race(jobs, 5)
     print(

@@ -330,9 +330,3 @@ def _side_by_side(first: str, one: Any, second: str, other: Any) -> str:
     only = [f"only {name} has {checks.listing(items)}" for name, items in own if items]
     both = f"{first} has {checks.listing(one)} and {second} has {checks.listing(other)}"
     return f"{both} ({'; '.join(only) or 'the order differs'})"
-
-
-def member_by_member(entry: Any) -> Any:  # TRANSITION
-    from harsanyi._masking.members import member_by_member
-
-    return member_by_member(entry)

@@ -192,16 +192,6 @@ class Model:
         """For a mean over draws, make the model whose draws are it and means over halves."""
         return None
 
-    def bind(self, masker: Any) -> Any:  # TRANSITION
-        from harsanyi._masking.model_game import bind
-
-        return bind(self, masker)
-
-    def batch_for(self, masker: Any) -> Any:  # TRANSITION
-        from harsanyi._masking.model_game import batch_for
-
-        return batch_for(self, masker)
-
 
 class Adaptable(ABC):
     """What users pass as a model, and is made of other models, such as an ensemble."""
@@ -258,13 +248,3 @@ def shaped(returned: object, count: int, draws: int | None) -> Array:
 def is_instance(value: object, module: str, name: str) -> bool:
     """Test for a class of another package, which need not be imported or even installed."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def has_draws(model: object) -> bool:  # TRANSITION
-    from harsanyi._models import wrappers
-
-    return wrappers.has_draws(model)
-
-
-def architecture(model: Any) -> Any:  # TRANSITION
-    return model.module if has_draws(model) else model

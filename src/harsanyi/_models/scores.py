@@ -337,10 +337,6 @@ def likeliest(output: str, outputs: Array) -> Array:
     return np.asarray(shares.mean(axis=0).argmax(axis=-1))
 
 
-def predicted_index(output: str, outputs: Array) -> int:  # TRANSITION
-    return int(likeliest(output, outputs[..., None, :])[0])
-
-
 def classes_in(target: object) -> tuple[object, ...]:
     """List the classes that a target names: none, one, or a class and its rival."""
     if not isinstance(target, tuple):

@@ -41,8 +41,6 @@ class TorchModel(Model):
         return self.device.type == "cpu"
 
     def run(self, batch: Any) -> Any:
-        if type(self).bind is not Model.bind:  # TRANSITION
-            return self.bind(lambda _: batch)(None)
         inputs = self._placed(batch)
         with self.evaluating():
             if isinstance(inputs, Tensor) and self.takes_in_parts(inputs.shape[1:]):

@@ -1,2 +1,0 @@
-from harsanyi._models.scores import Contrast as Contrast  # TRANSITION
-from harsanyi._models.scores import classes_in as classes_in
