@@ -229,10 +229,17 @@ def test_running_out_of_memory_halves_the_batch():
 
 
 def test_inputs_are_built_on_the_models_device():
+    from harsanyi._masking.model_game import bind
     from harsanyi._models.adapt import adapt
 
-    masker = hs.image(total, torch.rand(3, 8, 8)).masker
-    batch = adapt(convnet().to("meta")).inputs(masker)(np.ones((512, 9), bool))
+    def stop(_, inputs):
+        raise InterruptedError(inputs[0])
+
+    model = convnet().to("meta")
+    model.register_forward_pre_hook(stop)
+    with pytest.raises(InterruptedError) as stopped:
+        bind(adapt(model), hs.image(total, torch.rand(3, 8, 8)).masker)(np.ones((512, 9), bool))
+    batch = stopped.value.args[0]
     assert (batch.device.type, batch.shape) == ("meta", (512, 3, 8, 8))
 
 

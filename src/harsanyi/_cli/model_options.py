@@ -117,9 +117,20 @@ def model_options(*, target: str, unit: str) -> Callable[[Command], Command]:
                 raise click.UsageError("With --scheduler, the cluster sets the number of --jobs.")
             return command(**arguments)
 
-        for name, settings in reversed(_OPTIONS.items()):
-            click.option(f"--{name}", **{"help": helps.get(name), **settings})(checked)
-        return checked
+        return some_model_options(*_OPTIONS, **helps)(checked)
+
+    return add
+
+
+def some_model_options(*names: str, **helps: str) -> Callable[[Command], Command]:
+    """Add only the options of these names. `helps` words those whose default differs by command."""
+
+    def add(command: Command) -> Command:
+        for name in reversed(names):
+            command = click.option(f"--{name}", **{"help": helps.get(name), **_OPTIONS[name]})(
+                command
+            )
+        return command
 
     return add
 
@@ -138,6 +149,15 @@ class ModelAndTable:
     @property
     def label(self) -> str | None:
         return self.aside.get("--label")
+
+    @property
+    def labels(self) -> "pd.Series | None":
+        """The column of --label, in the model's own spelling if it has classes."""
+        labels = self.column("--label")
+        if labels is None or _classes(self.model) is None:
+            return labels
+        spell = functools.partial(model_class, self.model)
+        return labels.map({label: spell(label) for label in labels.dropna().unique()})
 
     def column(self, option: str) -> "pd.Series | None":
         """Return the column that an option has set aside, if it was given."""
@@ -194,6 +214,12 @@ def read_model_and_table(
             "the row that masked columns should take, with --background FILE."
         )
     return ModelAndTable(model, frame, named, inputs, reference, _groups(group, inputs))
+
+
+def model_name(source: str) -> str:
+    """Name a model by its file, or by the object in file.py:name."""
+    is_file = Path(source).expanduser().is_file()
+    return Path(source).stem if is_file else source.rpartition(":")[2]
 
 
 def media_model(source: str, *, trust: bool) -> Any:
