@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from harsanyi._additive.bins import bins_of, roundest
 from harsanyi._additive.losses import Labels
-from harsanyi._additive.sample import check_weights, deal
+from harsanyi._additive.sample import deal
 from harsanyi._additive.verdict import assess
 
 
@@ -103,15 +103,6 @@ def test_copies_of_a_rare_row_stay_in_one_fold_and_common_rows_are_spread():
     common = deal([np.arange(4.0)], np.full(4, 100.0), 0, 1000)
     assert (pd.crosstab(common.rows, common.folds) == 1).all(axis=None)
     assert common.count == pytest.approx(400)
-
-
-@pytest.mark.parametrize(
-    ("weights", "message"),
-    [([1, 2], "each of the 3 rows"), ([1, -1, 1], "position 1"), ([0, 0, 0], "every row")],
-)
-def test_bad_weights_are_refused(weights, message):
-    with pytest.raises(ValueError, match=message):
-        check_weights(weights, 3)
 
 
 def test_edges_are_round():

@@ -79,7 +79,7 @@ def as_column(values: Any) -> Array:
 def bins_of(values: Array, weights: Floats, most: int, steps: Floats | None = None) -> Bins:
     """Give each category a bin, or cut numbers into about `most` ranges with round edges.
 
-    `steps` are values at which the model jumps. Each gets an edge in its own gap of the data.
+    `steps` are the model's thresholds. Each gap of the data that holds some gets an edge near one.
     """
     if values.dtype == object:
         places, distinct = pd.factorize(values)
@@ -89,15 +89,22 @@ def bins_of(values: Array, weights: Floats, most: int, steps: Floats | None = No
     finite = np.isfinite(values)
     distinct, places = np.unique(values[finite], return_inverse=True)
     first, last = _windows(np.bincount(places, weights[finite]), most)
-    if steps is not None:
-        gaps = np.searchsorted(distinct, steps) - 1
-        gaps = gaps[(gaps >= 0) & (gaps < len(distinct) - 1)]
-        first, last = np.append(first, gaps), np.append(last, gaps)
-    low, high = distinct[first], distinct[last + 1]
-    # An edge keeps clear of fractions, which would cross it when stored in single precision.
+    edges = _between(distinct[first], distinct[last + 1])
+    if steps is not None and len(distinct):
+        steps = steps[(steps >= distinct[0]) & (steps < distinct[-1])]
+        gaps = np.searchsorted(distinct, steps, side="right")
+        low, high = distinct[gaps - 1], distinct[gaps]
+        reach = np.where((high - low == 1) & (high % 1 == 0), 1, (high - low) / 8)
+        near = _between(np.maximum(low, steps - reach), np.minimum(high, steps + reach))
+        edges = np.append(near, edges)
+    _, one_a_gap = np.unique(np.searchsorted(distinct, edges), return_index=True)
+    return Ranges(edges[one_a_gap], bool(np.isnan(values).any()))
+
+
+def _between(low: Floats, high: Floats) -> Floats:
+    """An edge keeps clear of fractions, which would cross it when stored in single precision."""
     margin = np.minimum(1e-6 * np.maximum(abs(low), abs(high)), (high - low) / 4)
-    edges = roundest(low + margin, np.where(high % 1 == 0, high, high - margin))
-    return Ranges(np.unique(edges), bool(np.isnan(values).any()))
+    return roundest(low + margin, np.where(high % 1 == 0, high, high - margin))
 
 
 def _rank(category: Hashable) -> tuple[bool, Any]:

@@ -17,7 +17,9 @@ class Ridge:
     preconditioner. That is backfitting, but it stays quick where columns are nearly collinear.
     """
 
-    def __init__(self, codes: Sequence[Array], sizes: Sequence[int], ordered: Sequence[int]):
+    def __init__(
+        self, codes: Sequence[Array], sizes: Sequence[int], ordered: Sequence[int]
+    ) -> None:
         self._starts = np.cumsum([0, *sizes])
         cells = (np.column_stack(codes) + self._starts[:-1]).ravel().astype(np.int32)
         ends = np.arange(0, len(cells) + 1, len(sizes), dtype=np.int32)

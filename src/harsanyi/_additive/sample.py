@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from pandas.util import hash_array
 
-from harsanyi._core.checks import as_array
 from harsanyi._core.lattice import Array, Floats, Masks
 
 FOLDS = 5
@@ -29,13 +28,17 @@ class Sample:
     rows: Array  # positions in the data
     weights: Floats  # they add up to the effective number of rows
     copies: Floats  # how many independent rows each entry stands for
-    folds: Array
+    places: Array  # among the entries that there are without labels
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def where(self, kept: Masks) -> "Sample":
-        return Sample(self.rows[kept], self.weights[kept], self.copies[kept], self.folds[kept])
+        return Sample(self.rows[kept], self.weights[kept], self.copies[kept], self.places[kept])
+
+    @cached_property
+    def folds(self) -> Array:
+        return self.places % FOLDS
 
     @property
     def count(self) -> float:
@@ -93,7 +96,7 @@ def deal(
         scale[kept & ~common] = mass[~common].sum() / mass[kept & ~common].sum()
     scale *= mass.sum() / ((scale * mass) ** 2 / np.where(spread, seen, 1)).sum()
     pieces = np.where(spread, np.minimum(seen, FOLDS), 1).astype(int) * kept
-    first_fold = np.cumsum(pieces) - pieces
+    first_place = np.cumsum(pieces) - pieces
 
     entry = pattern
     if labels is not None:
@@ -105,7 +108,7 @@ def deal(
         rows=rows[first[each]],
         weights=np.bincount(entry, weights)[each] * scale[pattern] / pieces[pattern],
         copies=np.where(spread[pattern], np.bincount(entry, repeats)[each] / pieces[pattern], 1.0),
-        folds=(first_fold[pattern] + piece) % FOLDS,
+        places=first_place[pattern] + piece,
     )
 
 
@@ -113,26 +116,3 @@ def _has_neighbour(hashes: Array) -> Masks:
     """Whether each distinct row differs from another in one variable only."""
     whole = hashes.sum(axis=0)
     return np.any([pd.Index(whole - one).duplicated(keep=False) for one in hashes], axis=0)
-
-
-def check_weights(weights: Any, rows: int, name: str = "sample_weight") -> Floats:
-    """Return one weight a row, all ones for None, or say what is wrong with them."""
-    if weights is None:
-        return np.ones(rows)
-    try:
-        numbers = as_array(weights).astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must hold one number for each row: {error}.") from None
-    if numbers.shape != (rows,):
-        raise ValueError(
-            f"{name} must hold one number for each of the {rows:,} rows, but has shape "
-            f"{numbers.shape}."
-        )
-    if len(odd := np.flatnonzero(~(np.isfinite(numbers) & (numbers >= 0)))):
-        raise ValueError(
-            f"{name} must be finite and not negative, but is {numbers[odd[0]]} at position "
-            f"{odd[0]}. Give a row the weight 0 to leave it out."
-        )
-    if not numbers.any():
-        raise ValueError(f"{name} is 0 in every row. At least one row must have a positive weight.")
-    return numbers

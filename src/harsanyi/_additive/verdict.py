@@ -12,7 +12,7 @@ import pandas as pd
 from harsanyi._additive.bins import Bins, as_column, bins_of, coarse_groups
 from harsanyi._additive.losses import Labels
 from harsanyi._additive.ridge import Ridge
-from harsanyi._additive.sample import FEWEST_ROWS, FOLDS, Sample, Z, check_weights, deal
+from harsanyi._additive.sample import FEWEST_ROWS, FOLDS, Sample, Z, deal
 from harsanyi._core.lattice import Array, Floats, Positions
 
 _MOST_ROWS = 40_000
@@ -25,7 +25,7 @@ _DEPENDENT = 0.3  # Cramér's V
 
 @dataclass(frozen=True)
 class Gain:
-    """What one concept adds to the best additive model, and to its own subsets, on held-out rows."""
+    """What a concept adds to the best additive model and to its own subsets, on held-out rows."""
 
     gain: float  # a share of the score's variance
     se: float
@@ -80,7 +80,7 @@ def assess(
     values = [_as_variable(column, own[:, j]) for j, column in enumerate(columns)]
     sample = deal(
         values or [scores],
-        check_weights(weights, len(scores)),
+        np.ones(len(scores)) if weights is None else np.asarray(weights, np.float64),
         seed,
         _MOST_ROWS,
         None if labels is None else labels.values,
@@ -199,7 +199,7 @@ class _Interactions:
         self._scores, self._residual, self._labels = scores, residual, labels
         self._variance = self._sample.variance(scores)
         self._training = self._sample.weights * (self._sample.folds != np.arange(FOLDS)[:, None])
-        self._shapes: dict[Positions, Floats] = {}
+        self._shapes: dict[Positions, tuple[Floats, float]] = {}
         self._dividends = {
             tuple(sorted(concept)): np.asarray(effects, np.float64)[self._sample.rows]
             for concept, effects in dividends.items()
@@ -209,7 +209,7 @@ class _Interactions:
     def gain(self, concept: Positions) -> Gain:
         """Measure what the concept adds after the additive model and its own smaller sets."""
         concept, before = tuple(sorted(concept)), self._residual
-        larger = [s for s in self._dividends if 2 < len(s) and set(s) < set(concept)]
+        larger = [s for s in self._dividends if len(s) > 2 and set(s) < set(concept)]
         for subset in [*combinations(concept, 2), *sorted(larger, key=len)]:
             before = before if subset == concept else self._without(subset, before)
         after = self._without(concept, before)
@@ -225,28 +225,34 @@ class _Interactions:
         """Take out a multiple of the concept's dividend, and then a coarse and a fine table."""
         if concept not in self._shapes:
             self._shapes[concept] = self._shape(concept)
-        residual = residual - self._slope_fit(self._shapes[concept], residual)
+        shape, prior_slope = self._shapes[concept]
+        residual = residual - prior_slope * shape
+        residual -= self._slope_fit(shape, residual)
         for side in _SIDES.get(len(concept), (2,) * (len(concept) <= 6)):
-            residual = residual - self._table_fit(self._binned.cells(concept, side), residual)
+            residual -= self._table_fit(self._binned.cells(concept, side), residual)
         return residual
 
-    def _shape(self, concept: Positions) -> Floats:
-        """The dividend, or else the own effects' product, less what is additive on real rows."""
-        shape, weights = self._dividends.get(concept), self._sample.weights
+    def _shape(self, concept: Positions) -> tuple[Floats, float]:
+        """Return the dividend less what is additive on real rows, and the multiple to expect.
+
+        Where it was not measured, the product of the own effects stands in.
+        """
+        shape, weights, prior_slope = self._dividends.get(concept), self._sample.weights, 1.0
         if shape is None or np.isnan(shape).any():
             own = self._binned.own[:, concept].astype(np.float64)
-            shape = (own - weights @ own / self._sample.count).prod(axis=1)
+            shape, prior_slope = (own - weights @ own / self._sample.count).prod(axis=1), 0.0
         side = int(np.clip(self._sample.count / 40, 1, 24))
         axes = [self._binned.coarse(variable, side) for variable in concept]
         masses = [np.bincount(axis, weights) + 1e-12 for axis in axes]
         for axis, mass in [*zip(axes, masses, strict=True)] * 2:
             shape = shape - (np.bincount(axis, weights * shape) / mass)[axis]
-        return shape
+        return shape, prior_slope
 
     def _slope_fit(self, shape: Floats, residual: Floats) -> Floats:
+        """The multiple that the other folds fit, as far as it exceeds its own noise."""
         product, folds = shape * residual, self._sample.folds
         cross, square, noise = (self._training @ terms for terms in (product, shape**2, product**2))
-        trust = np.maximum(1 - noise / (cross**2 + 1e-300), 0)
+        trust = np.maximum(cross**2 - 2 * noise, 0) / (cross**2 + 1e-300)
         return np.asarray((trust * cross / (square + 1e-12 * self._variance))[folds] * shape)
 
     def _table_fit(self, cells: Array, residual: Floats) -> Floats:

@@ -1,0 +1,158 @@
+"""How a scorecard reads a user's table: its columns, each variable's values, and their names."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from harsanyi._additive.bins import Bins, Categories
+from harsanyi._core.checks import as_array, listing
+from harsanyi._core.lattice import Array, Floats
+from harsanyi._core.subject import scalar
+from harsanyi._masking.tables.rows import is_records, is_sparse
+
+Kind = Literal["number", "date", "category", "one-hot"]
+MISSING, NONE_HOT = "(missing)", "(other)"
+_NO_BINS = Categories(())
+_EPOCH, _DAY = pd.Timestamp(0), pd.Timedelta(days=1)
+
+
+class Columns:
+    """The columns of a frame by name, or of an array by position."""
+
+    def __init__(self, data: Any, names: Sequence[str], *, by_name: bool = True) -> None:
+        data = list(data) if isinstance(data, Iterator) else data
+        if isinstance(data, pd.Series):
+            data = pd.DataFrame([data.to_dict()], [data.name])
+        elif isinstance(data, Mapping):
+            data = pd.DataFrame(data if any(map(np.ndim, data.values())) else [data])
+        elif is_records(data):
+            data = pd.DataFrame(data)
+        elif isinstance(frame := nw.from_native(data, pass_through=True), nw.DataFrame):
+            data = data if isinstance(data, pd.DataFrame) else frame
+        elif is_sparse(data):
+            data = data.tocsc()
+        else:
+            data = np.array(data, dtype=object) if isinstance(data, list | tuple) else data
+            data = np.atleast_2d(as_array(data))
+
+        self.names, self._data = names, data
+        self.index = getattr(data, "index", pd.RangeIndex(data.shape[0]))
+        labels = [str(label) for label in getattr(data, "columns", ())]
+        if labels and (by_name or set(names) <= set(labels)):
+            self._places = {label: place for place, label in enumerate(labels)}
+        elif tuple(data.shape[1:]) == (len(names),):
+            self._places = {name: place for place, name in enumerate(names)}
+        else:
+            raise ValueError(
+                f"The scorecard takes rows of {len(names)} columns ({listing(names)}), but the "
+                f"data has shape {tuple(data.shape)}."
+            )
+
+    def __getitem__(self, column: int) -> pd.Series:
+        if (place := self._places.get(self.names[column])) is None:
+            raise ValueError(
+                f"The scorecard reads the column {self.names[column]!r}, but the data has only "
+                f"{listing(self._places)}."
+            )
+        data = self._data
+        if isinstance(data, pd.DataFrame):
+            return data.iloc[:, place]
+        if is_sparse(data):
+            return pd.Series(data[:, [place]].toarray().ravel())
+        return pd.Series(data[:, place].to_numpy() if hasattr(data, "columns") else data[:, place])
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """One column, or several that spell a category in one-hot code, with the bins of its values."""
+
+    name: str
+    columns: tuple[int, ...]
+    kind: Kind
+    hot: tuple[str, ...] = ()  # in one-hot code, the category of each column
+    bins: Bins = _NO_BINS
+    whole: bool = False  # whether the data held only whole numbers
+
+    @property
+    def categories(self) -> list[Any]:
+        """The categories that its bins hold, apart from missing values."""
+        groups = self.bins.groups if isinstance(self.bins, Categories) else ()
+        return [category for group in groups for category in group if category is not None]
+
+    def values(self, table: Columns) -> Array:
+        """Read floats for numbers and dates, which count days, and objects for categories."""
+        if self.kind == "one-hot":
+            flags = [np.ones(len(table.index)), *(_numbers(table, j) for j in self.columns)]
+            last_hot = len(self.hot) - (np.array(flags[::-1]) == 1).argmax(axis=0)
+            return np.asarray(np.array([NONE_HOT, *self.hot], dtype=object)[last_hot])
+        if self.kind == "number":
+            return _numbers(table, self.columns[0])
+        if self.kind == "date":
+            times = pd.to_datetime(table[self.columns[0]], utc=True, format="mixed")
+            return np.asarray((times.dt.tz_localize(None) - _EPOCH) / _DAY, np.float64)
+        places, distinct = pd.factorize(table[self.columns[0]])
+        return np.array([*map(scalar, distinct), None], dtype=object)[places]
+
+    def codes(self, table: Columns) -> Array:
+        return self.bins.codes(self.values(table))
+
+    def labels(self, bins: Bins) -> list[str]:
+        """Name each of these bins, as in "< 2.5", "2.5 to < 3", "≥ 3" or "clerk, cook".
+
+        Ranges of whole numbers name their last value instead: "≤ 24", "25 to 29" or "30".
+        """
+        if isinstance(bins, Categories):
+            return [", ".join(map(category_text, group)) for group in bins.groups]
+        text, edges = self.edge_text, bins.edges
+        if not len(edges):
+            return ["any value", MISSING][: bins.size]
+        if self.whole:
+            first = f"≤ {text(edges[0] - 1)}"
+            inner = [
+                f"{text(a)} to {text(b - 1)}" if b > a + 1 else text(a) for a, b in pairwise(edges)
+            ]
+        else:
+            first = f"< {text(edges[0])}"
+            inner = [f"{text(a)} to < {text(b)}" for a, b in pairwise(edges)]
+        return [first, *inner, f"≥ {text(edges[-1])}", MISSING][: bins.size]
+
+    def edge_text(self, edge: float) -> str:
+        """Write an edge in full, as the data would."""
+        if self.kind == "date":
+            return str((_EPOCH + edge * _DAY).round("us")).removesuffix(" 00:00:00")
+        if edge and not 1e-6 <= abs(edge) < 1e15:
+            return repr(float(edge))
+        return np.format_float_positional(edge + 0.0, trim="-")
+
+
+def kind_of(column: pd.Series) -> Kind:
+    """Tell whether a column that holds no codes has numbers, dates or categories."""
+    inferred = pd.api.types.infer_dtype(column)
+    if inferred.startswith("date"):
+        return "date"
+    numeric = ("floating", "integer", "mixed-integer-float", "decimal", "timedelta", "timedelta64")
+    return "number" if inferred in numeric else "category"
+
+
+def category_text(category: object) -> str:
+    if isinstance(category, float) and category.is_integer():
+        return str(int(category))
+    return MISSING if category is None else str(category)
+
+
+def _numbers(table: Columns, position: int) -> Floats:
+    column = table[position]
+    if column.dtype.kind == "m":
+        column = column / _DAY
+    try:
+        return np.asarray(column.to_numpy(np.float64, na_value=np.nan) + 0.0)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"The scorecard reads numbers in the column {table.names[position]!r}, but that holds "
+            f"something else ({error})."
+        ) from None
