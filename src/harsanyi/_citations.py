@@ -1,6 +1,7 @@
 """`cite`: the sources of each sentence of an answer, from one set of model calls."""
 
 import textwrap
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -179,18 +180,17 @@ class Citations:
 
     def headline(self) -> str:
         """Say how many of the sentences rest on sources, and on how many."""
-        kinds, used = [support.kind for support in self.supports], len(self.used())
-        sources = f"{used} of {wording.counted(len(self.names), 'source')}"
-        counts = {"none": "on no source", "unsettled": "on sources that the calls did not settle"}
-        if len(kinds) == 1 or set(kinds) == {"none"}:
-            return f"The answer rests {counts.get(kinds[0], 'on ' + sources)}."
-        lines = [f"The answer's {len(kinds)} sentences rest on {sources}."] if used else []
-        for kind, where in counts.items():
-            if count := kinds.count(kind):
-                lines.append(
-                    f"{wording.counted(count, 'sentence')} rest{'s' * (count == 1)} {where}."
-                )
-        return " ".join(lines)
+        places = {"none": "no source", "unsettled": "sources that the calls did not settle"}
+        cited = f"{len(self.used())} of {wording.counted(len(self.names), 'source')}"
+        counts = Counter(places.get(support.kind, cited) for support in self.supports)
+        if len(counts) == 1:
+            return f"The answer rests on {next(iter(counts))}."
+        claims = [
+            f"{counts[place]} rest{'s' * (counts[place] == 1)} on {place}"
+            for place in (cited, *places.values())
+            if counts[place]
+        ]
+        return f"Of the answer's {len(self.spans)} sentences, {wording.and_list(claims)}."
 
     def used(self) -> list[int]:
         """List the positions of the sources that some sentence rests on."""

@@ -12,7 +12,7 @@ import harsanyi as hs
 FINDINGS = (
     "It needs [1], and [2] or [3]. Sources [2] and [3] back each other up.",
     "It rests on [4].",
-    "It rests on no source: it is hardly less likely without them.",
+    "It rests on no source: it is not much less likely without them.",
 )
 
 

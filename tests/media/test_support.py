@@ -45,6 +45,8 @@ def words(rule, names=NAMES, noise=0.0, **options):
             lambda s: 6 * s[1] * s[2] + 3 * s[5] - 7,
             "needs [1] and [2] together. It also rests on [5].",
         ),
+        (lambda s: 5 * s[1] + 5 * s[5] - 2, "rests on [1] and [5], each on its own."),
+        (lambda s: 7 * s[2] - 90, "rests on [2]."),
         (lambda s: 6 * s[1] - 2 * (s[2] | s[3]) - 3, "rests on [1]."),
     ],
 )
@@ -59,6 +61,7 @@ def test_a_planted_rule_is_put_in_words(rule, said, noise):
         lambda s: 5 + 6 * s[1],  # certain with it and without
         lambda s: 2 * s[1] - 60,  # as unlikely either way
         lambda s: -4 * s[2],
+        lambda s: sum(s[1:5]) - 27,  # each nudges it, as any context does
     ],
 )
 def test_an_answer_that_rests_on_no_source(rule):
@@ -67,6 +70,7 @@ def test_an_answer_that_rests_on_no_source(rule):
 
 def test_support_that_is_spread_over_all_sources():
     assert "many sources and needs none" in words(lambda s: 6 * np.any(s[1:], axis=0) - 3)
+    assert "many sources and needs none" in words(lambda s: sum(s[1:]) - 9)
 
 
 def test_nothing_is_claimed_from_an_unreliable_fit():

@@ -18,8 +18,10 @@ from harsanyi._core.lattice import Floats, Masks, Positions
 
 _LEADING = 10  # sources, of which all subsets are tried
 _MOST_NEEDS = 8
-_LEAST_LOSS = math.log(2)  # the sources must at least double the answer's probability,
-_LEAST_SHARE = 0.1  # and take this share off its negative log-probability, which grows with length
+# Any context moves a text's surprise, its negative log-probability, by a few per cent. To count,
+# one need must take an eighth off the surprise, or the sources together a third.
+_NEED_SHARE, _SPREAD_SHARE = 1 / 8, 1 / 3
+_LEAST_LOSS, _SURE_LOSS = math.log(2), math.log(100)  # of probability: too small, or enough anyway
 _MATTERS = 0.2  # the share of the strongest need's cost, or of the top importance, that counts
 _BACKED_UP = 1 / 3  # the most that a part of a set costs, as a share of the whole set's cost
 _JOINT = 0.75  # two needs cost 0.5 of their summed costs under an AND, and 1 where they add up
@@ -30,7 +32,7 @@ class Support:
     """What an answer rests on.
 
     `kind` is "sources" where `needs` say it, "spread" where many help and none is needed, "none"
-    where it is hardly less likely without any, and "unsettled" where the calls cannot tell.
+    where it is not much less likely without any, and "unsettled" where the calls cannot tell.
     """
 
     kind: Literal["sources", "spread", "none", "unsettled"]
@@ -56,12 +58,12 @@ class Support:
             return _listed([labels[source] for source in sources], word)
 
         if self.kind == "none":
-            return f"{subject} rests on no source: it is hardly less likely without them."
+            return f"{subject} rests on no source: it is not much less likely without them."
         if self.kind == "unsettled":
             return f"{subject} depends on the sources, but the calls did not settle on which."
         if self.kind == "spread":
             return f"{subject} draws on many sources and needs none. Most: {listed(self.sources)}."
-        alone = [part[0][0] for part in self.needs if len(part) == len(part[0]) == 1]
+        alone = sorted(part[0][0] for part in self.needs if len(part) == len(part[0]) == 1)
         claims = []
         for part in self.needs:
             if all(len(need) == 1 for need in part) and len(part) > 1:
@@ -102,15 +104,16 @@ def find_support(
     masks = np.ones((len(deleted) + 1, n), dtype=bool)
     masks[:-1, leading], masks[-1] = ~deleted, False
     found = values(masks)
-    if measured is not None and not _is_large_loss(measured.max(), measured.min()):
+    if measured is not None and not _is_needed(measured.max(), measured.min()):
         return Support("none")
     if not reliable:
         return Support("unsettled")
-    if not leading or not _is_large_loss(found[0], found.min()):
+    full, costs = found[0], found[0] - found[:-1]  # by the bits of the deleted sources
+    needs = _needs(costs, len(leading))
+    is_met = bool(needs) and (_is_needed(full, found[needs[0]]) or _is_spread(full, found[-2]))
+    if not is_met and not (leading and _is_spread(full, found.min())):
         return Support("none")
-    costs = found[0] - found[:-1]  # by the bits of the deleted sources
-    needs = _needs(costs, len(leading)) if _is_large_loss(found[0], found[:-1].min()) else []
-    if not needs:
+    if not is_met or len(needs) > _MOST_NEEDS:
         strong = order[importances[order] >= _MATTERS * importances.max()]
         return Support("spread", tuple(sorted(strong[:_MOST_NEEDS].tolist())))
 
@@ -125,10 +128,15 @@ def _by_size(need: Positions) -> tuple[int, Positions]:
     return len(need), need
 
 
-def _is_large_loss(high: float, low: float) -> bool:
+def _is_needed(odds: float, without: float) -> bool:
     """Compare probabilities, since the log-odds of a certain answer move without changing it."""
-    surprise, surprise_without = np.logaddexp(0, [-high, -low])
-    return bool(surprise_without - surprise >= max(_LEAST_LOSS, _LEAST_SHARE * surprise_without))
+    surprise, worse = np.logaddexp(0, [-odds, -without])
+    return bool(worse - surprise >= np.clip(_NEED_SHARE * worse, _LEAST_LOSS, _SURE_LOSS))
+
+
+def _is_spread(odds: float, without: float) -> bool:
+    surprise, worse = np.logaddexp(0, [-odds, -without])
+    return bool(worse - surprise >= max(_SPREAD_SHARE * worse, _LEAST_LOSS))
 
 
 def _needs(costs: Floats, count: int) -> list[int]:
@@ -143,8 +151,7 @@ def _needs(costs: Floats, count: int) -> list[int]:
     found = sets[(costs > 0) & (part_costs <= _BACKED_UP * costs)]
     found = found[costs[found] >= _MATTERS * costs[found].max(initial=0)]
     found = found[np.argsort(-costs[found], kind="stable")].tolist()
-    whole = [one for one in found if not any(one != set_ and one & set_ == one for set_ in found)]
-    return whole[:_MOST_NEEDS]
+    return [one for one in found if not any(one != set_ and one & set_ == one for set_ in found)]
 
 
 def _joined(needs: list[int], costs: Floats) -> list[list[int]]:
