@@ -21,8 +21,10 @@ TIMED = 128
 
 
 def compare(label, model, tokenizer, text, rounds, fixed=None, **options):
+    baseline = None if tokenizer.mask_token else "unknown"  # texts of one length batch best
+
     def make():
-        return hs.text(model, text, tokenizer=tokenizer, fixed=fixed)
+        return hs.text(model, text, tokenizer=tokenizer, fixed=fixed, baseline=baseline)
 
     game = make()
     n = len(game.names)

@@ -131,6 +131,13 @@ def test_a_server_that_cannot_score_a_prompt_is_refused_on_the_first_call(fault,
     assert len(server.asked) == 1
 
 
+def test_a_server_that_says_it_cannot_echo_is_not_asked_again(serve):
+    server = serve(lambda *_: (500, SOON, b'{"error": {"message": "Only no echo is supported"}}'))
+    with pytest.raises(ConnectionError, match=r"Only no echo.*no log-probabilities for the prompt"):
+        bath(hs.served(server.url, "toy"))
+    assert len(server.asked) == 1
+
+
 @pytest.mark.parametrize(
     "spell",
     [

@@ -33,6 +33,7 @@ _GENERATED = 4  # tokens that a server may add to finish one character
 _GRACE = 5.0  # seconds for which Ctrl-C waits for the replies that are on their way
 _SAME_MODEL = 0.02  # the relative gap that rounding may leave in a prompt's log-probability
 _BYTES = re.compile(r"^bytes:|\\x[0-9a-f]{2}|<0x[0-9A-F]{2}>|\ufffd")  # parts of a character
+_UNSUPPORTED = re.compile(r"\becho\b|logprobs", re.IGNORECASE)  # in a server's error
 _NEEDED = (
     "An answer is scored through /completions with echo and logprobs, as vLLM, SGLang and "
     "llama-cpp-python offer. Chat-only APIs and llama.cpp's own server cannot do that."
@@ -256,7 +257,7 @@ class ServedModel:
         connection = httpx2.Client(
             transport=httpx2.HTTPTransport(),
             follow_redirects=False,
-            event_hooks={"request": [partial(_set_headers, self._key)]},
+            event_hooks={"request": [partial(_set_headers, self._key)], "response": [_give_up]},
         )
         weakref.finalize(self, connection.close)
         return openai.OpenAI(
@@ -275,6 +276,12 @@ def _set_headers(key: str, request: Any) -> None:
     request.headers["host"] = request.url.netloc.decode()
     if key:
         request.headers["authorization"] = f"Bearer {key}"
+
+
+def _give_up(response: Any) -> None:
+    """Keep the client from repeating a request that the server says it cannot score."""
+    if response.is_error and _UNSUPPORTED.search(response.read().decode(errors="replace")):
+        response.headers["x-should-retry"] = "false"
 
 
 def _concurrently(ask: Callable[[str], Any], prompts: list[str], workers: int) -> list[Any]:
@@ -303,7 +310,9 @@ def _status_problem(status: int, body: str) -> str:
         return f"redirects (HTTP {status}), which is never followed. Give the final address."
     if status in (401, 403):  # its text may quote a part of the key
         return f"refused the key (HTTP {status}). Give the right one in OPENAI_API_KEY."
-    if status == 429:
+    if _UNSUPPORTED.search(body):
+        remedy = f"So it returns no log-probabilities for the prompt. {_NEEDED}"
+    elif status == 429:
         remedy = "Try again later, or with a lower concurrency."
     elif status >= 500:
         remedy = "See its log, and try again."

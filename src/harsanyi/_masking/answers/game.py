@@ -21,7 +21,7 @@ from harsanyi._masking.answers.prompts import (
 from harsanyi._masking.text import spans
 from harsanyi._masking.text.spans import Span, checked_text
 from harsanyi._masking.text.tokens import is_pretrained
-from harsanyi._models.check import Prediction
+from harsanyi._models.check import OwnPrediction
 from harsanyi._models.libraries import transformers as pretrained
 from harsanyi._models.scores import relative_rounding
 from harsanyi._models.served import ServedModel
@@ -190,7 +190,7 @@ def _final_check(scorer: scorers.AnswerScorer, tokens: tuple[int, int]) -> Any:
         return None
     own = scorers.joint_log_odds(scorer.checked[None, slice(*tokens)])
     tolerance = relative_rounding(scorer.precision) * (1 + scorer.magnitude + np.abs(own))
-    return Prediction(own, tolerance).require
+    return OwnPrediction(own, tolerance).require
 
 
 def _check_model(model: Any, tokenizer: Any, is_local: bool) -> None:
