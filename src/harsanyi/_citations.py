@@ -18,7 +18,7 @@ from harsanyi._masking.answers.game import Passages, answer_game
 from harsanyi._masking.answers.prompts import Messages, read_sources
 from harsanyi._masking.text import spans
 from harsanyi._masking.text.spans import Span, checked_text
-from harsanyi._solve.explain import explain
+from harsanyi._solve.explain import explain_together
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,7 +75,7 @@ def cite(
     if len(found) > 1 and not game.scorer.has_tokens:
         game, found = game.noted(_UNDIVIDED), [(found[0][0], found[-1][1])]
     wanted: list[Span | None] = [*found, *[None] * whole] if len(found) > 1 else [None]
-    results = [explain(part, budget=budget, seed=seed) for part in game.parts(wanted)]
+    results = explain_together(game.parts(wanted), budget=budget, seed=seed)
     return Citations(tuple(found), tuple(results[: len(found)]), results[-1] if whole else None)
 
 
