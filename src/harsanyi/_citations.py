@@ -72,7 +72,7 @@ def cite(
         by_token=answer is None or len(_sentences(checked_text("The answer", answer))) > 1,
     )
     found = _sentences(game.answer)
-    if len(found) > 1 and not game.scorer.has_tokens:
+    if len(found) > 1 and len(game.scorer.offsets) == 1:
         game, found = game.noted(_UNDIVIDED), [(found[0][0], found[-1][1])]
     wanted: list[Span | None] = [*found, *[None] * whole] if len(found) > 1 else [None]
     results = explain_together(game.parts(wanted), budget=budget, seed=seed)
@@ -85,7 +85,7 @@ def _sentences(answer: str) -> list[Span]:
     return found or spans.trimmed(answer, [(0, len(answer))])
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Citations:
     """The sources of each sentence of an answer, as `cite` returns them.
 
@@ -246,5 +246,7 @@ def _one_line(text: str, most: int | None = None) -> str:
 
 
 def _hanging(start: str, text: str) -> str:
-    indents = {"initial_indent": start, "subsequent_indent": " " * min(len(start), 8)}
-    return textwrap.fill(text, _WIDTH, break_on_hyphens=False, **indents)
+    indent = " " * min(len(start), 8)
+    return textwrap.fill(
+        text, _WIDTH, initial_indent=start, subsequent_indent=indent, break_on_hyphens=False
+    )

@@ -268,9 +268,7 @@ def test_the_command_goes_on_after_a_failure_and_leaves_nothing(serve, tmp_path,
     server = serve(lambda asked, n: (429, SOON, b"") if n == 20 else completion(asked))
     command = ["answer", "--url", server.url, "toy", "Where?", "notes.txt", "--retries", "0"]
     failed = CliRunner().invoke(main, command)
-    assert (
-        failed.exit_code == 1 and "HTTP 429" in failed.stderr and "Run this again" in failed.stderr
-    )
+    assert failed.exit_code == 1 and "HTTP 429" in failed.stderr and "the next run" in failed.stderr
     printed = " ".join(CliRunner().invoke(main, command).stdout.split())
     assert "born in Bath. -> It needs [1], and [2] or [3]. Sources [2] and [3] back each" in printed
     assert "there. -> It rests on [4]. 3. Cats purr. -> It rests on no source" in printed

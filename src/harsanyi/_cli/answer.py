@@ -168,9 +168,9 @@ def _opened(model: str, asked: Any, options: dict[str, Any]) -> Iterator[Any]:
     cache = options["cache"] or _own_cache([options["url"], model, asked])
     try:
         yield hs.served(options["url"], model, cache=cache, **_some(options, _FOR_SERVER))
-    except (ConnectionError, KeyboardInterrupt):
+    except BaseException:
         if cache and cache.exists():
-            click.echo(f"The replies so far are in {cache}. Run this again to go on.", err=True)
+            click.echo(f"The replies so far are kept for the next run, in {cache}", err=True)
         raise
     if cache and not options["cache"]:
         cache.unlink(missing_ok=True)

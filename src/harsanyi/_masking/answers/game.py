@@ -232,7 +232,7 @@ def _subject(sources: Sources, scorer: scorers.AnswerScorer) -> Subject:
 
 def _part(whole: AnswerGame, span: str | Span) -> AnswerGame:
     """The game of the tokens that a span touches."""
-    if not whole.scorer.has_tokens:
+    if len(whole.scorer.offsets) == 1 and len(spans.words(whole.answer)) > 1:
         raise ValueError(
             "A span needs each token's log-probability, but the function returned one for the "
             "whole answer. Return a list of (token, log-probability) pairs for each prompt."

@@ -40,11 +40,6 @@ class AnswerScorer:
     checked: Floats | None = None  # the log-odds after all sources, if the model confirmed them
     prefix_cache: Callable[[], AbstractContextManager[object]] | None = None  # see `Game`
 
-    @property
-    def has_tokens(self) -> bool:
-        """Whether parts of the answer can be scored. A function may give only one number."""
-        return len(self.offsets) > 1 or len(self.answer.split()) == 1
-
 
 def joint_log_odds(tokens: Floats) -> Floats:
     """Join the log-odds of tokens, along the last axis, into the log-odds that all of them come.
