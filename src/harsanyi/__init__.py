@@ -62,6 +62,7 @@ __all__ = [
     "cite",
     "connect",
     "difference",
+    "distill",
     "ensemble",
     "explain",
     "explain_many",
@@ -104,6 +105,7 @@ if TYPE_CHECKING:
     from harsanyi._models.served import served
     from harsanyi._present import report
     from harsanyi._runs.run import Run
+    from harsanyi._scorecard import distill
     from harsanyi._solve.explain import explain
     from harsanyi._solve.graph import AndOrGraph, and_or_graph
     from harsanyi._solve.indices import interaction_index

@@ -220,7 +220,7 @@ def test_text_stays_text_and_an_or_is_no_and(show, sizes):
 
     run = hs.review(model, data, background=data[4:], n_jobs=1)
     page = ready(show(run, viewport=sizes[1]))
-    assert {line[0] for line in lines(page, ".variables")} == {*HOSTILE, "const"}
+    assert {line[0] for line in lines(page, ".variables")} == {*HOSTILE, "const constant"}
     assert "4 of 5 rows explained, 1 failed" in page.inner_text(".opening")
     assert lines(page, "#failures") == [["3", f"ValueError: {b}"]]
     for row, by, answer in ((b, "label", "2 rows"), ("3", "position", b), ("x", "label", "No")):

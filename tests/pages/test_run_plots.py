@@ -115,7 +115,7 @@ def test_a_skewed_column_fills_the_axis_and_a_logarithm_reads_in_per_cent():
     run = hs.review(model.fit(frame, np.arange(200)), frame, name="rentals")
     ax = hs.plot.own_effect(run, "gain")
     ax.figure.draw_without_rendering()
-    across = ax.transData.transform(ax.collections[0].get_offsets())[:, 0]
+    across = ax.transData.transform(np.asarray(ax.collections[0].get_offsets()))[:, 0]
     assert np.ptp(np.quantile(across, [0.05, 0.95])) > 0.7 * ax.bbox.width
     assert ax.get_ylabel() == "effect on rentals"
     ticks = dict(zip(texts(ax.get_yticklabels()), ax.get_yticks(), strict=True))

@@ -9,7 +9,7 @@ import click
 from harsanyi import __version__
 from harsanyi._cli import console
 
-_COMMANDS = ("demo", "review", "explain", "answer", "compare", "report", "reproduce")
+_COMMANDS = ("demo", "review", "distill", "explain", "answer", "compare", "report", "reproduce")
 
 
 class _Commands(click.Group):

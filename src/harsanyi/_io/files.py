@@ -60,6 +60,12 @@ def _encode(result: Any) -> tuple[Header, Arrays]:
     if isinstance(result, Concepts):
         header, arrays = results.encode(result)
         return {"concepts": header}, arrays
+    from harsanyi._io import scorecards
+    from harsanyi._scorecard import Scorecard
+
+    if isinstance(result, Scorecard):
+        header, arrays = scorecards.encode(result)
+        return {"scorecard": header}, arrays
     raise TypeError(
         f"save takes concepts or a scorecard, but got a {type(result).__name__}. Pass the result "
         "of explain, summarize or distill. To keep a run, give it a folder with out=."
@@ -67,6 +73,10 @@ def _encode(result: Any) -> tuple[Header, Arrays]:
 
 
 def _decode(header: Header, arrays: Arrays) -> Any:
+    if "scorecard" in header:
+        from harsanyi._io import scorecards
+
+        return scorecards.decode(header["scorecard"], arrays)
     if header["format"] < FORMAT:
         from harsanyi._io import migrate
 

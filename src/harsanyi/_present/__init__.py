@@ -11,7 +11,9 @@ from harsanyi._models.models import is_instance
 from harsanyi._present.citations_page import citations_page
 from harsanyi._present.concepts_page import concepts_page
 from harsanyi._present.run_page import run_page
+from harsanyi._present.scorecard_page import scorecard_page
 from harsanyi._runs.run import Run
+from harsanyi._scorecard import Scorecard
 from harsanyi._solve.graph import AndOrGraph
 
 __all__ = ["report"]
@@ -40,6 +42,8 @@ def report(result: Any, path: str | PathLike[str], *, other: Any = None) -> Path
 def _page(result: Any) -> str:
     if isinstance(result, Concepts | AndOrGraph):
         return concepts_page(result if isinstance(result, Concepts) else result.summary)
+    if isinstance(result, Scorecard):
+        return scorecard_page(result)
     if isinstance(result, Citations):
         return citations_page(result)
     # These need torch, which is then loaded already.

@@ -29,6 +29,7 @@ _FAILURES = 500
 _MISTAKES = 12
 _PRINTED = 6  # variables that a printed page shows in full, with half as many interactions
 _FAITHFUL = 0.9  # the R² from which a summary is not bad
+_ROUNDING = 1e-9  # of the strongest concept: a smaller change is none
 _SHARES = 4  # variables whose values a shift shows
 
 
@@ -255,7 +256,8 @@ def _mistakes(run: Run) -> list[Entry]:
 def _versus(run: Run, other: Run) -> Entry:
     """Set two models side by side, by the concepts that changed most."""
     compared = run.compare(other)
-    changed: pd.DataFrame = compared[compared["change"] > 0].head(_CONCEPTS)
+    floor = _ROUNDING * compared[["strength", "strength_other"]].to_numpy().max(initial=0)
+    changed: pd.DataFrame = compared[compared["change"] > floor].head(_CONCEPTS)
     labels = [wording.drawn_key_label(concept) for concept in changed["concept"]]
     return {
         "names": [*map(shortened, compared.attrs["names"])],

@@ -7,6 +7,7 @@ from harsanyi.plot._effects import bars, waterfall
 from harsanyi.plot._graph import graph
 from harsanyi.plot._input import highlight
 from harsanyi.plot._runs import beeswarm, coverage, dependence, recurring, shares
+from harsanyi.plot._scorecard import scorecard, table
 
 __all__ = [
     "bars",
@@ -21,9 +22,11 @@ __all__ = [
     "own_effect",
     "partners",
     "recurring",
+    "scorecard",
     "shares",
     "sparsity",
     "surrogate",
+    "table",
     "track",
     "waterfall",
 ]
