@@ -174,6 +174,16 @@ def test_a_transformers_model_by_object_folder_and_pipeline(resnet, transformers
         hs.image(model, picture)
 
 
+def test_a_fault_in_our_call_of_the_processor_is_refused(resnet, monkeypatch):
+    from harsanyi._masking.image import pictures
+
+    model, processor = resnet
+    right = pictures._processed
+    monkeypatch.setattr(pictures, "_processed", lambda *given: np.flip(right(*given), 0))
+    with pytest.raises(ValueError, match="for the input as you passed it"):
+        hs.image(model, PIXELS, preprocess=processor)
+
+
 def test_the_picture_colours_and_segments_follow_the_crop(resnet):
     model, processor = resnet
     pixels, segments = np.zeros((64, 128, 3), np.uint8), np.zeros((64, 128), int)

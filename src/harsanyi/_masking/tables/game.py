@@ -12,7 +12,6 @@ from harsanyi._core.checks import Option, OptionError
 from harsanyi._core.concepts import Concepts
 from harsanyi._core.game import Evaluation, Game
 from harsanyi._core.lattice import Array, Masks
-from harsanyi._core.subject import Subject
 from harsanyi._masking.maskers import ArrayMasker, Masker
 from harsanyi._masking.model_game import ModelGame
 from harsanyi._masking.tables.baselines import STATISTICS
@@ -231,25 +230,21 @@ class TableGame(ModelGame):
         )
 
     def moved(self, *, point: Array | None = None, baseline: Array | None = None) -> Self:
-        """Other numbers in the row keep the masking. Other ones in the baseline make it the one."""
+        """Return the game with other numbers. Moving the baseline ends marginal masking."""
         table, row, reference = self.games.table, self.row, self.reference
         columns = np.flatnonzero(self.numbers.movable)
         if point is not None:
             row = table.layout.with_numbers(row, columns, point[columns])
         if baseline is not None:
             start = self._against_baseline().pool.take([0])
-            text = reference.baseline or table.baseline.text
-            reference = baseline_reference(
-                table.layout.with_numbers(start, columns, baseline[columns]), text
-            )
+            end = table.layout.with_numbers(start, columns, baseline[columns])
+            reference = baseline_reference(end, reference.baseline or table.baseline.text)
         elif table.is_marginal and not reference.baseline:
             reference = table.reference
         masker = replace(self.masker, pool=reference.rows.stacked(row))
-        game = self.using(masker=masker).replace(row=row, reference=reference)
-        check = self.check if point is None else None
-        return game.replace(
-            subject=_masked_by(reference, masker.describe(self.subject)), check=check
-        ).routed()
+        subject = reference.describe(masker.describe(self.subject))
+        game = self.using(masker=masker).replace(row=row, reference=reference, subject=subject)
+        return (game if point is None else game.replace(check=None)).routed()
 
     def routed(self) -> Self:
         """Return the same game with the quickest way to its values."""
@@ -260,7 +255,7 @@ class TableGame(ModelGame):
             members, rows = self.masker.variables.members, trees.reference.rows
             null = tuple(i for i in self.null if not rows.codes(members[i]).any())
             return plain.replace(
-                subject=replace(_masked_by(trees.reference, self.subject), null=null),
+                subject=replace(trees.reference.describe(self.subject), null=null),
                 null=null,
                 batch=1 << 20,
                 reference=trees.reference,
@@ -314,12 +309,6 @@ class TableGame(ModelGame):
         if self.reference.baseline:
             return self.masker
         return replace(self.masker, pool=self.games.table.baseline.row.stacked(self.row))
-
-
-def _masked_by(reference: Reference, subject: Subject) -> Subject:
-    rows, population = (0, 0) if reference.baseline else (reference.count, reference.population)
-    subject = replace(subject, baseline=reference.text, rows=rows, population=population)
-    return subject.noted(*reference.notes)
 
 
 def _dividends(game: TableGame) -> Concepts | None:

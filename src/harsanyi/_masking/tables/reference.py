@@ -8,6 +8,7 @@ import numpy as np
 
 from harsanyi._core import checks
 from harsanyi._core.lattice import Array, Floats
+from harsanyi._core.subject import Subject
 from harsanyi._masking.tables.rows import Rows
 
 
@@ -41,6 +42,12 @@ class Reference:
             f"their values in {self.count:,} of the {self.population:,} background rows "
             f"(seed {self.seed})"
         )
+
+    def describe(self, subject: Subject) -> Subject:
+        """Say in a subject that these rows mask, and warn of their notes."""
+        rows, population = (0, 0) if self.baseline else (self.count, self.population)
+        subject = replace(subject, baseline=self.text, rows=rows, population=population)
+        return subject.noted(*self.notes)
 
     def only(self, kept: Array) -> "Reference":
         """Keep some rows of a whole background."""

@@ -119,11 +119,7 @@ class Table:
 
     def blank_subject(self, reference: Reference) -> Subject:
         """Describe the masking by some reference rows, and warn of its notes."""
-        subject = Subject("table", self.model.name, baseline=reference.text)
-        subject = subject.noted(*self.notes, *reference.notes)
-        if reference.baseline:
-            return subject
-        return replace(subject, rows=reference.count, population=reference.population)
+        return reference.describe(Subject("table", self.model.name).noted(*self.notes))
 
     def rows(self, data: Any, role: str = "data") -> Rows:
         """Read a table of the user's, in any storage."""
