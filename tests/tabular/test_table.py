@@ -92,6 +92,8 @@ def test_a_rejected_value_is_named_after_a_few_calls(hidden):
         game = hs.tabular(counted if hidden else model, PEOPLE.iloc[0], background=data)
     assert f"'town' is 'Bern', as in {count:,} rows" in " ".join(str(w.message) for w in caught)
     assert game.reference.population == len(data) - count and len(calls) < 70
+    with pytest.warns(hs.HarsanyiWarning), pytest.raises(ValueError, match="'town' is 'Bern'"):
+        game.with_row(data[data["town"] == "Bern"][:1])
 
 
 def test_a_cell_is_not_blamed_for_what_two_cells_do_together():

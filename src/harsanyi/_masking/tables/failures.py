@@ -39,24 +39,26 @@ class RowScorer:
     def run(self, size: int) -> list[tuple[Array, Floats]]:
         """Return the positions and scores of batches of at most `size` rows, and fill `errors`."""
         count, done = len(self.rows), []
-        waiting = [np.arange(start, min(start + size, count)) for start in range(0, count, size)]
-        waiting.reverse()
+        waiting = np.split(np.arange(count), range(size, count, size))[::-1]
+        scored = reported = 0
         with progress(count, "Scoring the rows", "rows") as advance:
             while waiting:
-                asked = waiting.pop()
-                positions = asked[~np.isin(asked, list(self.errors))] if self.errors else asked
+                positions = waiting.pop()
+                positions = positions[~np.isin(positions, list(self.errors))]
                 found = self._tried(positions) if len(positions) else None
                 if isinstance(found, Exception) and len(positions) > 1:
                     waiting += self._halves(positions)
-                    advance(len(asked) - len(positions))
-                    continue
-                if isinstance(found, Exception):
+                elif isinstance(found, Exception):
                     self._fail(int(positions[0]), found)
                 elif found is not None:
                     done.append((positions, found))
+                    scored += len(positions)
                     self.sound = self.rows.take(positions[:1]) if self.sound is None else self.sound
                 self._blame()
-                advance(len(asked))
+                # The time of the first searches says nothing of what is left.
+                if scored >= size or self._lone_blames >= _LONE_BLAMES:
+                    advance(scored + len(self.errors) - reported)
+                    reported = scored + len(self.errors)
         return done
 
     def _tried(self, positions: Array) -> Floats | Exception:
@@ -90,10 +92,11 @@ class RowScorer:
             self._lone_blames += len(alike) < 2
             if column is not None and alike:
                 value = scalar(self.rows.cell(position, column))
+                cause = str(error).strip().partition("\n")[0].rstrip(".")
                 named = CellError(
                     f"The model fails where {self.columns[column]!r} is "
                     f"{'missing' if value is None else repr(value)}, as in "
-                    f"{counted(len(alike), 'row')}. {type(error).__name__}: {error}"
+                    f"{counted(len(alike), 'row')} ({type(error).__name__}: {cause})."
                 )
                 named.__cause__ = error
                 self.errors |= dict.fromkeys(alike, named)

@@ -15,6 +15,7 @@ from harsanyi._core.lattice import Array, Masks
 from harsanyi._masking.maskers import ArrayMasker, Masker
 from harsanyi._masking.model_game import ModelGame
 from harsanyi._masking.tables.baselines import STATISTICS
+from harsanyi._masking.tables.failures import CellError
 from harsanyi._masking.tables.marginal import DistinctRows, MarginalMean, distinct_rows
 from harsanyi._masking.tables.masker import TableMasker
 from harsanyi._masking.tables.reference import Reference, baseline_reference
@@ -168,6 +169,8 @@ class TableGames:
                 asked=target,
             )
         except Exception as error:
+            if isinstance(blamed := _row_error(error, table, row), CellError):
+                raise blamed from error
             _add_hints(error, table)
             raise
         return game.routed()
@@ -179,6 +182,12 @@ class TableGames:
         if is_wide and not table.is_marginal and (varies := pool.varies()).any():
             variables = variables.only(np.unique(variables.owner[varies]))
         return TableMasker(pool, variables)
+
+
+def _row_error(error: Exception, table: Table, row: Rows) -> Exception | None:
+    """The model's error on the row alone, which names the cell to blame if there is one."""
+    is_rejected = table.is_marginal and type(error) is ValueError
+    return table.scorable(row)[1].get(0) if is_rejected else None
 
 
 def _add_hints(error: Exception, table: Table) -> None:

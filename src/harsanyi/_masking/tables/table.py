@@ -362,6 +362,8 @@ def _scored(scorers: Sequence[Score], outputs: Array) -> Floats:
 def _unknown_categories(model: Model, layout: Layout, rows: Rows) -> list[str]:
     notes = []
     for column, known in model.categories.items():
+        if column in model.rejecting:
+            continue  # such a row fails, and its error names the cell
         spelled = set(map(_spelling, known))
         if layout.countable[column] and all(isinstance(value, str) for value in known):
             continue  # a booster takes these numbers as codes
