@@ -30,7 +30,9 @@ def torch_ratio(n, rounds):
     inputs = torch.from_numpy(np.where(all_masks(n), data[0], data.mean(axis=0)))
     sizes = (1024, 2048, 4096)
     jobs = {size: partial(forward, model, inputs.split(size)) for size in sizes}
-    jobs["ours"] = lambda: hs.explain(hs.tabular(model, data[0], background=data))
+    jobs["ours"] = lambda: hs.explain(
+        hs.tabular(model, data[0], background=data, masking="baseline")
+    )
     seconds = race(jobs, rounds, clock=cpu_seconds)
     return seconds.pop("ours"), min(seconds.values())
 
@@ -43,11 +45,13 @@ def frame_ratio(frame, y, rounds):
     )
     model = make_pipeline(encode, HistGradientBoostingClassifier(random_state=0)).fit(frame, y)
     background = frame.iloc[:1000]
-    game = hs.tabular(model, frame.iloc[7], background=background)
+    game = hs.tabular(model, frame.iloc[7], background=background, masking="baseline")
     rules, masks = game, all_masks(frame.shape[1])
     inputs = rules.masker(masks[masks[:, rules.null].all(axis=1)])  # the distinct ones
     jobs = {
-        "ours": lambda: hs.explain(hs.tabular(model, frame.iloc[7], background=background)),
+        "ours": lambda: hs.explain(
+            hs.tabular(model, frame.iloc[7], background=background, masking="baseline")
+        ),
         "table": lambda: hs.explain(game),
     }
     for size in {min(size, len(inputs)) for size in (4096, 16384)}:

@@ -18,13 +18,13 @@ import harsanyi as hs
 
 
 def explain(model, row, data, **options):
-    return hs.explain(hs.tabular(model, row, background=data, masking="marginal", **options))
+    return hs.explain(hs.tabular(model, row, background=data, **options))
 
 
 def distinct_inputs(row, data):
     """Found by brute force: every mask with every sampled row, less the repeats."""
-    sample = hs.tabular(lambda x: np.zeros(len(x)), row, background=data, masking="marginal")
-    pool = pd.concat([pd.DataFrame(sample.baseline), pd.DataFrame(row)], ignore_index=True)
+    sample = hs.tabular(lambda x: np.zeros(len(x)), row, background=data).reference.rows
+    pool = pd.concat([pd.DataFrame(sample.batch()), pd.DataFrame(row)], ignore_index=True)
     codes = np.column_stack([pd.factorize(pool[name])[0] for name in pool]).astype(np.uint8)
     n = codes.shape[1]
     masks = (np.arange(2**n)[:, None] >> np.arange(n) & 1).astype(bool)

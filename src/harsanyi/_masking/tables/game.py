@@ -143,13 +143,19 @@ class TableGames:
     def __init__(self, table: Table) -> None:
         self.table, self.trees = table, TableTrees(table)
 
-    def of_user_row(self, given: Any, target: Any) -> "TableGame":
+    def of_user_row(self, given: Any, target: Any, model: Model | None = None) -> "TableGame":
         """Make the game of a row as the user gave it, and check it against the untouched model."""
         row = self.table.layout.row(given, "row")
-        return self.game(row, target, self.table.layout.untouched_row(given, row))
+        return self.game(row, target, self.table.layout.untouched_row(given, row), model)
 
-    def game(self, row: Rows, target: Any = None, raw: Any = None) -> "TableGame":
-        """Make the game of one row. `raw` is that row untouched, as a batch of one."""
+    def game(
+        self, row: Rows, target: Any = None, raw: Any = None, model: Model | None = None
+    ) -> "TableGame":
+        """Make the game of one row.
+
+        `raw` is that row untouched, as a batch of one. A baseline table's model is settled by its
+        first game, whose `model` saves that work.
+        """
         table, reference = self.table, self.table.reference
         if not table.is_marginal:
             reference = table.baseline.reference(row, table.layout)
@@ -157,7 +163,7 @@ class TableGames:
         unknown = table.unknown_categories(row if table.is_marginal else masker.pool)
         try:
             game = TableGame.connect(
-                table.model,
+                table.model if table.is_marginal or model is None else model,
                 masker,
                 masker.variables.names,
                 table.blank_subject(reference).noted(*unknown),
@@ -217,7 +223,7 @@ class TableGame(ModelGame):
 
     def with_row(self, row: Any, *, target: Any = None) -> "TableGame":
         """Make the game of another row with the same options, without reading the background."""
-        return self.games.of_user_row(row, self.asked if target is None else target)
+        return self.games.of_user_row(row, self.asked if target is None else target, self.model)
 
     @property
     def baseline(self) -> Any:
