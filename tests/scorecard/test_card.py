@@ -81,7 +81,7 @@ def test_one_hot_columns_codes_and_dates_keep_their_terms(coded):
     model, X, card = coded
     assert card.predict(X) == pytest.approx(model(X), abs=0.01)
     labels = {concept[0]: table.index.tolist() for concept, table in card.tables().items()}
-    assert labels["town"] == ["(other)", "b", "c"] and labels["zone"] == ["10, 30", "20"]
+    assert sorted(labels["town"]) == ["(other)", "b", "c"] and labels["zone"] == ["10, 30", "20"]
     assert labels["day"] == ["≤ 2024-02-29", "≥ 2024-03-01"]
 
 

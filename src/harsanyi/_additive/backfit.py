@@ -17,6 +17,7 @@ from harsanyi._core.lattice import Array, Floats, Positions
 Grid = tuple[Array, ...]
 
 _MOST_GROUPS = {1: 40, 2: 24, 3: 12}  # along one axis, by order
+_OWN_CELL = 3.0  # the price of a range in a variable's own table, which has every edge
 _SHRINKAGE = {1: 0.1, 2: 2.0, 3: 3.0}  # in rows
 
 
@@ -137,23 +138,30 @@ class Backfit:
             cells = self.codes[variable] * shape[1] + across
             mass = np.bincount(cells, self.weights, math.prod(shape)).reshape(shape)[:-1]
             sums = self._sums(cells, partial, math.prod(shape)).reshape(-1, *shape)[:, :-1]
-            prices = price * math.prod(shape_of(others)) * self._prices[variable]
-            if len(concept) == 1 and isinstance(bins, Ranges):
-                prices[1:][np.diff(self.shared(variable)[:-1]) > 0] = 0  # they are there anyway
-            order = len(concept)
+            prices = self._prices[variable] * math.prod(shape_of(others))
+            if isinstance(bins, Ranges):
+                is_new = np.diff(self.shared(variable, without=concept)[:-1], prepend=0) == 0
+                if others:
+                    prices += _OWN_CELL * is_new
+                else:
+                    prices *= _OWN_CELL * is_new
+            prices, order = price * prices, len(concept)
             groups = partition(bins, mass, sums, _SHRINKAGE[order], prices, _MOST_GROUPS[order])
             axes[axis] = _as_axis(groups)
         return tuple(axes)
 
-    def shared(self, variable: int, *more: Array) -> Array:
+    def shared(self, variable: int, *more: Array, without: Positions = ()) -> Array:
         """Return the coarsest axis that has the edges of all the variable's interactions."""
         axes = [
             table.grid[concept.index(variable)]
             for concept, table in self.tables.items()
-            if len(concept) > 1 and variable in concept
+            if len(concept) > 1 and variable in concept and concept != without
         ]
-        columns = np.column_stack([*more, *axes, self.coarse(variable, 1)])
-        return np.unique(columns, axis=0, return_inverse=True)[1]
+        bins = self.bins[variable]
+        shared = np.maximum(np.arange(bins.size + 1) - (bins.ordered or bins.size) + 1, 0)
+        for groups in (*more, *axes):
+            shared = np.unique(shared * len(groups) + groups, return_inverse=True)[1]
+        return shared
 
     def _partial(self, concept: Positions) -> Floats:
         if (table := self.tables.get(concept)) is None:

@@ -94,7 +94,8 @@ def bins_of(values: Array, weights: Floats, most: int, steps: Floats | None = No
         steps = steps[(steps >= distinct[0]) & (steps < distinct[-1])]
         gaps = np.searchsorted(distinct, steps, side="right")
         low, high = distinct[gaps - 1], distinct[gaps]
-        reach = np.where((high - low == 1) & (high % 1 == 0), 1, (high - low) / 8)
+        reach = (high - low) / 8
+        reach = np.where(low % 1 + high % 1 == 0, np.minimum(reach, steps - low).clip(1), reach)
         near = _between(np.maximum(low, steps - reach), np.minimum(high, steps + reach))
         edges = np.append(near, edges)
     _, one_a_gap = np.unique(np.searchsorted(distinct, edges), return_index=True)

@@ -24,7 +24,7 @@ def partition(
         sums: (outputs, bins, cells), the weighted sums of what is fitted.
         shrinkage: the weight that draws each cell towards 0.
         prices: (bins,), of a group that starts at each bin.
-        most: groups, which a higher price enforces.
+        most: groups, which a higher price enforces, unless more are free.
     """
     if isinstance(bins, Ranges):
         n = bins.ordered
@@ -86,7 +86,7 @@ def _segments(fits: Floats, prices: Floats, most: int) -> Array:
     cuts, stop = np.zeros(n, np.intp), n
     while stop := starts[stop]:
         cuts[stop] = 1
-    if cuts.sum() < most:
+    if cuts.sum() < most or not prices[cuts > 0].any():
         return cuts.cumsum()
     markup = max((cuts.sum() / most) ** 2, 1.3)
-    return _segments(fits, np.maximum(prices, prices.max() / 4) * markup, most)
+    return _segments(fits, prices * markup, most)

@@ -89,7 +89,7 @@ def _decode_variable(entry: Header) -> Variable:
         bins = Categories(tuple(map(tuple, entry["categories"])))
     else:
         bins = Ranges(np.array(entry["edges"], np.float64), entry["missing"])
-    hot, whole = tuple(entry.get("one_hot", ())), entry.get("whole", False)
+    hot, whole = tuple(entry.get("one_hot", ())), _pair(entry.get("whole"))
     return Variable(entry["name"], tuple(entry["columns"]), entry["kind"], hot, bins, whole)
 
 

@@ -1,5 +1,6 @@
 """The page of a scorecard: how faithful it is, every table, and a row to try."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -111,7 +112,7 @@ def _cells(card: Scorecard, term: Term, output: int, limit: float, sizes: list[f
 def _view(card: Scorecard, term: Term, cells: Any) -> dict[str, Any]:
     """Lay a table out in lines. An interaction has the axis that needs least room across."""
     concept = card.content.concept(term)
-    labels = [[wording.printable(label) for label in axis] for axis in card.content.labels(term)]
+    labels = [list(map(_unbroken, axis)) for axis in card.content.labels(term)]
     if len(concept) == 1:
         return {"concept": concept, "lines": list(zip(labels[0], cells, strict=True))}
     room = [(len(axis) > _MOST_COLUMNS, sum(max(len(x), 8) for x in axis)) for axis in labels]
@@ -128,6 +129,11 @@ def _view(card: Scorecard, term: Term, cells: Any) -> dict[str, Any]:
             for line in np.ndindex(cells.shape[:-1])
         ],
     }
+
+
+def _unbroken(label: str) -> str:
+    """Keep a sign with its number when a line breaks."""
+    return re.sub(r"([<≤≥]) ", "\\1\N{NO-BREAK SPACE}", wording.printable(label))
 
 
 def _choice(card: Scorecard, term: Term) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_expit
 
-from harsanyi._additive.bins import Bins, Categories, Ranges, bins_of
+from harsanyi._additive.bins import bins_of
 from harsanyi._additive.losses import LOSS_NAMES, Labels
 from harsanyi._additive.sample import FEWEST_ROWS, Sample, deal
 from harsanyi._core import checks
@@ -29,8 +29,7 @@ from harsanyi._scorecard.terms import finished_tables
 from harsanyi._scorecard.variables import Columns, Variable, kind_of
 
 _MOST_ROWS = 200_000  # distinct ones
-_MOST_BINS, _MOST_THRESHOLDS = 128, 256
-_MANY_CATEGORIES = 64  # beyond which one that a single row holds says nothing of fresh rows
+_MOST_THRESHOLDS = 256
 _PROBED_ROWS = 200  # in which each variable is swapped, to see whether it matters
 _AUDITED_ROWS, _OTHER_VALUES = 1500, 32  # for the effect of an excluded variable
 
@@ -104,7 +103,7 @@ def distill(
         raise ValueError(f"target must be one class or output, but is {target!r}.")
     table = _on_a_known_link(prepare, unit)
     columns = Columns(data, table.layout.columns)
-    variables = [_variable(table, columns, j) for j in range(len(table.variables.names))]
+    variables = _variables(table, columns, given.categories())
     excluded = _excluded(table, exclude)
 
     targets, rows = _targets(table, target), table.rows(data)
@@ -189,6 +188,12 @@ def _scale(
     return Scale(replace(table.subject(target), name=name or ""), link, targets, classes)
 
 
+def _variables(table: Table, columns: Columns, orders: Mapping[str, Any]) -> list[Variable]:
+    """Settle how each variable is read. `orders` has the categories that a dtype puts in order."""
+    variables = [_variable(table, columns, j) for j in range(len(table.variables.names))]
+    return [replace(each, order=orders.get(each.name, ())) for each in variables]
+
+
 def _variable(table: Table, columns: Columns, variable: int) -> Variable:
     name, members = table.variables.names[variable], tuple(table.variables.members[variable])
     if len(members) == 1:
@@ -255,7 +260,8 @@ class _Distiller:
         self, size: int | None, max_order: int, max_cells: int, labels: Labels | None, named: bool
     ) -> Scorecard:
         sample, used = self.sample, self._used()
-        bins = self._bins(used)
+        variables = self._binned(used)
+        bins = [variable.bins for variable in variables]
         real = [each.codes(self.values[j][sample.rows]) for each, j in zip(bins, used, strict=True)]
         mixed = mix(sample, len(self.variables), self.seed)
         if (size == 0 or max_order == 1) and sample.count < FEW_ROWS and not self.excluded:
@@ -269,7 +275,6 @@ class _Distiller:
         training = Training(sample, mixed, bins, codes, scores / self.units[:, None])
         path, fit = training.fit(size, max_order, max_cells)
 
-        variables = [self._described(j) for j in used]
         tables = finished_tables(fit, variables, [self.values[j] for j in used], self.weights)
         tables = tables.scaled(self.units)
         if (cells := sum(term.rows.size for term in tables.terms)) > max_cells:
@@ -297,13 +302,6 @@ class _Distiller:
 
     def _names(self, concept: Iterable[int]) -> tuple[str, ...]:
         return tuple(self.variables[j].name for j in sorted(concept))
-
-    def _described(self, variable: int) -> Variable:
-        return replace(self.variables[variable], whole=self._is_whole(variable))
-
-    def _is_whole(self, variable: int) -> bool:
-        values = self.values[variable][self.sample.rows]
-        return values.dtype != object and not (values[np.isfinite(values)] % 1).any()
 
     def _mixed_scores(self, mixed: Mixed) -> Floats:
         own, other = self.sample.rows[mixed.own], self.sample.rows[mixed.other]
@@ -348,26 +346,13 @@ class _Distiller:
             effects |= {j: effect([j], *many) for j in unseen}
         return sorted((j for j in effects if effects[j]), key=lambda j: -float(f"{effects[j]:.6g}"))
 
-    def _bins(self, variables: Sequence[int]) -> list[Bins]:
-        sample, found = self.sample, []
-        thresholds = self._thresholds(variables)
-        for j in variables:
-            values, steps = self.values[j][sample.rows], thresholds.get(j)
-            bins = bins_of(values, sample.weights, _MOST_BINS // (1 if steps is None else 2), steps)
-            if isinstance(bins, Ranges) and self._is_whole(j):
-                bins = Ranges(np.unique(np.ceil(bins.edges)), bins.has_missing)
-            elif isinstance(bins, Categories):
-                bins = self._categories(j, bins, np.bincount(bins.codes(values)))
-            found.append(bins)
-        return found
-
-    def _categories(self, variable: int, bins: Categories, rows: Array) -> Categories:
-        """Keep the categories that can recur, in the order that their dtype declares."""
-        least = 2 if bins.size > _MANY_CATEGORIES else 1
-        groups = [group for group, count in zip(bins.groups, rows, strict=True) if count >= least]
-        declared = {(c,): i for i, c in enumerate(self.table.categories(variable) or ())}
-        groups.sort(key=lambda group: declared.get(group, len(declared)))
-        return Categories(tuple(groups) or ((None,),))
+    def _binned(self, used: Sequence[int]) -> list[Variable]:
+        """Give variables their finest bins, which the tables then merge."""
+        thresholds, weights = self._thresholds(used), self.sample.weights
+        return [
+            self.variables[j].binned(self.values[j][self.sample.rows], weights, thresholds.get(j))
+            for j in used
+        ]
 
     def _thresholds(self, variables: Sequence[int]) -> dict[int, Floats]:
         """Read a tree model's commonest thresholds, and put them in the data's own terms."""

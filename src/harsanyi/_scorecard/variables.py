@@ -1,7 +1,7 @@
 """How a scorecard reads a user's table: its columns, each variable's values, and their names."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from harsanyi._additive.bins import Bins, Categories
+from harsanyi._additive.bins import Bins, Categories, Ranges, bins_of
 from harsanyi._core.checks import as_array, listing
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import scalar
@@ -17,6 +17,8 @@ from harsanyi._masking.tables.rows import is_records, is_sparse
 
 Kind = Literal["number", "date", "category", "one-hot"]
 MISSING, NONE_HOT = "(missing)", "(other)"
+_MOST_BINS = 128
+_MANY_CATEGORIES = 64  # beyond which one that a single row holds says nothing of fresh rows
 _NO_BINS = Categories(())
 _EPOCH, _DAY = pd.Timestamp(0), pd.Timedelta(days=1)
 
@@ -76,7 +78,31 @@ class Variable:
     kind: Kind
     hot: tuple[str, ...] = ()  # in one-hot code, the category of each column
     bins: Bins = _NO_BINS
-    whole: bool = False  # whether the data held only whole numbers
+    whole: tuple[float, float] | None = None  # the data's least and most, if all are whole numbers
+    order: tuple[Hashable, ...] = ()  # of categories, where their dtype declares one
+
+    def binned(self, values: Array, weights: Floats, thresholds: Floats | None) -> "Variable":
+        """Give the variable fine bins for these values, with edges at the model's thresholds."""
+        most = _MOST_BINS if thresholds is None else _MOST_BINS // 2
+        bins = bins_of(values, weights, most, thresholds)
+        if isinstance(bins, Categories):
+            return replace(self, bins=self._recurring(bins, bins.codes(values), weights))
+        finite = values[np.isfinite(values)]
+        if not len(finite) or (finite % 1).any():
+            return replace(self, bins=bins)
+        bins = Ranges(np.unique(np.ceil(bins.edges)), bins.has_missing)
+        return replace(self, bins=bins, whole=(float(finite.min()), float(finite.max())))
+
+    def _recurring(self, bins: Categories, codes: Array, weights: Floats) -> Categories:
+        """Keep the categories that fresh rows may have. Unordered texts go the commonest first."""
+        kept = np.flatnonzero(np.bincount(codes) > (bins.size > _MANY_CATEGORIES)).tolist()
+        if self.order:
+            ranks = {(category,): rank for rank, category in enumerate(self.order)}
+            kept.sort(key=lambda code: ranks.get(bins.groups[code], len(ranks)))
+        elif isinstance(bins.groups[0][0], str):
+            mass = np.bincount(codes, weights).round(6)
+            kept.sort(key=lambda code: -mass[code])
+        return Categories(tuple(bins.groups[code] for code in kept) or ((None,),))
 
     @property
     def categories(self) -> list[Any]:
@@ -111,15 +137,15 @@ class Variable:
         text, edges = self.edge_text, bins.edges
         if not len(edges):
             return ["any value", MISSING][: bins.size]
+        first, last = f"< {text(edges[0])}", f"≥ {text(edges[-1])}"
+        inner = [f"{text(a)} to < {text(b)}" for a, b in pairwise(edges)]
         if self.whole:
-            first = f"≤ {text(edges[0] - 1)}"
+            first = "≤ " * bool(edges[0] - 1 > self.whole[0]) + text(edges[0] - 1)
+            last = last if edges[-1] < self.whole[1] else text(edges[-1])
             inner = [
                 f"{text(a)} to {text(b - 1)}" if b > a + 1 else text(a) for a, b in pairwise(edges)
             ]
-        else:
-            first = f"< {text(edges[0])}"
-            inner = [f"{text(a)} to < {text(b)}" for a, b in pairwise(edges)]
-        return [first, *inner, f"≥ {text(edges[-1])}", MISSING][: bins.size]
+        return [first, *inner, last, MISSING][: bins.size]
 
     def edge_text(self, edge: float) -> str:
         """Write an edge in full, as the data would."""

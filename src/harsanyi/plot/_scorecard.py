@@ -22,7 +22,7 @@ from harsanyi.plot import _style
 
 _SIGNED = LinearSegmentedColormap.from_list("signed", [wording.LOWERS, "#f4f4f4", wording.RAISES])
 _WELL_KNOWN = 30  # rows, from which a tile has its full size
-_LETTERS, _TICKS = 22, 7
+_LETTERS = 22
 _PANEL = (4.1, 3.1)  # inches
 _FACTORS = (1, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 30, 100, 1000)
 
@@ -76,9 +76,9 @@ def scorecard(
 
         size = (_PANEL[0] * columns, _PANEL[1] * rows + 0.5)
         figure = pyplot.figure(figsize=size, layout="constrained")
-    grid = figure.add_gridspec(rows, columns, wspace=0.05, hspace=0.08)
-    for place, term in enumerate(terms):
-        _draw(_style.axes(figure.add_subplot(grid[place])), card, term, output)
+    panels = figure.subfigures(rows, columns, squeeze=False, wspace=0.03, hspace=0.04)
+    for panel, term in zip(panels.flat, terms, strict=False):
+        _draw(_style.axes(panel.add_subplot()), card, term, output)
     title = findings.headline(card.content, card.evidence) if title is None else title
     if title:
         text = "\n".join(textwrap.fill(line, 44 * columns) for line in title.splitlines())
@@ -107,15 +107,19 @@ def _leading(card: Scorecard, top: int) -> list[Term]:
 
 
 def _draw(ax: Axes, card: Scorecard, term: Term, output: int) -> None:
-    scale, variable = card.scale, card.content.variables[term.variables[0]]
-    effects = term.effects[..., output] * (scale.points.factor if scale.points else 1)
+    scale, variables = card.scale, [card.content.variables[j] for j in term.variables]
+    factor = scale.points.factor if scale.points else 1
+    effects, sides = term.effects[..., output] * factor, term.rows.shape
+    across = max(range(len(sides)), key=lambda a: (variables[a].bins.ordered > 0, sides[a]))
     _style.title(ax, wording.drawn_key_label(card.content.concept(term), 40))
-    if len(term.variables) > 1:
-        axis = _tiles(ax, card, term, effects)
-    elif isinstance(variable.bins, Ranges):
-        axis = _steps(ax, variable, variable.bins, effects, term.rows)
-    else:
+    if len(sides) == 1 and variables[0].bins.ordered:
+        axis = _steps(ax, variables[0], effects, term.rows)
+    elif len(sides) == 1:
         axis = _bars(ax, card.content.labels(term)[0], effects, term.rows)
+    elif len(sides) == 2 and variables[across].bins.ordered > 4 and sides[1 - across] <= 3:
+        axis = _curves(ax, card, term, across, output, factor)
+    else:
+        axis = _tiles(ax, card, term, across, effects)
 
     subject = scale.subject_of(output)
     if scale.link == "log" and not scale.points:
@@ -140,56 +144,91 @@ def _as_factors(axis: Any) -> None:
     axis.set_ticks(np.log(shown), [f"×{factor:g}" for factor in shown])
 
 
-def _steps(ax: Axes, variable: Variable, bins: Ranges, effects: Floats, rows: Floats) -> Any:
-    """Draw ranges at their true widths, or all alike where a few would fill the axis."""
-    edges, n = bins.edges, bins.ordered
-    widths = np.diff(edges)
-    is_true = n > 4 and widths.max() < widths.sum() / 4
-    widths = widths / np.median(widths) if is_true else np.ones(max(n - 2, 0))
-    ends = np.cumsum([0, 1, *widths, 1])[: n + 1]
-    lefts, rights = np.append(ends[:-1], 1.05 * ends[-1]), np.append(ends[1:], 1.05 * ends[-1] + 1)
-    rights[-1] = max(rights[-1], 1.1 * ends[-1])
-    lefts, widths = lefts[: bins.size], (rights - lefts)[: bins.size]
-
+def _steps(ax: Axes, variable: Variable, effects: Floats, rows: Floats) -> Any:
+    """Draw a variable's ranges as bars, above the density of the rows."""
+    lefts, widths = _range_axis(ax, variable, "grey: the rows")
     colours = [wording.colour(effect) for effect in effects]
     ax.bar(lefts, effects, widths, align="edge", color=colours, alpha=0.75, linewidth=0)
-    ax.stairs(effects[:n], ends, baseline=None, color=_style.INK, linewidth=1)
-    ax.axhline(0, color=_style.GREY, linewidth=0.6)
+    ax.plot(*_stairs(variable, lefts, widths, effects), color=_style.INK, linewidth=1)
     low, high = min(effects.min(), 0), max(effects.max(), 0)
-    span = (high - low) or 1.0
-    density = rows / widths / (rows / widths).max()
+    span, density = (high - low) or 1.0, rows / widths / (rows / widths).max()
     ax.bar(lefts, 0.14 * span * density, widths, low - 0.2 * span, align="edge", color="#c9ced6")
-    ax.set(ylim=(low - 0.2 * span, high + 0.06 * span), xlim=(0, lefts[-1] + widths[-1]))
-
-    if n <= 4:
-        places, labels = list(lefts + widths / 2), variable.labels(bins)
-    else:
-        places, labels = _edge_ticks(variable, edges, ends[1:-1])
-        if bins.has_missing:
-            kept = sum(place < 0.87 * ends[-1] for place in places)
-            places, labels = [*places[:kept], lefts[-1] + widths[-1] / 2], [*labels[:kept], MISSING]
-    ax.set_xticks(places, labels)
-    ax.set_xlabel(
-        "grey: the rows" + ", in cells of equal width" * (n > 4 and not is_true),
-        size=8,
-        color=_style.GREY,
-    )
+    ax.set_ylim(low - 0.2 * span, high + 0.06 * span)
     return ax.yaxis
 
 
-def _edge_ticks(variable: Variable, edges: Floats, places: Floats) -> tuple[list[float], list[str]]:
-    """Label the roundest edges that keep their distance."""
+def _curves(ax: Axes, card: Scorecard, term: Term, across: int, output: int, factor: float) -> Any:
+    """Draw a pair with both its variables' own tables, as a curve for each of a few groups."""
+    own = {t.variables[0]: t for t in card.content.terms if len(t.variables) == 1}
+    along, other = (own[term.variables[axis]] for axis in (across, 1 - across))
+    variable, name = card.content.variables[along.variables[0]], card.content.concept(other)[0]
+    lefts, widths = _range_axis(ax, variable, "with both variables' own tables")
+    joint = np.moveaxis(term.effects[..., output], across, -1)[:, term.groups[across]]
+    groups = term.groups[1 - across]
+    levels = np.bincount(groups, other.rows * other.effects[:, output])
+    levels /= np.bincount(groups, other.rows) + 1e-300
+    lines = []
+    for curve, level, colour in zip(joint, levels, _style.SERIES, strict=False):
+        heights = factor * (curve + level + along.effects[:, output])
+        lines += ax.plot(*_stairs(variable, lefts, widths, heights), color=colour, linewidth=1.8)
+    legend = ax.legend(lines, [" "] * len(lines), frameon=False, fontsize=8, handlelength=1.2)
+    for text, label in zip(legend.get_texts(), card.content.labels(term)[1 - across], strict=True):
+        text.set(text=f"{_short(name, 14)}: {_short(label, 16)}", **_style.literal())
+    return ax.yaxis
+
+
+def _stairs(variable: Variable, lefts: Floats, widths: Floats, heights: Floats) -> list[Floats]:
+    """Return the corners of a step line, which breaks before the missing values."""
+    corners = [np.column_stack([lefts, lefts + widths]).ravel(), heights.repeat(2)]
+    return [np.insert(each, 2 * variable.bins.ordered, np.nan) for each in corners]
+
+
+def _range_axis(ax: Axes, variable: Variable, remark: str) -> tuple[Floats, Floats]:
+    """Label the x axis with a variable's ranges, and return where each starts and how wide it is.
+
+    They have their true widths, unless a few would then fill the axis.
+    """
+    bins = variable.bins
+    assert isinstance(bins, Ranges)
+    gaps, n = np.diff(bins.edges), bins.ordered
+    is_true = n > 4 and variable.kind == "number" and gaps.max() < gaps.sum() / 4
+    if is_true:
+        end = np.median(gaps)
+        ends = np.concatenate([bins.edges[:1] - end, bins.edges, bins.edges[-1:] + end])
+        ends -= 0.5 * bool(variable.whole)
+        ticks = MaxNLocator(5, integer=bool(variable.whole)).tick_values(ends[0], ends[-1])
+        places = [tick for tick in ticks if ends[0] <= tick <= ends[-1]]
+        labels = [f"{place:zg}" for place in places]
+    elif n > 4:
+        ends, remark = np.arange(n + 1.0), f"{remark}; ranges drawn equally wide"
+        places, labels = _edge_ticks(variable, bins.edges)
+    else:
+        ends = np.arange(n + 1.0)
+        places, labels = list(ends[1:] - 0.5), variable.labels(bins)[:n]
+    lefts, widths, span = ends[:-1], np.diff(ends), ends[-1] - ends[0]
+    if bins.has_missing:
+        lefts, widths = np.append(lefts, ends[-1] + span / 8), np.append(widths, span / 10)
+        places, labels = [*places, lefts[-1] + widths[-1] / 2], [*labels, MISSING]
+    ax.set_xticks(places, labels, size=8)
+    ax.set_xlim(lefts[0], lefts[-1] + widths[-1])
+    ax.set_xlabel(remark, size=8, color=_style.GREY)
+    ax.axhline(0, color=_style.GREY, linewidth=0.6)
+    return lefts, widths
+
+
+def _edge_ticks(variable: Variable, edges: Floats) -> tuple[list[float], list[str]]:
+    """Label the roundest edges that keep their distance, where they stand at 1, 2, ..."""
     texts = [variable.edge_text(edge) for edge in edges]
-    room = (places[-1] + 1) * max(max(map(len, texts)) + 2, 5) / 44
+    room = (len(edges) + 1) * max(max(map(len, texts)) + 2, 5) / 36
     chosen: list[int] = []
     for i in sorted(range(len(edges)), key=lambda i: len(texts[i].strip("-0.").removesuffix("5"))):
-        if all(abs(places[i] - places[other]) >= room for other in chosen):
+        if all(abs(i - other) >= room for other in chosen):
             chosen.append(i)
-    return [places[i] for i in sorted(chosen)], [texts[i] for i in sorted(chosen)]
+    return [i + 1.0 for i in sorted(chosen)], [texts[i] for i in sorted(chosen)]
 
 
 def _bars(ax: Axes, labels: Sequence[str], effects: Floats, rows: Floats) -> Any:
-    most = max(round(ax.bbox.height / ax.figure.dpi * 6.5), 4)
+    most = max(round(_inches(ax) * 6.5), 4)
     shown = np.argsort(-rows, kind="stable")[:most]
     shown = shown[np.argsort(effects[shown], kind="stable")]
     colours = [wording.colour(effect) for effect in effects[shown]]
@@ -207,13 +246,10 @@ def _bars(ax: Axes, labels: Sequence[str], effects: Floats, rows: Floats) -> Any
     return ax.xaxis
 
 
-def _tiles(ax: Axes, card: Scorecard, term: Term, effects: Floats) -> Any:
+def _tiles(ax: Axes, card: Scorecard, term: Term, across: int, effects: Floats) -> Any:
     """Draw each cell in the colour of its effect, and smaller where few rows are behind it."""
     variables = [card.content.variables[j] for j in term.variables]
     labels = card.content.labels(term)
-    across = max(
-        range(len(labels)), key=lambda a: (isinstance(variables[a].bins, Ranges), len(labels[a]))
-    )
     effects, rows = (
         np.moveaxis(x, across, -1).reshape(-1, x.shape[across]) for x in (effects, term.rows)
     )
@@ -242,11 +278,11 @@ def _tiles(ax: Axes, card: Scorecard, term: Term, effects: Floats) -> Any:
         )
         for cell in np.ndindex(*(len(labels[axis]) for axis in down))
     ]
-    step = math.ceil(len(names) / (ax.bbox.height / ax.figure.dpi * 7))
+    step = math.ceil(len(names) / (_inches(ax) * 7))
     ax.set_yticks(range(0, len(names), step), names[::step], **_style.literal())
     bins = variables[across].bins.merged(term.groups[across])
     if isinstance(bins, Ranges) and bins.ordered > 4 and not bins.has_missing:
-        places, texts = _edge_ticks(variables[across], bins.edges, np.arange(1.0, bins.ordered))
+        places, texts = _edge_ticks(variables[across], bins.edges)
         ax.set_xticks(np.subtract(places, 0.5), texts)
         ax.tick_params(axis="x", length=3)
     else:
@@ -259,6 +295,10 @@ def _tiles(ax: Axes, card: Scorecard, term: Term, effects: Floats) -> Any:
     bar.ax.spines[:].set_visible(False)
     bar.ax.tick_params(labelsize=8, length=2, color=_style.GREY)
     return bar.ax.yaxis
+
+
+def _inches(ax: Axes) -> float:
+    return float(ax.bbox.height / ax.figure.dpi)
 
 
 def _short(text: str, letters: int = _LETTERS) -> str:
