@@ -87,8 +87,10 @@ def bins_of(values: Array, weights: Floats, most: int, steps: Floats | None = No
         missing = [None] * bool((places < 0).any())
         return Categories(tuple((value,) for value in sorted(plain, key=_rank) + missing))
     finite = np.isfinite(values)
-    distinct, places = np.unique(values[finite], return_inverse=True)
-    first, last = _windows(np.bincount(places, weights[finite]), most)
+    distinct = np.unique(values[finite])
+    first = last = np.arange(max(len(distinct) - 1, 0))
+    if len(distinct) > most:
+        first, last = _windows(weights[finite], values[finite], most)
     edges = _between(distinct[first], distinct[last + 1])
     if steps is not None and len(distinct):
         steps = steps[(steps >= distinct[0]) & (steps < distinct[-1])]
@@ -112,18 +114,16 @@ def _rank(category: Hashable) -> tuple[bool, Any]:
     return (False, category) if isinstance(category, int | float) else (True, str(category))
 
 
-def _windows(mass: Floats, most: int) -> tuple[Array, Array]:
+def _windows(weights: Floats, values: Floats, most: int) -> tuple[Array, Array]:
     """Return the first and last gap between distinct values that each edge may lie in."""
-    gaps = np.arange(max(len(mass) - 1, 0))
-    if len(mass) <= most:
-        return gaps, gaps
+    mass = np.bincount(np.unique(values, return_inverse=True)[1], weights)
     # Half by weight and half by count, so that a sparse tail behind a common 0 keeps its detail.
     below = np.cumsum(mass / mass.sum() + 1 / len(mass))[:-1] / 2
     window = np.floor(np.arccos(1 - 2 * np.minimum(below, 1)) / np.pi * (most - 1) + 1e-7)
     common = mass * most > 2.000001 * mass.sum()
     alone = common[:-1] | common[1:]
     starts = np.append(True, (np.diff(window) > 0) | alone[1:] | alone[:-1])
-    return gaps[starts], gaps[np.roll(starts, -1)]
+    return np.flatnonzero(starts), np.flatnonzero(np.roll(starts, -1))
 
 
 def roundest(low: Floats, high: Floats) -> Floats:

@@ -8,6 +8,8 @@ from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from harsanyi._core.lattice import Array, Floats
 
+_TOLERANCE, _MOST_STEPS = 1e-2, 60
+
 
 class Ridge:
     """Tables that add up. Each row falls in one cell of each table.
@@ -20,43 +22,47 @@ class Ridge:
     def __init__(
         self, codes: Sequence[Array], sizes: Sequence[int], ordered: Sequence[int]
     ) -> None:
-        self._starts = np.cumsum([0, *sizes])
-        cells = (np.column_stack(codes) + self._starts[:-1]).ravel().astype(np.int32)
-        ends = np.arange(0, len(cells) + 1, len(sizes), dtype=np.int32)
-        shape = (len(codes[0]), self._starts[-1])
-        self._design = sparse.csr_array((np.ones(len(cells)), cells, ends), shape)
+        # Each table's commonest cell is left implicit, so that rare flags cost only their ones.
+        starts = np.cumsum([0, *sizes])
+        self._table = np.repeat(np.arange(len(sizes)), sizes)
+        self._common = starts[:-1] + [np.bincount(column).argmax() for column in codes]
+        cells = np.array(codes, np.int32).T + starts[:-1].astype(np.int32)
+        explicit = cells != self._common
+        ends = np.append(0, explicit.sum(axis=1).cumsum()).astype(np.int32)
+        entries = (np.ones(ends[-1]), cells[explicit], ends)
+        self._design = sparse.csr_array(entries, (len(cells), starts[-1]))
+        self._transposed = self._design.T
         self._penalty = _penalty(sizes, ordered)
 
     def fit(
-        self,
-        target: Floats,
-        weights: Floats,
-        shrinkage: float,
-        start: Floats | None = None,
-        tolerance: float = 1e-3,
+        self, target: Floats, weights: Floats, shrinkage: float, start: Floats | None = None
     ) -> Floats:
         """Return the values of all cells. `shrinkage` is the weight of the prior, in rows."""
-        design, transposed, penalty = self._design, self._design.T, shrinkage * self._penalty
-        alone = splu(sparse.csc_array(penalty + sparse.diags_array(transposed @ weights)))
+        penalty = shrinkage * self._penalty
+        alone = splu(sparse.csc_array(penalty + sparse.diags_array(self._sums(weights))))
 
         def normal(values: Floats) -> Floats:
-            return np.asarray(transposed @ (weights * (design @ values)) + penalty @ values)
+            return np.asarray(self._sums(weights * self.predict(values)) + penalty @ values)
 
         values, _ = cg(
             LinearOperator(penalty.shape, normal, dtype=float),
-            transposed @ (weights * target),
+            self._sums(weights * target),
             start,
-            rtol=tolerance,
-            maxiter=200,
+            rtol=_TOLERANCE,
+            maxiter=_MOST_STEPS,
             M=LinearOperator(penalty.shape, alone.solve, dtype=float),
         )
         return np.asarray(values)
 
     def predict(self, values: Floats) -> Floats:
-        return np.asarray(self._design @ values)
+        """Add up each row's cells."""
+        common = values[self._common]
+        return np.asarray(self._design @ (values - common[self._table]) + common.sum())
 
-    def tables(self, values: Floats) -> list[Floats]:
-        return np.split(values, self._starts[1:-1])
+    def _sums(self, by_row: Floats) -> Floats:
+        sums = np.asarray(self._transposed @ by_row)
+        sums[self._common] = by_row.sum() - np.bincount(self._table, sums)
+        return sums
 
 
 def _penalty(sizes: Sequence[int], ordered: Sequence[int]) -> sparse.csr_array:

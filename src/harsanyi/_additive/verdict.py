@@ -16,8 +16,10 @@ from harsanyi._additive.sample import FEWEST_ROWS, FOLDS, Sample, Z, deal
 from harsanyi._core.lattice import Array, Floats, Positions
 
 _MOST_ROWS = 40_000
+_COMPARED_ROWS = 6000  # for the dependence of two columns; a sample's order is random
 _MOST_BINS = 64
 _SHRINKAGES = (300.0, 10.0, 0.3)  # in rows
+_WORTH_LESS_SHRINKAGE = 0.005  # a fall in the error, below which the next is not tried
 _SIDES = {2: (5, 24), 3: (3, 8)}  # of a coarse and a fine table, by order
 _NEGLIGIBLE = 2e-4  # of the variance
 _DEPENDENT = 0.3  # Cramér's V
@@ -151,12 +153,13 @@ class _Binned:
     def dependence(self, pair: Positions) -> float:
         """Return Cramér's V of two variables, less what chance gives."""
         if pair not in self._dependence:
-            mass = np.bincount(self.cells(pair, 8), self.sample.weights, 9 * 9)
-            table = mass.reshape(9, 9) / self.sample.count
+            a, b = (self.coarse(variable, 8)[:_COMPARED_ROWS] for variable in pair)
+            weights = self.sample.weights[:_COMPARED_ROWS]
+            table = np.bincount(a * 9 + b, weights, 9 * 9).reshape(9, 9) / weights.sum()
             table = table[table.any(axis=1)][:, table.any(axis=0)]
             phi2 = (table**2 / np.outer(table.sum(axis=1), table.sum(axis=0))).sum() - 1
             free = (table.shape[0] - 1) * (table.shape[1] - 1)
-            chance = (free + 3 * math.sqrt(2 * free)) / self.sample.count
+            chance = (free + 3 * math.sqrt(2 * free)) / weights.sum()
             self._dependence[pair] = math.sqrt(max(phi2 - chance, 0) / max(min(table.shape) - 1, 1))
         return self._dependence[pair]
 
@@ -172,12 +175,12 @@ def _refit(binned: _Binned, residual: Floats) -> Floats:
         left = residual.copy()
         for fold, rows in enumerate(held_out):
             starts[fold] = values = ridge.fit(
-                residual, sample.weights * ~rows, shrinkage, starts[fold], tolerance=3e-3
+                residual, sample.weights * ~rows, shrinkage, starts[fold]
             )
             left[rows] -= ridge.predict(values)[rows]
         candidates.append(left)
         errors.append(np.bincount(sample.folds, sample.weights * left**2))
-        if errors[-1].sum() > errors[-2].sum():
+        if errors[-1].sum() > (1 - _WORTH_LESS_SHRINKAGE) * errors[-2].sum():
             break
     on_other_folds = np.sum(errors, axis=1, keepdims=True) - errors
     chosen = on_other_folds.argmin(axis=0)[sample.folds]

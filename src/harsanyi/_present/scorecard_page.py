@@ -64,23 +64,14 @@ def _headings(card: Scorecard) -> tuple[str, str]:
 
 def _section(card: Scorecard, output: int) -> dict[str, Any]:
     terms = card.content.terms
-    # One scale for all, from the cells that many rows fill, so that tables can be compared.
     filled = [term.effects[term.rows >= min(_FEW_ROWS, term.rows.max()), output] for term in terms]
-    largest = [float(abs(effects).max()) for effects in filled]
-    limits = {
-        joint: max(
-            (x for x, t in zip(largest, terms, strict=True) if (t.rows.ndim > 1) == joint),
-            default=0,
-        )
-        for joint in (False, True)
-    }
-    views = [
-        {
-            "number": number,
-            **_view(card, term, _cells(card, term, output, limits[term.rows.ndim > 1], largest)),
-        }
-        for number, term in enumerate(terms)
-    ]
+    sizes = [float(abs(effects).max()) for effects in filled]
+    views = []
+    for number, (term, size) in enumerate(zip(terms, sizes, strict=True)):
+        # Bars share one scale, so that variables can be compared. Colours show one table's pattern.
+        limit = size if len(term.variables) > 1 else max(sizes)
+        cells = _cells(card, term, output, limit, sizes)
+        views.append({"number": number, **_view(card, term, cells)})
     return {
         "score": wording.printable(card.scale.subject_of(output).output),
         "start": dict(findings.facts(card.content, card.scale, output))["starts at"],
