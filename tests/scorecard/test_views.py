@@ -35,7 +35,7 @@ def test_plots_draw_the_tables_values(credit):
 
     tiles = hs.plot.table(card, ("owner", "age")).collections[0]
     assert sorted(tiles.get_array()) == pytest.approx(sorted(tables["age", "owner"].effect))
-    with pytest.raises(KeyError, match="no table 'ignored'"):
+    with pytest.raises(KeyError, match="has no table"):
         hs.plot.table(card, "ignored")
 
     figure = hs.plot.scorecard(card, top=3)
