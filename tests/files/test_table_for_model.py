@@ -126,10 +126,11 @@ def test_columns_take_the_models_names(read):
     [
         lambda rows: rows["age"],
         lambda rows: rows["town"].str.len().fillna(-1),
+        lambda rows: rows["town"].fillna("").str.isupper(),
         lambda rows: np.random.default_rng().random(len(rows)),
         lambda rows: rows["absent"],
     ],
-    ids=["ignores it", "reads it as text", "is noisy", "always fails"],
+    ids=["ignores it", "reads it as text", "reads its case", "is noisy", "always fails"],
 )
 def test_a_model_that_shows_no_categories_changes_no_cell(read, model):
     cells = [" oslo", "?", "None"]

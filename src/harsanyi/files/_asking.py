@@ -21,7 +21,7 @@ _ROWS = 256  # that the model is asked about
 _LONE_ROWS = 4  # that are tried one by one, if it fails on all together
 _LONE_COLUMNS = 32  # of numbers that are tried as text one by one
 _CODES = 256  # distinct numbers, at most, in a column that may hold codes
-_NONSENSE = ("qzxj", "wvkq zzj")
+_NONSENSE = ("qzxj", " WVKQ ZZJ", "Xjq")  # in every spelling that is tried
 _SPELLINGS: tuple[Callable[[str], str], ...] = (" ".__add__, str.title, str.upper, str.lower)
 
 
@@ -89,8 +89,7 @@ class _Trial:
 
     def has_categories(self, name: str, unknown: Array | None) -> bool:
         """Whether all nonsense gets one answer, which it does not where text is read as text."""
-        other = self.answers({name: _NONSENSE[1]})
-        return unknown is None or (other is not None and not _differ(other, unknown).any())
+        return unknown is None or all(self.known(name, one, unknown) == 0 for one in _NONSENSE[1:])
 
 
 def _accepted(
@@ -187,6 +186,8 @@ def _remarked(column: Column, typed: Typed) -> Typed:
                 *(Flag("date_format", "%d/%m/%Y"), "."),
             )
         return Typed(typed.values, (f"dates in {column.cells.name!r}, as the model needs",))
+    if column.marks:
+        return Typed(typed.values, (f"text in {column.cells.name!r}, as the model needs",))
     return column.in_spelling(typed.values)
 
 

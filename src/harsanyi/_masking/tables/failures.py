@@ -71,9 +71,9 @@ class RowScorer:
             return error
 
     def _halves(self, positions: Array) -> list[Array]:
-        """Until a row has worked they are alternate rows, since failing ones may be neighbours."""
+        """Until a row has worked they are random, since those that fail may follow a pattern."""
         if self.sound is None:
-            return [positions[1::2], positions[::2]]
+            positions = np.random.default_rng(0).permutation(positions)
         return np.array_split(positions, 2)[::-1]
 
     def _fail(self, position: int, error: Exception) -> None:
