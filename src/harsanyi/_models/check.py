@@ -28,6 +28,7 @@ BatchOf = Callable[[Array], Any]  # from the positions of some inputs to a fresh
 
 _FLOAT32 = 2.0**-23  # a function may compute in float32 and return float64
 _SMALL_LOGITS = 1e-4  # they keep the rounding of the large sums that they come from
+_NOISE_SLACK = 1000  # times the noise, whose size is known from two inputs only
 _NAMED = 3  # unknown categories
 
 
@@ -89,9 +90,13 @@ def probe(
     def batch_of(positions: Array) -> Any:
         return masker(masks[positions])
 
+    is_new = model.count is None
     model, outputs = _settled(model, batch_of, len(masks), raw)
     own = outputs[..., :1, :]
     predicted = _predicted(model, model.decisions(masker(masks[:1].copy()), own))
+    if is_new and model.decide and predicted is None and model.output == "probabilities":
+        # It chose several labels, whose probabilities add up to 1 on these two inputs by chance.
+        model = replace(model, output="separate probabilities")
     if target is None:
         target = model.likeliest(own)[0] if predicted is None else predicted
     score = model.score(target)
@@ -201,17 +206,21 @@ def _settled(model: Model, batch_of: BatchOf, count: int, raw: Any) -> tuple[Mod
     if is_new:
         precision = max(checks.precision_of(returned), model.precision or 0.0)
         model = replace(model, precision=precision, magnitude=float(np.abs(_finite(outputs)).max()))
+    mismatch = _mismatch(model, outputs, batch_of, raw, count) if is_new or raw is not None else None
+    # A library's own model that has just repeated its answer needs no further test for noise.
+    has_repeated = raw is not None and bool(model.link or model.forest)
+    if mismatch or (is_new and not has_repeated):
         model = replace(model, noise=_noise(model, outputs, batch_of))
-    if is_new or raw is not None:
+    if mismatch and model.noise:
         mismatch = _mismatch(model, outputs, batch_of, raw, count)
-        if mismatch is not None:
-            if model.fallback is None:
-                raise mismatch
-            if model.forest is not None:
-                notify(f"{model.name} does not predict as its trees are read, so it is called.")
-            plainer = replace(model.fallback, batch=model.batch, labels=model.labels)
-            return _settled(plainer, batch_of, count, raw)
-    return (_with_kind(model, outputs, batch_of) if is_new else model), outputs
+    if mismatch is None:
+        return (_with_kind(model, outputs, batch_of) if is_new else model), outputs
+    if model.fallback is None:
+        raise mismatch
+    if model.forest is not None:
+        notify(f"{model.name} does not predict as its trees are read, so it is called.")
+    plainer = replace(model.fallback, batch=model.batch, labels=model.labels)
+    return _settled(plainer, batch_of, count, raw)
 
 
 def _settled_members(
@@ -248,8 +257,6 @@ def _mismatch(
     model: Model, outputs: Array, batch_of: BatchOf, raw: Any, count: int
 ) -> MismatchError | None:
     """Compare a reading's outputs with the untouched model's, and describe any difference."""
-    if model.noise:
-        return None
     own = None if raw is None else _untouched_outputs(model, raw)
     if own is None and model.inverse_link and model.fallback:
         # Without inputs that the library takes as they are, the link alone can be checked.
@@ -289,6 +296,9 @@ def _gives(model: Model, outputs: Array, own: Array) -> bool:
     if model.inverse_link is not None:
         with np.errstate(all="ignore"):
             ours = model.inverse_link(ours)
+    slack = _NOISE_SLACK * model.noise
+    if slack and ours.shape == own.shape and np.allclose(ours, own, 0, slack):
+        return True
     kind = model.fallback.output if model.inverse_link and model.fallback else model.output
     if not str(kind).endswith("probabilities"):
         least = 0.0 if model.inverse_link else model.magnitude
@@ -320,7 +330,8 @@ def _with_kind(model: Model, outputs: Array, batch_of: BatchOf) -> Model:
     """Record what the outputs are: as declared or as they appear, unless the model shows more."""
     count = outputs.shape[-1]
     output = model.output or model.apparent_output(outputs, lambda: batch_of(np.arange(1)))
-    if count > 1 and output == "probabilities" and _has_several_labels(model, outputs, batch_of):
+    known = outputs[np.isfinite(outputs).all(axis=-1)]
+    if count > 1 and output == "probabilities" and not scores.adds_to_one(known, 0.02):
         output = "separate probabilities"
     classes = scores.class_count(output, count)
     if model.labels is not None and len(model.labels) != classes:
@@ -331,15 +342,6 @@ def _with_kind(model: Model, outputs: Array, batch_of: BatchOf) -> Model:
     scores.unit_of(output, model.unit, model.name)
     floor = model.floor or (model.precision or 0.0) / 2
     return replace(model, output=output, count=count, floor=floor)
-
-
-def _has_several_labels(model: Model, outputs: Array, batch_of: BatchOf) -> bool:
-    known = outputs[np.isfinite(outputs).all(axis=-1)]
-    if not scores.adds_to_one(known, 0.02):
-        return True
-    if model.decide is None:
-        return False
-    return bool(np.size(model.decide(batch_of(np.arange(1)))) > 1)
 
 
 def _predicted(model: Model, decisions: Array | None) -> Scalar:

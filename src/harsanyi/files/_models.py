@@ -22,8 +22,8 @@ from harsanyi._models.libraries import catboost, lightgbm, onnx, xgboost
 _PICKLES = (".joblib", ".pkl", ".pickle", ".sav", ".pt", ".pth", ".pt2")
 _KINDS = (
     "Give file.py:name, module:name, or a file: .onnx, .skops, .txt (LightGBM), .json or .ubj "
-    "(XGBoost), .cbm (CatBoost), .safetensors (harsanyi compare), or, with --trust, .joblib, "
-    ".pkl, .pt or .pt2."
+    "(XGBoost), .cbm (CatBoost), .npz (harsanyi distill), .safetensors (harsanyi compare), or, "
+    "with --trust, .joblib, .pkl, .pt or .pt2."
 )
 _START = 512  # bytes that tell the kinds of files apart
 
@@ -40,8 +40,8 @@ def load_model(
 
     Args:
         source: `"file.py:name"` or `"module:name"`, which is imported, or a file: ONNX, skops,
-            LightGBM's text, XGBoost's JSON or UBJSON, CatBoost's own or JSON, or a network from
-            `harsanyi compare`.
+            LightGBM's text, XGBoost's JSON or UBJSON, CatBoost's own or JSON, a saved scorecard, or
+            a network from `harsanyi compare`.
         trust: also load files that can run any code as they open: joblib, pickle and torch
             files, and skops files with types that skops does not know.
         classes: names for its classes, in the order of its outputs. LightGBM's and XGBoost's
@@ -118,6 +118,8 @@ def _loader(path: Path, trust: bool) -> Callable[[Path], Any]:
         raise ValueError(f"Name the model in that file, as in {path}:model.")
     if suffix == ".safetensors":
         return _network
+    if suffix == ".npz" or (start.startswith(b"PK") and b"header.npy" in start):
+        return _scorecard
     if suffix == ".skops":
         return lambda path: _skops(path, trust)
     if remedy := _conversion(start):
@@ -156,6 +158,15 @@ def _conversion(start: bytes) -> str | None:
             'with an earlier XGBoost: xgboost.Booster(model_file=path).save_model("model.json").'
         )
     return None
+
+
+def _scorecard(path: Path) -> Any:
+    from harsanyi._io.files import load
+    from harsanyi._io.scorecards import holds_scorecard
+
+    if not holds_scorecard(path):
+        raise _Refusal(f"{path} holds no scorecard, and so no model. {_KINDS}")
+    return load(path)
 
 
 def _network(path: Path) -> Any:

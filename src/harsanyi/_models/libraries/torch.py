@@ -105,7 +105,9 @@ class TorchModel(Model):
             return "probabilities"  # a softmax inside the module
         activation = None
         is_pooled = isinstance(self.module, Ensemble) and self.module.pooled
-        if is_pooled or (outputs >= 0).all():
+        network = self.module.module if isinstance(self.module, Ensemble) else self.module
+        ends_linear = type(_last_layers(network)[-1]) is nn.Linear
+        if not ends_linear and (is_pooled or (outputs >= 0).all()):
             one = self.with_ensemble(cast(Ensemble, self.module).per_draw(1)) if is_pooled else self
             activation = final_activation(lambda: torch.as_tensor(one.run(batch_of())))
         if activation in ("sigmoid", "hardsigmoid") and not is_pooled:
@@ -249,10 +251,15 @@ def _problem_type(module: nn.Module) -> str | None:
     return getattr(getattr(architecture(module), "config", None), "problem_type", None)
 
 
+def _last_layers(module: nn.Module) -> list[nn.Module]:
+    """List the last two layers of a `Sequential`, or else the module itself."""
+    return list(module)[-2:] if type(module) is nn.Sequential and len(module) else [module]
+
+
 def _last_layer_output(module: nn.Module) -> str | None:
     """Tell what the last layer of a `Sequential` gives, if it is several probabilities."""
-    *before, last = list(module) if type(module) is nn.Sequential and len(module) else [None]
-    if type(last) is nn.Softmax and last.dim in (1, -1):
+    *before, last = _last_layers(module)
+    if before and type(last) is nn.Softmax and last.dim in (1, -1):
         return "probabilities"
     has_several = bool(before) and getattr(before[-1], "out_features", 1) > 1
     return "separate probabilities" if type(last) is nn.Sigmoid and has_several else None
