@@ -206,7 +206,9 @@ def _settled(model: Model, batch_of: BatchOf, count: int, raw: Any) -> tuple[Mod
     if is_new:
         precision = max(checks.precision_of(returned), model.precision or 0.0)
         model = replace(model, precision=precision, magnitude=float(np.abs(_finite(outputs)).max()))
-    mismatch = _mismatch(model, outputs, batch_of, raw, count) if is_new or raw is not None else None
+    mismatch = (
+        _mismatch(model, outputs, batch_of, raw, count) if is_new or raw is not None else None
+    )
     # A library's own model that has just repeated its answer needs no further test for noise.
     has_repeated = raw is not None and bool(model.link or model.forest)
     if mismatch or (is_new and not has_repeated):
@@ -379,6 +381,3 @@ def _is_certain_of_some(model: Model, batch: Any) -> bool:
 
 def _finite(numbers: Array) -> Floats:
     return np.where(np.isfinite(numbers), numbers, 0).astype(np.float64)
-
-
-Prediction = OwnPrediction  # TRANSITION

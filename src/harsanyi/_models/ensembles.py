@@ -235,7 +235,7 @@ class EnsembleModel(Combination):
         """Turn logits into probabilities where needed, and spell out a lone class 1's rival."""
         outputs, kind = outputs.astype(np.float64), self.output
         if kind is None:  # until it is settled, it only shows whether each member can score
-            return outputs.max(axis=1, keepdims=True)
+            return np.asarray(outputs.max(axis=1, keepdims=True))
         if member.output != kind and member.output == "logits" and outputs.shape[1] > 1:
             outputs = scores.softmax(outputs)
         elif member.output != kind:

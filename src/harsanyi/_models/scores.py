@@ -82,7 +82,7 @@ class Score:
 
     def to_prediction(self, values: Floats) -> Floats | None:
         """Turn scores into predictions or probabilities, or give None if no link is known."""
-        inverse = {"identity": np.asarray, "log": np.exp, "logit": logistic}.get(self.link or "")
+        inverse = logistic if self.link == "logit" else INVERSE_LINKS.get(self.link or "")
         return None if inverse is None else np.asarray(inverse(np.asarray(values, np.float64)))
 
     def describe(self, subject: Subject) -> Subject:

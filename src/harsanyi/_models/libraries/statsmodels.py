@@ -92,7 +92,7 @@ def _multinomial_labels(model: Any) -> tuple[Any, ...]:
     """Restore the classes, which the model holds as text: as "c", or as "y[c]" for the column y."""
     names = model._ynames_map.values()  # noqa: SLF001
     texts = [re.sub(r"^.+?\[(.*)\]$", r"\1", frames.text(name)) for name in names]
-    frame, given = getattr(model.data, "frame", None), model.data.orig_endog
+    frame, given = getattr(model.data, "frame", {}), model.data.orig_endog
     given = frame[model.endog_names] if model.endog_names in frames.labels_of(frame) else given
     values = {frames.text(value): value for value in set(np.ravel(given).tolist())}
     return tuple(values.get(text, text) for text in texts)

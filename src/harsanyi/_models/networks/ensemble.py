@@ -27,7 +27,7 @@ class Ensemble(nn.Module, Drawn):
 
     def __init__(self, module: nn.Module, draws: int, output: str | None = None) -> None:
         super().__init__()
-        self.module = copy.deepcopy(module).requires_grad_(False)
+        self.module: nn.Module = copy.deepcopy(module).requires_grad_(False)
         self.members = range(draws)
         self.output = output  # of a member: "logits", "probabilities" or "value", where known
         self.pooled = False
