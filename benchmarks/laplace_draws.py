@@ -35,7 +35,13 @@ torch.manual_seed(1)  # so that it predicts with the same samples
 own = posterior(X[:1], pred_type="nn", link_approx="mc", n_samples=DRAWS)[0, 0].logit().item()
 
 row = wines.iloc[0]
-print(hs.summarize(hs.explain(hs.tabular(model, row, background=wines, target=0)), size=5))
-mean = hs.explain(hs.tabular(model.predictive(), row, background=wines, target=0))
+print(
+    hs.summarize(
+        hs.explain(hs.tabular(model, row, background=wines, masking="baseline", target=0)), size=5
+    )
+)
+mean = hs.explain(
+    hs.tabular(model.predictive(), row, background=wines, masking="baseline", target=0)
+)
 print(f"\nLog-odds: {mean.prediction:.6f} from the concepts, {own:.6f} from laplace-torch\n")
 print(bayes.compare_models({"Laplace network": model, "trained network": module}, wines, kinds))
