@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _SAVED = {"BNN": "bnn", "DNN": "dnn", "matched DNN": "matched-dnn"}
 DEMO: dict[str, Any] = {
     "comparisons": ("mean", "matched", "learned"),
+    "inputs": 10,
+    "max_draws": 200,
     # A quarter of the usual steps at four times the rate, since sigma grows with their product.
     "training": {"epochs": 125, "lr": 4e-3},
 }
@@ -60,7 +62,7 @@ _POSITIVE = click.FloatRange(min=0, min_open=True)
 @click.option(
     "--max-draws",
     type=click.IntRange(min=4),
-    default=1000,
+    default=400,
     show_default=True,
     help="The limit on the default --draws, over all trainings.",
 )

@@ -72,7 +72,7 @@ def compare(
     trainings: int | None = None,
     inputs: int = 20,
     draws: int | None = None,
-    max_draws: int = 1000,
+    max_draws: int = 400,
     grid: int | None = None,
     segments: Any = None,
     baseline: Any = None,

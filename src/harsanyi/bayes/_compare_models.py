@@ -168,7 +168,7 @@ def compare_models(
     inputs: int = 20,
     further: int = 0,
     draws: int | None = None,
-    max_draws: int = 1000,
+    max_draws: int = 400,
     progress: bool = True,
     seed: int = 0,
     **options: Any,
@@ -308,7 +308,8 @@ class _Side:
     @cached_property
     def unaveraged(self) -> Profiles:
         """The profiles of each training's mean network, or the mean of those of its members."""
-        each = [self._examples.profiles(own, self._all_rows, self.label) for own in self._plain]
+        label = f"{self.label} without averaging" if self.averages else self.label
+        each = [self._examples.profiles(own, self._all_rows, label) for own in self._plain]
         return Profiles(np.array([found.strength.mean(0) for found in each]))
 
     @cached_property
@@ -464,7 +465,7 @@ def _without_averaging(verdict: str, top: _Side, bottom: _Side, control: Ratio) 
     for side in (top, bottom):
         if side.needs_averaging:
             return f"Without averaging, the {side.label} is no better than a constant."
-    if np.allclose(control.relative, 1):
+    if math.isclose(control.relative.value, 1):
         return "Without averaging the two are the same, so this shows nothing about learning."
     said = f"Without averaging it has {_with_interval(control.relative)}"
     return said + (", so averaging alone may account for it." if verdict == "averaging" else ".")

@@ -6,8 +6,8 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -30,7 +30,7 @@ from harsanyi._models.ensembles import Members
 from harsanyi._models.networks.ensemble import Ensemble
 from harsanyi._runs.data import Data
 from harsanyi._solve.exact import monte_carlo_noise
-from harsanyi._solve.orders import by_order
+from harsanyi._solve.orders import streamed
 
 from . import _data
 from ._data import Task, derive
@@ -235,27 +235,50 @@ class SegmentExamples(Examples):
         if len(self._task.classes or ()) > 2:
             shares = predictions(as_network(model), inputs, self._task, seed=self.seed).numpy()
             targets = list(zip(targets, _rivals(shares, targets), strict=True))
-        return partial(self._game, dict(zip(rows, targets, strict=True)))
+        by_row = dict(zip(rows, targets, strict=True))
+        first = self._connect(self._with_output(_fixed_draws(model, 1, self.seed)), rows[0])
 
-    def _game(self, targets: Mapping[int, Any], model: Any, row: int) -> Game:
+        def make(drawn: Any, row: int) -> Game:
+            masker = replace(first.masker, **self._numbers(row, first.masker.point.dtype))
+            own = first.model
+            if isinstance(model, MeanField):
+                own = own.with_ensemble(self._with_output(drawn))
+            game = first.using(model=own, masker=masker).replace(scorer=own.score(by_row[row]))
+            if len(self._eligible) < len(game.names):
+                game = game.restrict(self._eligible.tolist(), others_present=False)
+            return cast(Game, game)
+
+        return make
+
+    def _connect(self, model: Any, row: int) -> Any:
+        """Make and check one game. Those of other rows and draws are changed copies of it."""
+        numbers = self._numbers(row, self._array.dtype)
+        game = array(
+            model,
+            numbers["point"],
+            segments=self._owner,
+            baseline=numbers["baseline"],
+            output=self._output,
+        )
+        return game.replace(gradual=False)  # small first batches would cost each draw many calls
+
+    def _numbers(self, row: int, dtype: Any) -> dict[str, Array]:
         point, baseline = self._array[row], self._baseline
         if baseline is None:
             baseline = self._shift.moved(point, *self._moments)
-        output = "value" if self._task.regression else "logits"
-        if isinstance(model, Ensemble):  # an untrained MeanField has only guessed its task
+        baseline = np.broadcast_to(baseline, point.shape)
+        return {"point": point.astype(dtype), "baseline": baseline.astype(dtype)}
+
+    @property
+    def _output(self) -> str:
+        return "value" if self._task.regression else "logits"
+
+    def _with_output(self, model: Any) -> Any:
+        """Tell draws what they return. A `MeanField` that was never fitted has only guessed it."""
+        if isinstance(model, Ensemble):
             model = copy.copy(model)
-            model.output = output
-        game = array(
-            model,
-            point,
-            segments=self._owner,
-            baseline=baseline.astype(point.dtype),
-            target=targets[row],
-            output=output,
-        )
-        if len(self._eligible) == len(game.names):
-            return game
-        return game.restrict(tuple(self._eligible.tolist()), others_present=False)
+            model.output = self._output
+        return model
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:
@@ -327,8 +350,8 @@ class MediaExamples(Examples):
     def _masking(self, model: Any) -> str:
         return (
             f"Masked variables become: {self._first_game(model).subject.baseline}. An input with "
-            f"more than {_MAX_VARIABLES} variables has {_MAX_VARIABLES} of them sampled. Scores are "
-            f"taken on up to {self._scored:,} inputs."
+            f"more than {_MAX_VARIABLES} variables has {_MAX_VARIABLES} of them sampled. Scores "
+            f"are taken on up to {self._scored:,} inputs."
         )
 
     @property
@@ -435,7 +458,7 @@ def _measure(game: Game) -> tuple[Floats, Floats | None, Floats | None]:
     understated.
     """
     if (halves := game.replicated()) is None:
-        return by_order(game)["strength"].to_numpy(), None, None
+        return streamed(game)[1].strength, None, None
     n = len(game.names)
     values = halves(lattice.mask_range(0, 1 << n, n))
     mean, linear = values[0], values
