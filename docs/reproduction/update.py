@@ -1,4 +1,4 @@
-"""Rewrite the tables of docs/reproduction.md from the result files in this folder."""
+"""Rewrite the tables of results.md from the result files beside it."""
 
 import re
 from pathlib import Path
@@ -6,16 +6,15 @@ from pathlib import Path
 from harsanyi import papers
 
 FOLDER = Path(__file__).parent
-PAGE = FOLDER.with_suffix(".md")
+PAGE = FOLDER / "results.md"
 
 
 def updated(page):
-    """The page with each block from `<!-- NAME -->` to `<!-- end -->` filled in."""
+    """Fill in each block from `<!-- NAME -->` to `<!-- end -->`."""
 
     def block(match):
-        return (
-            f"<!-- {match[1]} -->\n\n{papers.tables(FOLDER / f'{match[1]}.json')}\n\n<!-- end -->"
-        )
+        tables = papers.tables(FOLDER / f"{match[1]}.json")
+        return f"<!-- {match[1]} -->\n\n{tables}\n\n<!-- end -->"
 
     return re.sub(r"<!-- ([\w-]+) -->.*?<!-- end -->", block, page, flags=re.DOTALL)
 

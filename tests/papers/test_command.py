@@ -111,6 +111,16 @@ def test_a_run_repeats_exactly_and_a_second_one_measures_nothing(monkeypatch):
     assert result("one") == first
 
 
+def test_a_result_replaces_an_earlier_one_and_no_file_of_the_users(shared):
+    Path("reproduction").mkdir()
+    Path("reproduction/icml-theorem.png").write_text("mine")
+    for _ in range(2):
+        papers.reproduce("icml-theorem", scale="tiny", cache=shared)
+    written = {path.name for path in Path("reproduction").iterdir()}
+    assert written == {"icml-theorem.json", "icml-theorem.png", "icml-theorem-2.png"}
+    assert Path("reproduction/icml-theorem.png").read_text() == "mine"
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import harsanyi as hs
 from harsanyi import bayes
 from harsanyi.papers import _games, _results
-from harsanyi.papers._data import Split
+from harsanyi.papers._data import LabelledRows
 from harsanyi.papers._experiments import faithfulness, noise
 from harsanyi.papers._lab import Lab
 from harsanyi.papers._networks import build
@@ -112,7 +112,7 @@ def test_the_probe_learns_and_masks_whole_words(tmp_path):
     lab = Lab("tiny", tmp_path, ["sst2"])
     trained = lab.train(lab.datasets[0], "DistilBERT", "frozen", source=str(tmp_path), epochs=300)
     assert trained.score > 0.8
-    (game,) = _games.sentence_games(trained, Split(np.array(["a good film"]), np.array([1])))
+    (game,) = _games.sentence_games(trained, LabelledRows(np.array(["a good film"]), np.array([1])))
     logits = trained.model(torch.tensor([[5, 4, 4, 6]]))[0].detach()
     assert game([True, False, True]) == pytest.approx(float(logits[1] - logits[0]), abs=1e-5)
 

@@ -9,7 +9,7 @@ import click
 
 from harsanyi._cli import console
 from harsanyi._cli.table_options import TableReader, column_named, table_options
-from harsanyi._core.writing import atomic, free_name, write_text
+from harsanyi._core.writing import atomic, free_name, page_name, write_text
 
 if TYPE_CHECKING:
     from harsanyi.bayes import Comparison
@@ -147,11 +147,10 @@ def _as_json(result: "Comparison") -> str:
 def _write(result: "Comparison", out: Path) -> None:
     import harsanyi as hs
 
-    wanted = [f"comparison.{ending}" for ending in ("html", "png", "json")]
     networks = {f"{stem}.safetensors": k for k, stem in _SAVED.items() if k in result.networks}
-    page, picture, numbers, *saved = paths = [
-        free_name(out / name, _is_ours) for name in (*wanted, *networks)
-    ]
+    wanted = ("comparison.png", "comparison.json", *networks)
+    paths = [page_name(out / "comparison.html"), *(free_name(out / n, _is_ours) for n in wanted)]
+    page, picture, numbers, *saved = paths
     for path, label in zip(saved, networks.values(), strict=True):
         result.networks[label].save(path)
     write_text(numbers, _as_json(result) + "\n")
@@ -162,12 +161,7 @@ def _write(result: "Comparison", out: Path) -> None:
 
 def _is_ours(path: Path) -> bool:
     """Tell whether an earlier comparison wrote a file, by a mark that each kind of file has."""
-    marks = {
-        ".html": b"a comparison by order",
-        ".png": _PNG_MARK.encode(),
-        ".json": b'"meanings"',
-        ".safetensors": b"table network",
-    }
+    marks = {".png": _PNG_MARK.encode(), ".json": b'"meanings"', ".safetensors": b"table network"}
     return marks[path.suffix] in path.read_bytes()
 
 

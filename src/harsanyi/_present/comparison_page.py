@@ -1,4 +1,4 @@
-"""Two models side by side: a comparison by order, and two runs over the same rows."""
+"""Pages of concept strength by order: models side by side, and the checkpoints of a training."""
 
 from typing import TYPE_CHECKING
 

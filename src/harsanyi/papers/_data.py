@@ -23,7 +23,7 @@ import pooch
 from numpy.typing import NDArray
 from sklearn.datasets import load_svmlight_file
 
-__all__ = ["SOURCES", "TITLES", "Dataset", "Source", "Split", "fetch", "load", "tic_tac_toe"]
+__all__ = ["SOURCES", "TITLES", "Dataset", "LabelledRows", "Source", "fetch", "load", "tic_tac_toe"]
 
 
 @dataclass(frozen=True)
@@ -193,19 +193,19 @@ _TV_NEWS = {
 
 
 @dataclass(frozen=True)
-class Split:
+class LabelledRows:
     """Inputs (rows, images in [0, 1] or sentences) and their class indices or values."""
 
     X: Array
     y: Array
 
-    def __getitem__(self, rows: Any) -> "Split":
-        return Split(self.X[rows], self.y[rows])
+    def __getitem__(self, rows: Any) -> "LabelledRows":
+        return LabelledRows(self.X[rows], self.y[rows])
 
     def __len__(self) -> int:
         return len(self.y)
 
-    def sample(self, rows: int | None, seed: int = 0) -> "Split":
+    def sample(self, rows: int | None, seed: int = 0) -> "LabelledRows":
         """Choose random rows; a smaller sample is the start of a larger one."""
         return self[np.random.default_rng(seed).permutation(len(self))[:rows]]
 
@@ -214,8 +214,8 @@ class Split:
 class Dataset:
     """A training and a test split, and the files from which they came."""
 
-    train: Split
-    test: Split
+    train: LabelledRows
+    test: LabelledRows
     features: tuple[str, ...] = ()
     name: str = ""
     files: tuple[Found, ...] = ()
@@ -244,7 +244,7 @@ class Dataset:
         mean, sd = whole.mean(0, dtype=np.float64), whole.std(0, dtype=np.float64)
         shift = mean.astype(np.float32)
         scale = np.where(sd > 0, sd, 1).astype(np.float32)
-        train, test = (Split((s.X - shift) / scale, s.y) for s in (self.train, self.test))
+        train, test = (LabelledRows((s.X - shift) / scale, s.y) for s in (self.train, self.test))
         return replace(self, train=train, test=test)
 
 
@@ -315,13 +315,13 @@ def tic_tac_toe() -> Dataset:
 
 def _table(frame: pd.DataFrame, y: Array) -> Dataset:
     """Make a fixed 80/20 split."""
-    rows = Split(frame.to_numpy(np.float32), y).sample(None)
+    rows = LabelledRows(frame.to_numpy(np.float32), y).sample(None)
     cut = len(rows) * 4 // 5
     return Dataset(rows[:cut], rows[cut:], tuple(frame.columns))
 
 
 def _mnist(*paths: Path) -> Dataset:
-    def split(images: Path, labels: Path) -> Split:
+    def split(images: Path, labels: Path) -> LabelledRows:
         y = np.frombuffer(gzip.decompress(labels.read_bytes()), np.uint8, offset=8)
         X = np.frombuffer(gzip.decompress(images.read_bytes()), np.uint8, offset=16)
         return _pictures(X.reshape(len(y), 1, 28, 28), y)
@@ -337,15 +337,15 @@ def _cifar10(archive: Path) -> Dataset:
             if member.name.endswith(".bin") and (file := files.extractfile(member)):
                 batches[Path(member.name).stem] = np.frombuffer(file.read(), np.uint8)
 
-    def split(*names: str) -> Split:
+    def split(*names: str) -> LabelledRows:
         records = np.concatenate([batches[name] for name in names]).reshape(-1, 3073)
         return _pictures(records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0])
 
     return Dataset(split(*(f"data_batch_{i}" for i in range(1, 6))), split("test_batch"))
 
 
-def _pictures(pixels: Array, labels: Array) -> Split:
-    return Split(pixels.astype(np.float32) / 255, labels.astype(np.int64))
+def _pictures(pixels: Array, labels: Array) -> LabelledRows:
+    return LabelledRows(pixels.astype(np.float32) / 255, labels.astype(np.int64))
 
 
 def _sst2(train: Path, dev: Path) -> Dataset:
@@ -357,14 +357,14 @@ def _cola(train: Path, *dev: Path) -> Dataset:
     return Dataset(_sentences(train, names=names), _sentences(*dev, names=names))
 
 
-def _sentences(*paths: Path, names: list[str] | None = None) -> Split:
+def _sentences(*paths: Path, names: list[str] | None = None) -> LabelledRows:
     """Read sentences in lower case, with white space between all tokens."""
     frame = pd.concat(
         pd.read_csv(path, sep="\t", names=names, quoting=csv.QUOTE_NONE, keep_default_na=False)
         for path in paths
     )
     texts = [" ".join(re.findall(r"[\w'-]+|\S", text.lower())) for text in frame["sentence"]]
-    return Split(np.array(texts, dtype=object), frame["label"].to_numpy(np.int64))
+    return LabelledRows(np.array(texts, dtype=object), frame["label"].to_numpy(np.int64))
 
 
 _DAMAGE = (

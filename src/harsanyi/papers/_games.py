@@ -11,7 +11,7 @@ from torch import nn
 
 import harsanyi as hs
 
-from ._data import Split
+from ._data import LabelledRows
 from ._lab import Trained
 
 __all__ = [
@@ -51,7 +51,7 @@ def papers_games(trained: Trained, count: int, size: int) -> Iterator[hs.Game]:
 
 
 def shifted_games(
-    trained: Trained, rows: Split, *, model: Any = None, change: NDArray[Any] | None = None
+    trained: Trained, rows: LabelledRows, *, model: Any = None, change: NDArray[Any] | None = None
 ) -> Iterator[hs.Game]:
     """Make the ICML paper's games: a masked value moves 0.5 towards its mean, which is 0.
 
@@ -89,16 +89,16 @@ def clipped(game: hs.Game) -> hs.Game:
     return hs.Game(lambda masks: game(masks).clip(-CLIP, CLIP), game.names)
 
 
-def _sentences(trained: Trained, count: int, words: int) -> Split:
+def _sentences(trained: Trained, count: int, words: int) -> LabelledRows:
     """Choose the test sentences nearest to `words` tokens, and cut them to that length."""
     rows = trained.data.test.sample(None)
     distances = [abs(len(sentence.split()) - words) for sentence in rows.X]
     nearest = rows[np.argsort(distances, kind="stable")[:count]]
     texts = [" ".join(sentence.split()[:words]) for sentence in nearest.X]
-    return Split(np.array(texts, dtype=object), nearest.y)
+    return LabelledRows(np.array(texts, dtype=object), nearest.y)
 
 
-def sentence_games(trained: Trained, rows: Split) -> Iterator[hs.Game]:
+def sentence_games(trained: Trained, rows: LabelledRows) -> Iterator[hs.Game]:
     """Make games whose masked token becomes the padding, or the encoder's mask token."""
     labels = _LABELS[trained.data.name]
     for text, label in zip(rows.X, rows.y.tolist(), strict=True):
@@ -123,7 +123,7 @@ def _digit_parts(image: NDArray[Any], parts: int) -> NDArray[Any]:
     return segments
 
 
-def _digit_games(trained: Trained, rows: Split, parts: int) -> Iterator[hs.Game]:
+def _digit_games(trained: Trained, rows: LabelledRows, parts: int) -> Iterator[hs.Game]:
     """Make games whose masked part of the stroke is erased."""
     for x, label in zip(rows.X, rows.y.tolist(), strict=True):
         yield hs.image(

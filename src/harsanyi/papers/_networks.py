@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 
 from harsanyi import bayes
 
-from ._data import Split
+from ._data import LabelledRows
 
 __all__ = ["Vocabulary", "build", "probe"]
 
@@ -158,7 +158,7 @@ class _Tokenizer(ABC):
     @abstractmethod
     def __call__(self, sentence: str) -> list[int]: ...
 
-    def batches(self, split: Split, size: int) -> list[tuple[Tensor, Tensor]]:
+    def batches(self, split: LabelledRows, size: int) -> list[tuple[Tensor, Tensor]]:
         """Batch sentences by length, so that padding only ever means a masked word."""
         by_length: dict[int, list[tuple[list[int], int]]] = {}
         for sentence, label in zip(split.X, split.y.tolist(), strict=True):
@@ -171,7 +171,7 @@ class _Tokenizer(ABC):
             found += zip(tokens.split(size), labels.split(size), strict=True)
         return found
 
-    def loader(self, split: Split, size: int) -> DataLoader[Any]:
+    def loader(self, split: LabelledRows, size: int) -> DataLoader[Any]:
         batches: Any = self.batches(split, size)
         return DataLoader(batches, batch_size=None, shuffle=True)
 
@@ -219,7 +219,7 @@ class _MeanState(nn.Module):
 
 
 def probe(
-    rows: Split, store: Path, source: str = _ENCODER, epochs: int = 30
+    rows: LabelledRows, store: Path, source: str = _ENCODER, epochs: int = 30
 ) -> tuple[nn.Module, _Tokenizer]:
     """Train a linear head on a frozen DistilBERT, unless `store` has it. Give the tokenizer too."""
     from transformers import AutoModel, AutoTokenizer

@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 from PIL import Image
 
+from harsanyi._core.writing import atomic
+
 __all__ = ["COLOURS", "bars", "legend", "lines", "log_y", "panels", "save"]
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -19,7 +21,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5
 def panels(
     rows: int, columns: int, *, width: float = 2.9, height: float = 2.4
 ) -> tuple[Figure, Any]:
-    """A figure and its (rows, columns) array of axes."""
+    """Make a figure and its (rows, columns) array of axes."""
     size = (max(width * columns, 6), height * rows + 0.4)
     figure = Figure(figsize=size, layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False)
@@ -30,7 +32,7 @@ def panels(
 
 
 def lines(axes: Axes, frame: pd.DataFrame, x: str, y: str, hue: str) -> None:
-    """A line for each value of `hue`: the mean over seeds, in a band of their range."""
+    """Draw a line for each value of `hue`: the mean over seeds, in a band of their range."""
     for colour, (label, part) in zip(COLOURS, frame.groupby(hue, sort=False), strict=False):
         by_seed = part.groupby([x, "seed"])[y].mean()
         values = by_seed.groupby(x).agg(["mean", "min", "max"])
@@ -42,7 +44,7 @@ def lines(axes: Axes, frame: pd.DataFrame, x: str, y: str, hue: str) -> None:
 
 
 def log_y(axes: Axes) -> None:
-    """A log scale for what is drawn. Over a short range, it labels 2 and 5 beside the tens."""
+    """Set a log scale, which over a short range labels 2 and 5 beside the tens."""
     axes.set_yscale("log")
     low, high = axes.get_ylim()
     if high < 100 * low:
@@ -52,7 +54,7 @@ def log_y(axes: Axes) -> None:
 
 
 def bars(axes: Axes, frame: pd.DataFrame, group: str, value: str, hue: str) -> None:
-    """Horizontal bars of the mean `value`: a cluster for each `group`, a colour for each `hue`."""
+    """Draw bars of the mean `value`: a cluster for each `group`, a colour for each `hue`."""
     means = frame.pivot_table(value, group, hue, sort=False)
     step = 0.8 / means.shape[1]
     for index, label in enumerate(means):
@@ -63,7 +65,7 @@ def bars(axes: Axes, frame: pd.DataFrame, group: str, value: str, hue: str) -> N
 
 
 def legend(figure: Figure) -> Figure:
-    """One legend below the figure, with each label once."""
+    """Put one legend below the figure, with each label once."""
     handles: dict[str, Any] = {}
     for axes in figure.axes:
         artists, labels = axes.get_legend_handles_labels()
@@ -76,8 +78,9 @@ def legend(figure: Figure) -> Figure:
 
 
 def save(figure: Figure, path: Path) -> None:
-    """A PNG of 256 colours, a third of the usual size."""
+    """Save a PNG of 256 colours, a third of the usual size."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100, facecolor="white")
     picture = Image.open(buffer).convert("RGB")
-    picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+    with atomic(path) as stream:
+        picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(stream, "png", optimize=True)

@@ -1,5 +1,6 @@
 """The experiments by name, and running one. This loads nothing heavy, so listing is quick."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from harsanyi import __version__
+from harsanyi._core.writing import free_name
 
 __all__ = ["EXPERIMENTS", "reproduce", "tables"]
 
@@ -95,8 +97,12 @@ def reproduce(
     outcome = PROCEDURES[name].run(lab)
     header = {"format": _results.FORMAT, "experiment": name, "version": __version__}
     numbers = {key: _results.pack(frame) for key, frame in outcome.numbers.items()}
-    pictures = {f"{name}{suffix}.png": figure for suffix, figure in outcome.pictures.items()}
-    path = folder / f"{name}.json"
+    path = free_name(folder / f"{name}.json", lambda found: _pictures_of(found) is not None)
+    earlier = _pictures_of(path) or ()
+    pictures = {
+        free_name(folder / f"{name}{suffix}.png", lambda found: found.name in earlier).name: figure
+        for suffix, figure in outcome.pictures.items()
+    }
     _results.write(path, header | lab.record() | {"pictures": list(pictures), "numbers": numbers})
     for file, figure in pictures.items():
         _pictures.save(figure, folder / file)
@@ -113,6 +119,15 @@ def tables(path: PathLike) -> str:
     found = PROCEDURES[result["experiment"]].tabulate(result["numbers"])
     parts = [f"{caption}\n\n{_results.markdown(frame)}" for caption, frame in found.items()]
     return "\n\n".join([*parts, _results.provenance(result)])
+
+
+def _pictures_of(path: Path) -> list[str] | None:
+    """List the pictures of an earlier result, or give None if the file is no result."""
+    try:
+        result = json.loads(path.read_text(encoding="utf-8"))
+        return list(result["pictures"]) if result["experiment"] in _CATALOGUE else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 def _entry(name: str) -> _Listing:

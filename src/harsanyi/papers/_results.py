@@ -9,6 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from harsanyi._core.writing import write_text
+
 __all__ = [
     "FORMAT",
     "arrows",
@@ -36,7 +38,7 @@ _ORIGINS = {
 
 
 def pack(frame: pd.DataFrame) -> dict[str, Any]:
-    """Numbers keep five significant digits; a missing one is null."""
+    """Turn a frame into lists. Numbers keep five significant digits; a missing one is null."""
 
     def plain(value: Any) -> Any:
         if not isinstance(value, float):
@@ -54,11 +56,10 @@ def unpack(table: dict[str, Any]) -> pd.DataFrame:
 
 
 def write(path: Path, content: dict[str, Any]) -> None:
-    """An interruption may leave half a file. That loses nothing, since the next run rewrites it."""
+    """Write JSON with each row of a table on one line."""
     text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
     text = _FLAT_LIST.sub(lambda found: _LINE_BREAK.sub(" ", found[0]), text)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text + "\n", encoding="utf-8")
+    write_text(path, text + "\n")
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -78,7 +79,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def number(value: float) -> str:
-    """Three significant digits."""
+    """Format a number with three significant digits."""
     if value and not 1e-3 <= abs(value) < 1e6:
         return f"{value:.1e}"
     rounded = float(f"{value:.3g}")
@@ -86,7 +87,7 @@ def number(value: float) -> str:
 
 
 def summary(frame: pd.DataFrame, by: Sequence[str], formats: Formats) -> pd.DataFrame:
-    """A row for each group of `by`, and a text column for each key of `formats`.
+    """Make a row for each group of `by`, and a text column for each key of `formats`.
 
     A cell is the mean; where the group has several seeds, ± the standard deviation of their means.
     """
@@ -97,7 +98,7 @@ def summary(frame: pd.DataFrame, by: Sequence[str], formats: Formats) -> pd.Data
 
 
 def arrows(frame: pd.DataFrame, variant: str, formats: Formats) -> pd.DataFrame:
-    """A summary with a row for each network, whose cells join its variants: "first → second"."""
+    """Make a row for each network, whose cells join its variants: "first → second"."""
     cells = summary(frame, ["data", "model", variant], formats)
     networks = cells.groupby(["data", "model"], sort=False)
     return networks[list(formats)].agg(" → ".join).reset_index()
@@ -114,7 +115,7 @@ def _cell(values: "pd.Series[float]", form: str | Callable[[float], str]) -> str
 
 
 def markdown(frame: pd.DataFrame) -> str:
-    """A pipe table whose columns line up, so that it reads in a terminal too."""
+    """Format a pipe table whose columns line up, so that it reads in a terminal too."""
     columns = []
     for name, values in frame.fillna("").astype(str).items():
         head = str(name)
@@ -124,7 +125,7 @@ def markdown(frame: pd.DataFrame) -> str:
 
 
 def provenance(result: Mapping[str, Any]) -> str:
-    """One line on the scale, the settings and any data that is not the published data."""
+    """Write one line on the scale, the settings and any data that is not the published data."""
     settings = "".join(f"; {name}: {value:,}" for name, value in result["settings"].items())
     remarks = [
         f"{name} ({_ORIGINS[origin]})"

@@ -8,7 +8,7 @@ import harsanyi as hs
 from harsanyi import bayes
 
 from .. import _pictures
-from .._data import Split
+from .._data import LabelledRows
 from .._games import ICML_MODELS, shifted_games
 from .._lab import Lab, Numbers, Outcome, Trained, stack
 from .._results import summary
@@ -29,7 +29,7 @@ def run_attacked_orders(lab: Lab) -> Outcome:
 
 
 def _changes(dnn: Trained, inputs: int) -> pd.DataFrame:
-    """Beside PGD, a control that gives each of its changes a random sign."""
+    """Measure the change by order under PGD, and with a random sign on each of its steps."""
     rows = dnn.data.test.sample(inputs, dnn.plan.seed)
     step = bayes.pgd(dnn.model, rows.X, rows.y, radius=_RADIUS).inputs - rows.X
     signs = np.random.default_rng(dnn.plan.seed).choice(np.array([-1, 1], np.float32), step.shape)
@@ -132,10 +132,10 @@ def run_generalization(lab: Lab) -> Outcome:
 
 
 def _similarity(dnn: Trained, rows: int) -> pd.DataFrame:
-    """Beside the test rows, a control: as many other training rows."""
+    """Measure g against test rows, and as a control against other training rows."""
     train, test = (split.sample(None, dnn.plan.seed) for split in (dnn.data.train, dnn.data.test))
 
-    def concepts(split: Split, start: int) -> list[hs.Concepts]:
+    def concepts(split: LabelledRows, start: int) -> list[hs.Concepts]:
         chosen = [np.flatnonzero(split.y == label)[start : start + rows] for label in (0, 1)]
         return [hs.explain(game) for game in shifted_games(dnn, split[np.concatenate(chosen)])]
 

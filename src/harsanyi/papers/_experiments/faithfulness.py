@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 import harsanyi as hs
 
 from .. import _pictures
-from .._data import Dataset, Split
+from .._data import Dataset, LabelledRows
 from .._games import (
     CLIP,
     Effects,
@@ -64,13 +64,13 @@ class _Function:
 
 
 def _members(rng: np.random.Generator, fewest: int) -> _Members:
-    """From `fewest` to 4 variables."""
+    """Choose from `fewest` to 4 variables."""
     chosen = rng.choice(len(_NAMES), rng.integers(fewest, 5), replace=False)
     return tuple(sorted(chosen.tolist()))
 
 
 def _sum_of_products(seed: int, *, weighted: bool) -> _Function:
-    """Distinct products, with weights of 1 or of ±0.5 to ±2."""
+    """Draw distinct products, with weights of 1 or of ±0.5 to ±2."""
     rng = np.random.default_rng(seed)
     products: dict[_Members, float] = {}
     while len(products) < _PRODUCTS:
@@ -81,7 +81,7 @@ def _sum_of_products(seed: int, *, weighted: bool) -> _Function:
 
 
 def _and_or(seed: int) -> _Function:
-    """An OR of ANDs. None lies inside another, which would leave that other without effect."""
+    """Draw an OR of ANDs. None lies inside another, which would then have no effect."""
     rng = np.random.default_rng(seed)
     while True:
         clauses = [_members(rng, 2) for _ in range(_CLAUSES)]
@@ -116,9 +116,9 @@ def run_planted(lab: Lab) -> Outcome:
 
 
 def _dataset(function: _Function, seed: int) -> Dataset:
-    """All binary inputs with their classes. A fifth is held out."""
+    """List all binary inputs with their classes. A fifth is held out."""
     X = all_masks(len(_NAMES)).astype(np.float32)
-    rows = Split(X, function(X).astype(np.int64)).sample(None, seed)
+    rows = LabelledRows(X, function(X).astype(np.int64)).sample(None, seed)
     cut = len(rows) * 4 // 5
     return Dataset(rows[:cut], rows[cut:], _NAMES, "And-Or")
 
@@ -130,9 +130,9 @@ def _learned(trained: Trained, function: _Function, inputs: int, unit: str) -> p
 
 
 def _overlaps(
-    model: Any, function: _Function, rows: Split, inputs: int, **options: Any
+    model: Any, function: _Function, rows: LabelledRows, inputs: int, **options: Any
 ) -> pd.DataFrame:
-    """Intersection over union of the m planted concepts and the m strongest terms."""
+    """Measure intersection over union of the m planted concepts and the m strongest terms."""
     found = []
     with_concepts = [x for x in rows.X if function.concepts(x)]
     for x in with_concepts[:inputs]:
@@ -186,7 +186,7 @@ def run_unfaithfulness(lab: Lab) -> Outcome:
 
 
 def _unfaithfulness(trained: Trained, inputs: int, orders: int) -> pd.DataFrame:
-    """Each explanation's error. A control repeats some of them with log-odds that saturate."""
+    """Measure each explanation's error. A control repeats some with log-odds that saturate."""
     rows, found = trained.data.test.sample(inputs), []
     for game, x, label in zip(mean_games(trained, inputs), rows.X, rows.y, strict=True):
         concepts = hs.explain(game)
@@ -205,7 +205,7 @@ def _unfaithfulness(trained: Trained, inputs: int, orders: int) -> pd.DataFrame:
 def _explanations(
     concepts: hs.Concepts, scaled_gradient: Any, orders: int
 ) -> Iterator[tuple[str, int, Effects]]:
-    """Each explanation's name, the number of terms that it may have, and its terms."""
+    """Yield each explanation's name, the number of terms that it may have, and its terms."""
     others = _others(concepts, scaled_gradient, orders)
     for name, terms in others.items():
         yield name, len(terms), terms
@@ -218,7 +218,7 @@ def _explanations(
 
 
 def _gradient(network: torch.nn.Module, x: Any, label: int) -> Any:
-    """Of the true class's log-odds."""
+    """Compute the gradient of the true class's log-odds."""
     point = torch.tensor(x, requires_grad=True)
     logits = network(point[None])[0]
     return torch.autograd.grad(logits[label] - logits[1 - label], point)[0].numpy()
@@ -383,7 +383,7 @@ def tabulate_graphs(numbers: Numbers) -> Numbers:
 
 
 def _draw_graphs(trained: Trained) -> Figure:
-    """The first input, whether or not it looks good."""
+    """Draw the first input, whether or not it looks good."""
     kept = hs.summarize(next(_explained(trained, 1)), size=_KEPT, method="prune")
     figure = Figure(figsize=(11, 4), layout="constrained")
     left, right = figure.subplots(1, 2)

@@ -14,7 +14,7 @@ import harsanyi as hs
 from harsanyi import bayes
 
 from .. import _pictures
-from .._data import Dataset, Split
+from .._data import Dataset, LabelledRows
 from .._games import (
     ICML_MODELS,
     all_masks,
@@ -49,7 +49,7 @@ def run_surrogate(lab: Lab) -> Outcome:
 
 
 def _fit(bnn: Trained, row: int, draws: int, steps: int) -> pd.DataFrame:
-    """A row of errors for each layer, then histograms of one random feature of three layers."""
+    """Make a row of errors for each layer, then histograms of a feature of three layers."""
     seed = bnn.plan.seed
     x = bnn.data.test.sample(row + 1, seed).X[row]
     fit = partial(bayes.fit_surrogate, bnn.model, x, draws=draws, steps=steps, seed=seed)
@@ -114,7 +114,7 @@ def run_controls(lab: Lab) -> Outcome:
 
 
 def _narrowed(bnn: bayes.MeanField) -> bayes.MeanField:
-    """The same means, with a tenth of each weight's standard deviation."""
+    """Copy a BNN, with a tenth of each weight's standard deviation."""
     narrow = copy.deepcopy(bnn)
     sigma = softplus(bnn.rho.detach()) / 10
     narrow.rho.detach().copy_(sigma.expm1().log())
@@ -140,7 +140,7 @@ def _surrogates(bnn: Trained, inputs: int, draws: int, steps: int) -> pd.DataFra
 
 
 def _attacks(bnn: Trained, rows: int) -> pd.DataFrame:
-    """The BNN's accuracy under attacks that see it less and less well."""
+    """Measure the BNN's accuracy under attacks that see it less and less well."""
     test = bnn.data.test[:rows]
     on_mean = bayes.pgd(bnn.model.mean_network(), test.X, test.y)
     accuracies = {
@@ -199,7 +199,7 @@ def _profile(trained: Trained, inputs: int, draws: int) -> pd.DataFrame:
 
 
 def _growth(profile: pd.DataFrame) -> "pd.Series[float]":
-    """The factor from one order to the next, by a straight line through the logarithms."""
+    """Fit the factor from one order to the next, by a straight line through the logarithms."""
     logs = np.log(profile[["variance", "stability"]].clip(lower=1e-300))
     slopes = np.polyfit(profile["order"], logs, 1)[0]
     fit = np.corrcoef(profile["order"], logs["variance"])[0, 1] ** 2
@@ -264,7 +264,7 @@ def _planted_orders(count: int) -> Dataset:
         codes = np.where(rng.random(count) < 0.5, -1, rng.integers(2**order - 1, size=count))
         columns.append(all_masks(order)[codes])
     X = np.hstack(columns).astype(np.float32)
-    rows = Split(X, np.sum([X[:, members].prod(1) for members in _CONCEPTS], axis=0))
+    rows = LabelledRows(X, np.sum([X[:, members].prod(1) for members in _CONCEPTS], axis=0))
     cut = count * 4 // 5
     return Dataset(rows[:cut], rows[cut:], tuple(f"x{i}" for i in range(X.shape[1])), "planted")
 

@@ -162,7 +162,7 @@ def run_ensembles(lab: Lab) -> Outcome:
 
 
 def _profiles(dropping: Trained, members: list[Trained], inputs: int, draws: int) -> pd.DataFrame:
-    """Strength by order on the same test rows. The single networks' profiles are averaged."""
+    """Measure strength by order on the same test rows. Single networks are averaged."""
     test = dropping.data.test
 
     def profile(name: str, model: Any) -> pd.DataFrame:

@@ -52,7 +52,7 @@ def run_sparsity(lab: Lab) -> Outcome:
 
 
 def _measure(trained: Trained, inputs: int, size: int) -> pd.DataFrame:
-    """A row of medians over the inputs, then the mean sorted curve."""
+    """Make a row of medians over the inputs, then the mean sorted curve."""
     rows, curves = [], []
     for concepts in map(hs.explain, papers_games(trained, inputs, size)):
         count = len(concepts)
@@ -114,7 +114,7 @@ def run_split(lab: Lab) -> Outcome:
 
 
 def _variants(lab: Lab, data: Dataset) -> Iterator[tuple[str, Trained, bool]]:
-    """Each variant's label, its network, and whether its log-odds are clipped."""
+    """Yield each variant's label, its network, and whether its log-odds are clipped."""
     model, *recipes = _OTHER_MODELS.get(data.name, ("MLP-5", "normal", "SGD"))
     networks = [lab.train(data, model, recipe) for recipe in recipes]
     yield _UNTRAINED, networks[0].untrained(), False
@@ -126,7 +126,7 @@ def _variants(lab: Lab, data: Dataset) -> Iterator[tuple[str, Trained, bool]]:
 
 
 def _sparsity(trained: Trained, inputs: int, size: int, clip: bool) -> pd.DataFrame:
-    """A row of medians over the inputs, then the mean sorted curves."""
+    """Make a row of medians over the inputs, then the mean sorted curves."""
     rows, curves = [], []
     for game in papers_games(trained, inputs, size):
         dividends = hs.explain(clipped(game) if clip else game)
@@ -345,7 +345,7 @@ def _compare_trainings(lab: Lab, networks: list[tuple[Dataset, str]], epochs: in
 
 
 def _compare_adversarial(first: Trained, second: Trained, *, inputs: int) -> pd.DataFrame:
-    """Two networks that differ only in their seed, on the same rows."""
+    """Compare two networks that differ only in their seed, on the same rows."""
     rows = []
     for games in zip(mean_games(first, inputs), mean_games(second, inputs), strict=True):
         both = [hs.explain(game) for game in games]
