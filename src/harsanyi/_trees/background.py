@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from harsanyi._core.checks import LimitError, Option
 from harsanyi._core.cubes import Bits
 from harsanyi._core.lattice import Array, Floats, mask_range
 from harsanyi._trees.flat import FlatForest, Paths, literal_bits
-from harsanyi._trees.kernels import compiled
+from harsanyi._trees.kernels import ONE, compiled, compiled_part, lowest_bit, negation
 
 MOST_CELLS = 1 << 23  # patterns of all leaves together, up to which they are counted
 MOST_BITS = 1 << 33  # nodes times background rows, where they are not
@@ -86,7 +86,7 @@ def counted_background(forest: FlatForest, blocks: Iterable[tuple[Floats, Floats
             conditions = forest.conditions(features[block])
             planes = np.zeros((3, 8 * conditions.shape[1]), np.uint64)
             own = np.array(weights[block])
-            _count(forest.paths, conditions.view(np.uint8), own, cells, planes, shares)
+            _count(forest.paths, conditions, own, cells, planes, planes.view(np.uint8), shares)
     return background_of_shares(forest, shares)
 
 
@@ -143,31 +143,43 @@ def _words(octets: list[Array]) -> Bits:
     return np.concatenate([np.zeros(0, np.uint8), *octets]).view(np.uint64)
 
 
-@compiled
-def write_slot(plane: Array, slot: int, octets: Array, flip: int) -> None:
-    """Copy a line of bits, each XOR `flip`, to one bit of each row's byte of a plane.
+@compiled_part
+def share_of(entries: Any, shares: Floats, first: int) -> float:
+    """Add up the shares of the entries in a word, whose first is at `first`."""
+    total = 0.0
+    while entries:
+        total += shares[np.uint64(first + lowest_bit(entries))]
+        entries &= entries - ONE
+    return total
+
+
+@compiled_part
+def write_slot(plane: Array, slot: int, words: Array, flip: Any) -> None:
+    """Copy a line of bits, XOR the word `flip`, to one bit of each row's byte of a plane.
 
     The patterns of many rows are held in planes: plane k has a byte for each row, with the slots
     8 k to 8 k + 7. It is written as words, so eight rows at a time.
     """
     shift = np.uint64(slot & 7)
-    kept, flips = ~(_EACH_BYTE << shift), _EACH_BYTE * np.uint64(flip)
-    for i in range(len(octets)):
-        plane[i] = plane[i] & kept | (_SPREAD[octets[i]] ^ flips) << shift
+    kept = ~(_EACH_BYTE << shift)
+    for w in range(len(words)):
+        word = words[w] ^ flip
+        for byte in range(8):
+            at, bits = np.uint64(8 * w + byte), word >> np.uint64(8 * byte) & np.uint64(255)
+            plane[at] = plane[at] & kept | _SPREAD[bits] << shift
 
 
 @compiled
 def _count(
-    paths: Paths, conditions: Array, weights: Floats, cells: Array, planes: Bits, shares: Floats
+    paths: Paths, conditions: Array, weights: Floats, cells: Array, planes: Bits, patterns: Array, shares: Floats
 ) -> None:
-    patterns = planes.view(np.uint8)
     for leaf in range(len(paths.values)):
         first, own = paths.starts[leaf], shares[cells[leaf] : cells[leaf + 1]]
         before = paths.starts[max(leaf - 1, 0)]
         for slot in range(paths.starts[leaf + 1] - first):
             literal = paths.literals[first + slot]
             if before + slot >= first or literal != paths.literals[before + slot]:
-                write_slot(planes[slot >> 3], slot, conditions[literal >> 1], ~literal & 1)
+                write_slot(planes[slot >> 3], slot, conditions[literal >> 1], ~negation(literal))
         for row in range(len(weights)):
             pattern = patterns[0, row] | patterns[1, row] << 8 | patterns[2, row] << 16
             own[np.uint32(pattern & (len(own) - 1))] += weights[row]

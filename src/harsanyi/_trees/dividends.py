@@ -16,7 +16,7 @@ import numpy as np
 
 from harsanyi._core.cubes import Bits
 from harsanyi._core.lattice import Array, Floats, Masks, Positions
-from harsanyi._trees.background import Background, Patterns
+from harsanyi._trees.background import Background, Patterns, share_of
 from harsanyi._trees.flat import Paths
 from harsanyi._trees.kernels import (
     ALL,
@@ -26,9 +26,10 @@ from harsanyi._trees.kernels import (
     compiled,
     lowest_bit,
     merged,
+    negation,
 )
 
-_ENTRIES = 1 << 21  # of the background, whose terms are collected before they are joined
+_ENTRIES = 1 << 17  # of the background, whose terms are joined while they are in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +44,12 @@ class TermFinder:
         leaves, order = self.leaves(parent), len(parent) + 1
         places = np.where(wanted, -1, -2)
         places[list(parent)] = np.arange(len(parent))
-        room, step = np.empty(order, np.int64), max(1, _ENTRIES // self._most_entries)
+        room, step = np.empty((2, len(parent)), np.int64), max(1, _ENTRIES // self._most_entries)
         found = [(np.zeros((0, order + 1), np.uint64), np.zeros(0))]
         for start in range(0, len(leaves), step):
             some = leaves[start : start + step]
-            emit = partial(_emit_terms, paths, patterns, some, places, room)
-            found.append(merged(*collected(emit, order + 1, 64 * len(some))))
+            emit = partial(_emit_terms, paths, patterns, some, places, *room)
+            found.append(merged(*collected(emit, order + 1, 128 * len(some))))
         keys, weights = found[-1]
         if len(found) > 2:
             keys, weights = merged(*map(np.concatenate, zip(*found, strict=True)))
@@ -111,18 +112,19 @@ def _emit_terms(
     leaves: Array,
     places: Array,
     inside: Array,
+    literals: Array,
     keys: Bits,
     weights: Floats,
 ) -> int:
     """Write each term's literals and then its added variable to `keys`, and count the terms.
 
     `places` has each variable's place in the parent, -1 if it may be added, or else -2. `inside`
-    is room for a term's slots.
+    and `literals` are room for the parent's slots.
     """
     fails, slot_words, sizes, share_starts, shares = patterns
     count, order = 0, len(inside)
     for leaf in leaves:
-        start, stop, held = paths.starts[leaf], paths.starts[leaf + 1], 1
+        start, stop, held = paths.starts[leaf], paths.starts[leaf + 1], 0
         for slot in range(start, stop):
             place = places[paths.variables[slot]]
             if place >= 0:
@@ -134,17 +136,28 @@ def _emit_terms(
                 if places[paths.variables[slot]] < 0:
                     failing = fails[slot_words[slot] + w]
                     fitting, never = fitting & (never | ~failing), never & ~failing
-            for slot in range(start, stop if fitting else start):
-                entries = fitting & (never | fails[slot_words[slot] + w])
-                inside[order - 1] = slot
-                while entries and places[paths.variables[slot]] == -1:
-                    bit, entries = lowest_bit(entries), entries & (entries - ONE)
-                    if count < len(keys):
-                        weight = paths.values[leaf] * shares[share_starts[leaf] + 64 * w + bit]
-                        for i in range(order):
-                            passes = np.int64(~fails[slot_words[inside[i]] + w]) >> bit & 1
-                            keys[count, i] = paths.literals[inside[i]] ^ passes
-                            weight *= 1 - 2 * passes
-                        keys[count, order], weights[count] = paths.variables[slot], weight
-                    count += 1
+            first = share_starts[leaf] + 64 * w
+            while fitting:
+                # Entries that fail the same slots of the parent give the same terms.
+                alike, bit, weight = fitting, lowest_bit(fitting), paths.values[leaf]
+                for i in range(order):
+                    failing = fails[slot_words[inside[i]] + w]
+                    passes = np.int64(~failing) >> bit & 1
+                    alike &= failing ^ negation(passes)
+                    literals[i] = paths.literals[inside[i]] ^ passes
+                    weight *= 1 - 2 * passes
+                fitting ^= alike
+                passing = share_of(alike & never, shares, first)
+                for slot in range(start, stop):
+                    if places[paths.variables[slot]] != -1:
+                        continue
+                    share = share_of(alike & fails[slot_words[slot] + w], shares, first)
+                    for passes in range(2):
+                        if share and count < len(keys):
+                            for i in range(order):
+                                keys[count, i] = literals[i]
+                            keys[count, order] = paths.literals[slot] ^ passes
+                            keys[count, order + 1] = paths.variables[slot]
+                            weights[count] = weight * share
+                        count, share = count + (share != 0), -passing
     return count

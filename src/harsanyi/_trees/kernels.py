@@ -27,12 +27,20 @@ _DENSE = 4  # rows in a word, from which adding to all 64 is quicker than findin
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    """Compile a function on its first call, and keep the machine code on disk if possible."""
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    """Compile a function on its first call, and keep the machine code on disk if possible.
+
+    It cannot allocate, so its caller passes in all room. That spares it the counting of references.
+    """
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable
         return numba.njit(**options)(function)
+
+
+def compiled_part(function: Callable[..., Any]) -> Any:
+    """Compile a function that only compiled code calls, which takes less time."""
+    return compiled(function, no_cpython_wrapper=True)
 
 
 def in_threads(work: Callable[[T], R], tasks: Sequence[T], threads: int | None) -> Iterator[R]:
@@ -106,13 +114,13 @@ def aligned_zeros(*shape: int) -> Floats:
     return room[start : start + size].reshape(shape)
 
 
-@compiled
+@compiled_part
 def negation(literal: int) -> Any:
     """Return the word whose XOR turns a literal's condition into the literal."""
     return np.uint64(-(literal & 1))
 
 
-@compiled
+@compiled_part
 def find_rows(words: Array, rows: Array) -> int:
     """Write the places of all set bits to `rows`, which has 2 places to spare, and count them.
 

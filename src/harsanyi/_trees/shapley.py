@@ -17,7 +17,7 @@ import numpy as np
 
 from harsanyi._core.cubes import Bits
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._trees.background import Background, Patterns, write_slot
+from harsanyi._trees.background import Background, Patterns, share_of, write_slot
 from harsanyi._trees.flat import Paths
 from harsanyi._trees.kernels import (
     ALL,
@@ -26,6 +26,7 @@ from harsanyi._trees.kernels import (
     add_eight,
     aligned_zeros,
     compiled,
+    compiled_part,
     count_bits,
     find_rows,
     in_threads,
@@ -41,6 +42,7 @@ class _Entries(NamedTuple):
     """Room for one leaf's background patterns."""
 
     planes: Bits  # (planes, entries / 8)
+    fails: Array  # the same as bytes
     shares: Floats
     places: Array  # by pattern, its entry while duplicates are joined, and else -1
 
@@ -63,12 +65,11 @@ def shapley_values(
         first, last = part * leaves // parts, (part + 1) * leaves // parts
         values = np.zeros((2, forest.n, rows))
         words, found = np.zeros((3, rows // 64), np.uint64), np.empty(rows + 2, np.uint32)
-        room = _Entries(
-            np.zeros((planes, entries // 8), np.uint64), np.empty(entries), np.full(tabulated, -1)
-        )
+        fails, false = np.zeros((planes, entries), np.uint8), np.zeros((planes, rows), np.uint8)
+        room = _Entries(fails.view(np.uint64), fails, np.empty(entries), np.full(tabulated, -1))
         _add_values(
             *(paths, patterns, conditions, first, last, planned_rows, beta, values[0], room),
-            *(aligned_zeros(planes, rows, 8), np.zeros((planes, rows // 8), np.uint64)),
+            *(aligned_zeros(planes, rows, 8), false.view(np.uint64), false),
             *(aligned_zeros(2, tabulated, 8), np.zeros((tabulated, 2)), words[0], found),
             np.full((3, 8 * planes), -1),
         )
@@ -103,6 +104,7 @@ def _add_values(
     entries: _Entries,
     lines: Floats,  # (planes, rows, 8): what each row's slots have gathered
     planes: Bits,  # for each row, the slots whose condition is false
+    rows: Array,  # the same as bytes
     table: Floats,  # (2, patterns, 8): what is still to be looked up by those
     potentials: Floats,
     holds: Array,
@@ -111,8 +113,7 @@ def _add_values(
 ) -> None:
     """Add the Shapley values from the leaves `first` to `last`."""
     variables, current, negated = state[0], state[1], state[2]  # by slot, slot and plane
-    octets, rows = conditions.view(np.uint8), planes.view(np.uint8)
-    length = waiting = 0  # the slots of the last leaf, and of the table
+    length = waiting = np.int64(0)  # the slots of the last leaf, and of the table
     for leaf in range(first, last + 1):
         start, before = paths.starts[leaf], length
         length = paths.starts[leaf + 1] - start if leaf < last else 0
@@ -137,7 +138,7 @@ def _add_values(
             negated[slot >> 3] |= (literal & 1) << (slot & 7)
             if literal >> 1 != current[slot]:
                 current[slot] = literal >> 1
-                write_slot(planes[slot >> 3], slot, octets[literal >> 1], np.int64(1))
+                write_slot(planes[slot >> 3], slot, conditions[literal >> 1], ALL)
         count = _read_entries(paths, patterns, leaf, entries)
         if _table_pays(entries, count, length, planned_rows):
             flips = negated[0] | negated[1] << 8
@@ -150,7 +151,7 @@ def _add_values(
             )
 
 
-@compiled
+@compiled_part
 def _move(lines: Floats, lane: int, values: Floats) -> None:
     at = np.uint64(lane)
     for row in range(len(values)):
@@ -158,24 +159,24 @@ def _move(lines: Floats, lane: int, values: Floats) -> None:
         lines[row, at] = 0
 
 
-@compiled
+@compiled_part
 def _read_entries(paths: Paths, patterns: Patterns, leaf: int, entries: _Entries) -> int:
     """Write a leaf's patterns with their shares of its value, and count them."""
     start, size = paths.starts[leaf], patterns.sizes[leaf]
-    length, octets = paths.starts[leaf + 1] - start, patterns.fails.view(np.uint8)
-    planes, shares, places = entries
+    length, words = paths.starts[leaf + 1] - start, (size + 63) >> 6
+    planes, fails, shares, places = entries
     for plane in range(len(planes)):
-        for i in range((size + 7) >> 3):
+        for i in range(8 * words):
             planes[plane, i] = 0
     for slot in range(length):
-        at = 8 * patterns.slot_words[start + slot]
-        write_slot(planes[slot >> 3], slot, octets[at : at + ((size + 7) >> 3)], np.int64(0))
+        at = patterns.slot_words[start + slot]
+        write_slot(planes[slot >> 3], slot, patterns.fails[at : at + words], ~ALL)
     given, value = patterns.shares[patterns.share_starts[leaf] :], paths.values[leaf]
     for entry in range(size):
         shares[entry] = value * given[entry]
     if length > _TABULATED:
         return int(size)
-    count, fails = 0, planes.view(np.uint8)
+    count = 0
     for entry in range(size):
         low, high, share = fails[0, entry], fails[1, entry], shares[entry]
         place = places[low | high << 8]
@@ -190,19 +191,19 @@ def _read_entries(paths: Paths, patterns: Patterns, leaf: int, entries: _Entries
     return count
 
 
-@compiled
+@compiled_part
 def _table_pays(entries: _Entries, count: int, length: int, rows: int) -> bool:
     """Compare the two methods' costs, in nanoseconds as measured."""
     if length > _TABULATED:
         return False
-    fails, matches = entries.planes.view(np.uint8), 0
+    fails, matches = entries.fails, 0
     for entry in range(count):
         matches += 1 << (length - count_bits(fails[0, entry] | fails[1, entry] << 8))
     table = 1.5 * matches + (length << length) + rows * (1 + (length > 8))
     return bool(table < count * (20 + rows / 16) + 4 * rows * matches / (1 << length))
 
 
-@compiled
+@compiled_part
 def _tabulate(
     entries: _Entries,
     count: int,
@@ -217,7 +218,7 @@ def _tabulate(
     Let P[X] and Q[X] be the sums of w s B(a, m) and w s B(a, m + 1) over the non-empty F that do
     not meet X. Slot i gets Q[X] - P[X with i] and, if it is in X, loses 1 / m of the empty F's.
     """
-    fails, everything, passing = entries.planes.view(np.uint8), (1 << length) - 1, 0.0
+    fails, everything, passing = entries.fails, (1 << length) - 1, 0.0
     for entry in range(count):
         pattern, share = fails[0, entry] | fails[1, entry] << 8, entries.shares[entry]
         if not pattern:
@@ -239,7 +240,7 @@ def _tabulate(
         potentials[x, 0] = potentials[x, 1] = 0  # only smaller patterns read them
 
 
-@compiled
+@compiled_part
 def _look_up(table: Floats, length: int, rows: Array, lines: Floats) -> None:
     """Add each row's entry of the table to its line, and empty the table."""
     low, high, kept = rows[0], rows[1], (1 << length) - 1
@@ -255,7 +256,7 @@ def _look_up(table: Floats, length: int, rows: Array, lines: Floats) -> None:
             add_eight(own, 8 * pattern, -1.0, own, 8 * pattern)
 
 
-@compiled
+@compiled_part
 def _add_matches(
     entries: _Entries,
     count: int,
@@ -269,7 +270,7 @@ def _add_matches(
     found: Array,
 ) -> None:
     """For each of a leaf's patterns F, find the rows that pass all of F, and add their shares."""
-    fails, planes, size = entries.planes.view(np.uint8), (len(literals) + 7) >> 3, rows.shape[1]
+    fails, planes, size = entries.fails, (len(literals) + 7) >> 3, rows.shape[1]
     for entry in range(count):
         a, share = 0, entries.shares[entry]
         for w in range(len(holds)):
@@ -321,21 +322,12 @@ def _add_last_steps(
             holds[w] = ~twice[w]
         count, value = find_rows(holds, found), paths.values[leaf]
         for slot in range(paths.starts[leaf], paths.starts[leaf + 1] if count else 0):
-            failing, own = _failing(patterns, leaf, slot), steps[paths.variables[slot]]
+            failing, own = 0.0, steps[paths.variables[slot]]
+            for w in range((patterns.sizes[leaf] + 63) >> 6):
+                entries = patterns.fails[patterns.slot_words[slot] + w]
+                failing += share_of(entries, patterns.shares, patterns.share_starts[leaf] + 64 * w)
             passes, flip = conditions[paths.literals[slot] >> 1], negation(paths.literals[slot])
             for i in range(count):
                 w, bit = found[i] >> np.uint32(6), np.uint64(found[i] & 63)
                 reaches, fails = never[w] >> bit & ONE, ~(passes[w] ^ flip) >> bit & ONE
                 own[found[i]] += value * (np.int64(reaches | fails) * failing - np.int64(fails))
-
-
-@compiled
-def _failing(patterns: Patterns, leaf: int, slot: int) -> float:
-    """Add up the share of the background that fails a slot."""
-    total, shares = 0.0, patterns.shares[patterns.share_starts[leaf] :]
-    for w in range((patterns.sizes[leaf] + 63) >> 6):
-        word = patterns.fails[patterns.slot_words[slot] + w]
-        while word:
-            total += shares[np.uint64(64 * w + lowest_bit(word))]
-            word &= word - ONE
-    return total
