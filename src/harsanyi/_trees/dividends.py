@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,14 +23,38 @@ from harsanyi._trees.kernels import (
     ALL,
     ONE,
     Conjunctions,
+    add_where,
+    aligned_zeros,
     collected,
     compiled,
+    compiled_part,
+    conjoin,
     lowest_bit,
     merged,
     negation,
+    room_for_rows,
 )
 
 _ENTRIES = 1 << 17  # of the background, whose terms are joined while they are in the cache
+_WANTED, _UNWANTED = -1, -2
+
+
+class _Parent(NamedTuple):
+    """A parent, and room for the groups of one word of a leaf's entries."""
+
+    places: Array  # by variable: its place in the parent, or whether it is wanted beside that
+    slots: Array  # the leaf's slots of the parent's variables
+    literals: Array  # by group, what those slots ask of a row
+    entries: Array
+    weights: Floats  # the leaf's value, with the group's sign
+    passing: Floats  # the share that fails no other slot
+
+
+def _parent(members: Positions, wanted: Masks) -> _Parent:
+    places = np.where(wanted, _WANTED, _UNWANTED)
+    places[list(members)] = np.arange(len(members))
+    slots, literals = np.empty(len(members), np.int64), np.empty((64, len(members)), np.int32)
+    return _Parent(places, slots, literals, np.empty(64, np.uint64), np.empty(64), np.empty(64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +67,17 @@ class TermFinder:
         """List the wanted variables that have any term with a parent, and a sum for each."""
         paths, patterns = self.background.forest.paths, self.background.patterns
         leaves, order = self.leaves(parent), len(parent) + 1
-        places = np.where(wanted, -1, -2)
-        places[list(parent)] = np.arange(len(parent))
-        room, step = np.empty((2, len(parent)), np.int64), max(1, _ENTRIES // self._most_entries)
+        room, step = _parent(parent, wanted), max(1, _ENTRIES // self._most_entries)
         found = [(np.zeros((0, order + 1), np.uint64), np.zeros(0))]
         for start in range(0, len(leaves), step):
             some = leaves[start : start + step]
-            emit = partial(_emit_terms, paths, patterns, some, places, *room)
+            emit = partial(_emit_terms, paths, patterns, some, room)
             found.append(merged(*collected(emit, order + 1, 128 * len(some))))
         keys, weights = found[-1]
         if len(found) > 2:
-            keys, weights = merged(*map(np.concatenate, zip(*found, strict=True)))
+            keys, weights = map(np.concatenate, zip(*found, strict=True))
+            if order <= 2:  # longer terms seldom come again in other trees
+                keys, weights = merged(keys, weights)
         added = keys[:, -1].astype(np.min_scalar_type(len(wanted)))  # short keys sort quickly
         ranks, counts = np.argsort(added, kind="stable"), np.bincount(added)
         sums = Conjunctions(
@@ -62,6 +87,19 @@ class TermFinder:
             weights=weights[ranks],
         )
         return np.flatnonzero(counts), sums
+
+    def measured(self, parent: Positions, wanted: Masks, conditions: Bits) -> tuple[Floats, int]:
+        """Compute for a few rows the dividends of a parent with each wanted variable.
+
+        Also count the steps that it took. For so few rows, it does not pay to join terms.
+        """
+        forest, words = self.background.forest, conditions.shape[1]
+        values, leaves = aligned_zeros(forest.n, 64 * words), self.leaves(parent)
+        count = _add_terms(
+            *(forest.paths, self.background.patterns, leaves, _parent(parent, wanted)),
+            *(conditions, values, np.empty((2, words), np.uint64), room_for_rows(words)),
+        )
+        return forest.rounded(values), count + 4 * len(leaves)
 
     def terms(self, concepts: Iterable[Positions]) -> tuple[list[Positions], Conjunctions]:
         """List those of some sorted, non-empty concepts that have any term, and a sum for each."""
@@ -105,59 +143,91 @@ class TermFinder:
         return int(self.background.sizes.max(initial=1))
 
 
-@compiled
-def _emit_terms(
-    paths: Paths,
-    patterns: Patterns,
-    leaves: Array,
-    places: Array,
-    inside: Array,
-    literals: Array,
-    keys: Bits,
-    weights: Floats,
-) -> int:
-    """Write each term's literals and then its added variable to `keys`, and count the terms.
+@compiled_part
+def _group_entries(paths: Paths, patterns: Patterns, leaf: int, w: int, parent: _Parent) -> int:
+    """Group a word of a leaf's entries by the parent's slots that they fail, and count the groups.
 
-    `places` has each variable's place in the parent, -1 if it may be added, or else -2. `inside`
-    and `literals` are room for the parent's slots.
+    Only entries that fail at most one other slot give terms, and a group's are alike.
     """
     fails, slot_words, sizes, share_starts, shares = patterns
-    count, order = 0, len(inside)
+    fitting = never = ALL >> np.uint64(max(0, 64 * w + 64 - sizes[leaf]))
+    count = held = 0
+    for slot in range(paths.starts[leaf], paths.starts[leaf + 1]):
+        place, failing = parent.places[paths.variables[slot]], fails[slot_words[slot] + w]
+        if place >= 0:
+            parent.slots[place], held = slot, held + 1
+        else:
+            fitting, never = fitting & (never | ~failing), never & ~failing
+    while fitting and held == len(parent.slots):
+        alike, bit, weight = fitting, lowest_bit(fitting), paths.values[leaf]
+        for i in range(held):
+            failing = fails[slot_words[parent.slots[i]] + w]
+            passes = np.int64(~failing) >> bit & 1
+            alike &= failing ^ negation(passes)
+            parent.literals[count, i] = paths.literals[parent.slots[i]] ^ passes
+            weight *= 1 - 2 * passes
+        parent.entries[count], parent.weights[count] = alike, weight
+        parent.passing[count] = share_of(alike & never, shares, share_starts[leaf] + 64 * w)
+        fitting, count = fitting ^ alike, count + 1
+    return count
+
+
+@compiled
+def _emit_terms(
+    paths: Paths, patterns: Patterns, leaves: Array, parent: _Parent, keys: Bits, weights: Floats
+) -> int:
+    """Write each term's literals and then its added variable to `keys`, and count the terms."""
+    count, order = 0, len(parent.slots)
     for leaf in leaves:
-        start, stop, held = paths.starts[leaf], paths.starts[leaf + 1], 0
-        for slot in range(start, stop):
-            place = places[paths.variables[slot]]
-            if place >= 0:
-                inside[place], held = slot, held + 1
-        for w in range((sizes[leaf] + 63) >> 6 if held == order else 0):
-            # Outside the parent, an entry may fail no slot but that of the added variable.
-            fitting = never = ALL >> np.uint64(max(0, 64 * w + 64 - sizes[leaf]))
-            for slot in range(start, stop):
-                if places[paths.variables[slot]] < 0:
-                    failing = fails[slot_words[slot] + w]
-                    fitting, never = fitting & (never | ~failing), never & ~failing
-            first = share_starts[leaf] + 64 * w
-            while fitting:
-                # Entries that fail the same slots of the parent give the same terms.
-                alike, bit, weight = fitting, lowest_bit(fitting), paths.values[leaf]
-                for i in range(order):
-                    failing = fails[slot_words[inside[i]] + w]
-                    passes = np.int64(~failing) >> bit & 1
-                    alike &= failing ^ negation(passes)
-                    literals[i] = paths.literals[inside[i]] ^ passes
-                    weight *= 1 - 2 * passes
-                fitting ^= alike
-                passing = share_of(alike & never, shares, first)
-                for slot in range(start, stop):
-                    if places[paths.variables[slot]] != -1:
+        for w in range((patterns.sizes[leaf] + 63) >> 6):
+            first = patterns.share_starts[leaf] + 64 * w
+            for group in range(_group_entries(paths, patterns, leaf, w, parent)):
+                for slot in range(paths.starts[leaf], paths.starts[leaf + 1]):
+                    if parent.places[paths.variables[slot]] != _WANTED:
                         continue
-                    share = share_of(alike & fails[slot_words[slot] + w], shares, first)
+                    failing = parent.entries[group] & patterns.fails[patterns.slot_words[slot] + w]
+                    share = share_of(failing, patterns.shares, first)
                     for passes in range(2):
                         if share and count < len(keys):
                             for i in range(order):
-                                keys[count, i] = literals[i]
+                                keys[count, i] = parent.literals[group, i]
                             keys[count, order] = paths.literals[slot] ^ passes
                             keys[count, order + 1] = paths.variables[slot]
-                            weights[count] = weight * share
-                        count, share = count + (share != 0), -passing
+                            weights[count] = parent.weights[group] * share
+                        count, share = count + (share != 0), -parent.passing[group]
+    return count
+
+
+@compiled
+def _add_terms(
+    paths: Paths,
+    patterns: Patterns,
+    leaves: Array,
+    parent: _Parent,
+    conditions: Bits,
+    values: Floats,
+    words: Bits,
+    found: Array,
+) -> int:
+    """Add each term to its added variable's line of `values`, and count the terms."""
+    count, inside, holds = 0, words[0], words[1]
+    for leaf in leaves:
+        for w in range((patterns.sizes[leaf] + 63) >> 6):
+            first = patterns.share_starts[leaf] + 64 * w
+            for group in range(_group_entries(paths, patterns, leaf, w, parent)):
+                if not conjoin(parent.literals[group], conditions, np.int64(0), inside):
+                    continue
+                for slot in range(paths.starts[leaf], paths.starts[leaf + 1]):
+                    variable, literal = paths.variables[slot], paths.literals[slot]
+                    if parent.places[variable] != _WANTED:
+                        continue
+                    failing = parent.entries[group] & patterns.fails[patterns.slot_words[slot] + w]
+                    share = share_of(failing, patterns.shares, first)
+                    for passes in range(2):
+                        if share:
+                            flip = negation(literal ^ passes)
+                            for i in range(len(holds)):
+                                holds[i] = inside[i] & (conditions[literal >> 1, i] ^ flip)
+                            add_where(values[variable], holds, parent.weights[group] * share, found)
+                        count, share = count + (share != 0), -parent.passing[group]
     return count

@@ -147,13 +147,10 @@ class _Search:
     seconds: float  # by a guess that needs no clock, so that the result is always the same
     threads: int | None
 
-    def strengths(self, terms: Conjunctions) -> Floats:
-        dividends = self.finder.background.forest.rounded(terms.values(self.conditions))
-        return np.asarray((np.abs(dividends) * self.weights).sum(axis=1))
-
     def leaders(self, pairs: Sequence[Family]) -> list[Positions]:
         """Grow the strongest pairs, until an order past the third has no leader."""
-        strengths = np.concatenate([[], *(self.strengths(family.terms) for family in pairs)])
+        dividends = (family.terms.values(self.conditions) for family in pairs)
+        strengths = np.concatenate([[], *map(self._strengths, dividends)])
         members = np.concatenate([[], *(own.singles[own.steps[:, 1]] for own in pairs)])
         ranks = np.argsort(-strengths, kind="stable")[:_WIDEST_BEAM]
         beam = list(map(tuple, members.reshape(-1, 2)[ranks].astype(int).tolist()))
@@ -164,7 +161,7 @@ class _Search:
             leaders |= {concept: found[concept] for concept in beam}
             if order > 3 and not set(beam).intersection(_strongest(leaders, _LEADERS)):
                 break
-        return [concept for concept in _strongest(leaders, _LEADERS) if leaders[concept]]
+        return _strongest(leaders, _LEADERS)
 
     def _grown(self, beam: list[Positions], seconds: float) -> dict[Positions, float]:
         """Measure the concepts that add a variable to as many of the beam as the time allows."""
@@ -173,10 +170,11 @@ class _Search:
             parent, wanted = beam[place], np.ones(self.finder.background.forest.n, dtype=bool)
             others = (set(earlier).difference(parent) for earlier in beam[:place])
             wanted[[other.pop() for other in others if len(other) == 1]] = False
-            added, terms = self.finder.extensions(parent, wanted)
+            dividends, steps = self.finder.measured(parent, wanted, self.conditions)
+            added = np.flatnonzero(dividends.any(axis=1))
             concepts = (tuple(sorted((*parent, variable))) for variable in added.tolist())
-            cost = 3e-4 + 1e-7 * (len(self.finder.leaves(parent)) + 2 * len(terms.weights))
-            return dict(zip(concepts, self.strengths(terms).tolist(), strict=True)), cost
+            strengths = self._strengths(dividends[added]).tolist()
+            return dict(zip(concepts, strengths, strict=True)), 3e-4 + 4e-8 * steps
 
         found: dict[Positions, float] = {}
         for start in range(0, len(beam), _NARROWEST_BEAM):
@@ -187,6 +185,9 @@ class _Search:
             if seconds <= 0:
                 break
         return found
+
+    def _strengths(self, dividends: Floats) -> Floats:
+        return np.asarray((np.abs(dividends) * self.weights).sum(axis=1))
 
 
 def _strongest(strengths: dict[Positions, float], count: int) -> list[Positions]:

@@ -122,7 +122,7 @@ def negation(literal: int) -> Any:
 
 @compiled_part
 def find_rows(words: Array, rows: Array) -> int:
-    """Write the places of all set bits to `rows`, which has 2 places to spare, and count them.
+    """Write the places of all set bits to `rows`, and count them.
 
     A word's first two are written unasked, which spares most of the mispredicted branches.
     """
@@ -137,6 +137,42 @@ def find_rows(words: Array, rows: Array) -> int:
             rows[at] = 64 * w + lowest_bit(word)
             word, at = word & (word - ONE), at + ONE
     return np.int64(count)  # type: ignore[return-value]
+
+
+def room_for_rows(words: int) -> Array:
+    """Make the array that `find_rows` writes to."""
+    return np.empty(64 * words + 2, np.uint32)
+
+
+@compiled_part
+def conjoin(literals: Array, conditions: Bits, first_word: int, holds: Array) -> bool:
+    """Write to `holds` where all literals hold, from a word on, and tell if that is anywhere."""
+    anywhere = np.uint64(0)
+    for w in range(len(holds)):
+        holds[w] = ALL
+    for i in range(len(literals)):
+        words, flip = conditions[literals[i] >> 1, first_word:], negation(literals[i])
+        for w in range(len(holds)):
+            holds[w] &= words[w] ^ flip
+    for w in range(len(holds)):
+        anywhere |= holds[w]
+    return bool(anywhere)
+
+
+@compiled_part
+def add_where(sums: Floats, holds: Array, weight: float, rows: Array) -> None:
+    """Add a weight to the sums of the rows whose bits are set."""
+    count = 0
+    for w in range(len(holds)):
+        count += count_bits(holds[w])
+    if count >= _DENSE * len(holds):
+        for w in range(len(holds)):
+            word = np.int64(holds[w])
+            for byte in range(8):
+                add_eight(sums, 64 * w + 8 * byte, weight, BYTE_BITS, 8 * (word >> 8 * byte & 255))
+    elif count:
+        for i in range(find_rows(holds, rows)):
+            sums[rows[i]] += weight
 
 
 class Conjunctions(NamedTuple):
@@ -169,8 +205,8 @@ class Conjunctions(NamedTuple):
 
     def add_to(self, values: Floats, conditions: Bits, first_word: int) -> None:
         """Add each sum to its line of `values`, for the rows from a word on."""
-        scratch = np.empty(values.shape[1] // 64, np.uint64), np.empty(values.shape[1] + 2, "u4")
-        _add_conjunctions(*self, conditions, first_word, values, *scratch)
+        holds = np.empty(values.shape[1] // 64, np.uint64)
+        _add_conjunctions(*self, conditions, first_word, values, holds, room_for_rows(len(holds)))
 
 
 @compiled
@@ -188,24 +224,8 @@ def _add_conjunctions(
     for line in range(len(bounds) - 1):
         sums = values[line]
         for term in range(bounds[line], bounds[line + 1]):
-            for w in range(len(holds)):
-                holds[w] = ALL
-            for i in range(starts[term], starts[term + 1]):
-                words, flip = conditions[literals[i] >> 1, first_word:], negation(literals[i])
-                for w in range(len(holds)):
-                    holds[w] &= words[w] ^ flip
-            weight, count = weights[term], 0
-            for w in range(len(holds)):
-                count += count_bits(holds[w])
-            if count >= _DENSE * len(holds):
-                for w in range(len(holds)):
-                    word = np.int64(holds[w])
-                    for byte in range(8):
-                        bits = 8 * (word >> 8 * byte & 255)
-                        add_eight(sums, 64 * w + 8 * byte, weight, BYTE_BITS, bits)
-            elif count:
-                for i in range(find_rows(holds, rows)):
-                    sums[rows[i]] += weight
+            if conjoin(literals[starts[term] : starts[term + 1]], conditions, first_word, holds):
+                add_where(sums, holds, weights[term], rows)
 
 
 def merged(keys: Bits, weights: Floats) -> tuple[Bits, Floats]:

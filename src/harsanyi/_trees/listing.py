@@ -1,7 +1,6 @@
 """A row's cubes as dividends: all of them where they can be listed, and else the low orders."""
 
-from collections.abc import Sequence
-from itertools import takewhile
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,25 +13,23 @@ from harsanyi._core.lattice import Floats
 from harsanyi._core.subject import Subject
 from harsanyi._core.terms import Dense, Sparse
 
-ROUNDING = 1e-13  # of the largest effect; what is smaller is left over from values that cancel
+_ROUNDING = 1e-13  # of the largest effect; what is smaller is left over from values that cancel
 _DENSE = 20  # variables, up to which a result holds all 2^n concepts, as that of any model does
-_QUICK = 14  # variables, whose table costs less than following the trees
 _MOST_LISTED = 200_000
-_MOST_WORK = 1_000_000  # dividends of single cubes, before equal ones are added up
-_MASKS = 1024  # from which the variance of a game is estimated, if it cannot be listed
+_MOST_WORK = 2_000_000  # words in the dividends of single cubes, before equal ones are added up
+_MASKS = 4096  # from which the variance of a game is estimated, if it cannot be listed
 
 
 def result_of_cubes(game: Cubes, names: tuple[str, ...], subject: Subject) -> Concepts:
-    listed = _listed(game)
+    """Turn a row's game into an exact result."""
+    listed = _expanded(game, _MOST_LISTED)
     terms: Dense | Sparse
     if game.n <= _DENSE:
         terms = _dense(game, listed)
         variance = terms.table.var()
-    elif listed is not None:
-        terms, variance = _sparse(listed), _variance(listed)
     else:
-        terms = _sparse(low_orders(game), whole=game)
-        variance = game.values(np.random.default_rng(0).random((_MASKS, game.n)) < 0.5).var()
+        terms = _sparse(low_orders(game), whole=game) if listed is None else _sparse(listed)
+        variance = _variance(game, listed)
     fidelity = Fidelity(
         variance=float(variance) if terms.mean[1:].any() else 0.0,
         rounding=2.0**-52 * float(np.abs(game.weights).max()),
@@ -48,19 +45,8 @@ def result_of_cubes(game: Cubes, names: tuple[str, ...], subject: Subject) -> Co
     )
 
 
-def quick_terms(game: Cubes) -> Dense | Sparse:
-    """For one of many rows: all dividends of a few variables, and else the low orders."""
-    return _dense(game, None) if game.n <= _QUICK else _sparse(low_orders(game), whole=game)
-
-
-def comparable(games: Sequence[Cubes]) -> list[Cubes]:
-    """The dividends of several games: all of them or, if one has too many, the low orders."""
-    listed = [found for found in takewhile(bool, map(_listed, games)) if found]
-    return listed if len(listed) == len(games) else [low_orders(game) for game in games]
-
-
-def table(game: Cubes) -> Floats:
-    """The values of all 2^n masks. A cube is a test of the high bits times a test of the low."""
+def _table(game: Cubes) -> Floats:
+    """Evaluate all 2^n masks. A cube is a test of the high bits times a test of the low."""
     from scipy.sparse import csr_array
 
     low = game.n // 2
@@ -72,7 +58,7 @@ def table(game: Cubes) -> Floats:
 
 
 def low_orders(game: Cubes) -> Cubes:
-    """The dividends of up to two variables, as cubes with nothing absent.
+    """List the dividends of up to two variables, as cubes with nothing absent.
 
     A cube gives its weight to its present variables, times -1 for each absent one that joins them.
     """
@@ -91,14 +77,14 @@ def low_orders(game: Cubes) -> Cubes:
 
 
 def _with_present(game: Cubes, count: int) -> tuple[Floats, Any, Any]:
-    """The cubes that need `count` variables present: weights, and both sides as sparse matrices."""
+    """Take the cubes with `count` present variables: weights, and both sides as sparse matrices."""
     rows = cubes.sizes(game.present) == count
     sides = (cubes.incidence(side[rows], game.n) for side in (game.present, game.absent))
     return game.weights[rows], next(sides), next(sides)
 
 
 def _tests(game: Cubes, shift: int, count: int) -> tuple[Any, lattice.Array]:
-    """For `count` variables: the masks that pass each distinct test, and each cube's test."""
+    """List the masks of `count` variables that pass each distinct test, and each cube's test."""
     from scipy.sparse import csr_array
 
     window = np.uint64((1 << count) - 1)
@@ -108,16 +94,16 @@ def _tests(game: Cubes, shift: int, count: int) -> tuple[Any, lattice.Array]:
     return csr_array(np.arange(1 << count, dtype=np.int16) & (needed | barred) == needed), places
 
 
-def _listed(game: Cubes) -> Cubes | None:
-    if (2.0 ** cubes.sizes(game.absent)).sum() > _MOST_WORK:
-        return None
-    return game.expanded(_MOST_LISTED)
+def _expanded(game: Cubes, limit: int) -> Cubes | None:
+    """List a game's dividends, unless they are over `limit` or take too long to find."""
+    is_quick = (2.0 ** cubes.sizes(game.absent)).sum() * game.absent.shape[1] <= _MOST_WORK
+    return game.expanded(limit) if is_quick else None
 
 
 def _dense(game: Cubes, listed: Cubes | None) -> Dense:
     effects: lattice.Array
     if listed is None:
-        effects = lattice.moebius(table(game))
+        effects = lattice.moebius(_table(game))
     else:
         effects = np.bincount(listed.present[:, 0].astype(np.intp), listed.weights, 1 << game.n)
     return Dense(game.n, np.where(_is_real(effects), effects, 0.0))
@@ -131,16 +117,20 @@ def _sparse(dividends: Cubes, whole: Cubes | None = None) -> Sparse:
 
 
 def _is_real(effects: lattice.Array) -> lattice.Masks:
-    real: lattice.Masks = np.abs(effects) > ROUNDING * np.abs(effects[1:]).max(initial=0)
+    real: lattice.Masks = np.abs(effects) > _ROUNDING * np.abs(effects[1:]).max(initial=0)
     real[0] = True
     return real
 
 
-def _variance(dividends: Cubes) -> float:
-    """Over uniform masks: the sum of the squares of c(T) = Σ over S ⊇ T of I(S) / 2^|S|, T ≠ ∅."""
-    sets = dividends.present
-    shares = dividends.weights / 2.0 ** cubes.sizes(sets)
-    halved = Cubes(dividends.n, np.zeros_like(sets), sets, shares)
-    signed = halved.expanded(np.iinfo(np.intp).max)
-    assert signed is not None
-    return float(np.sum(signed.weights[signed.present.any(axis=1)] ** 2))
+def _variance(game: Cubes, dividends: Cubes | None) -> float:
+    """Find the variance over uniform masks, from a sample of them if need be.
+
+    It is the sum over non-empty T of the square of c(T), the sum of I(S) / 2^|S| over S ⊇ T.
+    """
+    if dividends is not None:
+        sets = dividends.present
+        shares = dividends.weights / 2.0 ** cubes.sizes(sets)
+        halved = replace(game, present=np.zeros_like(sets), absent=sets, weights=shares)
+        if (signed := _expanded(halved, _MOST_WORK)) is not None:
+            return float(np.sum(signed.weights[signed.present.any(axis=1)] ** 2))
+    return float(game.values(np.random.default_rng(0).random((_MASKS, game.n)) < 0.5).var())

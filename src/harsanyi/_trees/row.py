@@ -25,7 +25,7 @@ from harsanyi._trees.kernels import (
     merged,
 )
 
-MOST_WORDS = 1 << 27  # in the sets of a row's cubes: 1 GB
+_MOST_WORDS = 1 << 27  # in the sets of a row's cubes: 1 GB
 _ENTRIES = 1 << 24  # of the background, whose cubes are collected before they are joined
 _MASKS = 4096  # in one task
 
@@ -40,6 +40,14 @@ class TreeCubes(Cubes):
 
         return np.concatenate([[], *in_threads(work, range(0, len(masks), _MASKS), None)])
 
+    def expanded(self, limit: int) -> Cubes | None:
+        """Expand all cubes in one pass, so the caller must bound the sum of their 2^|absent|."""
+        counts = 1 << cubes.sizes(self.absent)
+        sets, weights = self.present.repeat(counts, axis=0), self.weights.repeat(counts)
+        _join_absent(np.ascontiguousarray(self.absent), sets, weights)
+        sets, weights = merged(sets, weights)
+        return Cubes(self.n, sets, np.zeros_like(sets), weights) if len(sets) <= limit else None
+
     @cached_property
     def _conjunctions(self) -> Conjunctions:
         """The condition j is that variable j is present."""
@@ -49,7 +57,7 @@ class TreeCubes(Cubes):
         return Conjunctions(np.array([0, len(self.weights)]), starts, literals, self.weights)
 
 
-def row_cubes(background: Background, row: Floats) -> TreeCubes:
+def row_cubes(background: Background, row: Floats, most_words: int = _MOST_WORDS) -> TreeCubes:
     """Write the game of one encoded row as distinct cubes, the constant first."""
     forest, width = background.forest, 2 * -(-background.forest.n // 64)
     holds, literals = forest.conditions(row[None])[:, 0] & ONE, forest.paths.literals
@@ -60,22 +68,22 @@ def row_cubes(background: Background, row: Floats) -> TreeCubes:
         last = min(first + step, leaves)
         emit = partial(_emit_cubes, forest.paths, background.patterns, failed, first, last)
         waiting.append(collected(emit, width, 16 * (last - first)))
-        if last == leaves or sum(own.size for own, _ in waiting) > MOST_WORDS // 4:
+        if last == leaves or sum(own.size for own, _ in waiting) > most_words // 4:
             keys, weights = merged(
                 *map(np.concatenate, zip((keys, weights), *waiting, strict=True))
             )
             waiting = []
-            _check_size(keys)
+            _check_size(keys, most_words)
     kept = forest.rounded(weights) != 0
     weights[0], kept[0] = weights[0] + forest.constant, True
     return TreeCubes(forest.n, keys[kept, : width // 2], keys[kept, width // 2 :], weights[kept])
 
 
-def _check_size(keys: Bits) -> None:
-    if keys.size > MOST_WORDS:
+def _check_size(keys: Bits, most_words: int) -> None:
+    if keys.size > most_words:
         raise LimitError(
             f"These trees and their background give this row more than "
-            f"{MOST_WORDS // keys.shape[1]:,} distinct paths, which is the limit. Use fewer "
+            f"{most_words // keys.shape[1]:,} distinct paths, which is the limit. Use fewer "
             "background rows, with ",
             *(Option("samples"), "."),
         )
@@ -115,6 +123,24 @@ def _emit_cubes(
                     key[at] |= counts << np.uint64(variable & 63)
                 weights[count - 1] = paths.values[leaf] * shares[share_starts[leaf] + 64 * w + bit]
     return count
+
+
+@compiled
+def _join_absent(absent: Bits, sets: Bits, weights: Floats) -> None:
+    """Give each cube's copies the subsets of its absent variables, with a minus for each member."""
+    first = 0
+    for cube in range(len(absent)):
+        count = 1
+        for i in range(absent.shape[1]):
+            word = absent[cube, i]
+            while word:
+                bit = ONE << np.uint64(lowest_bit(word))
+                for copy in range(first + count, first + 2 * count):
+                    for j in range(sets.shape[1]):
+                        sets[copy, j] = sets[copy - count, j]
+                    sets[copy, i], weights[copy] = sets[copy, i] | bit, -weights[copy - count]
+                word, count = word ^ bit, 2 * count
+        first += count
 
 
 @compiled

@@ -24,6 +24,7 @@ from harsanyi._trees.kernels import (
     BYTE_BITS,
     ONE,
     add_eight,
+    add_where,
     aligned_zeros,
     compiled,
     compiled_part,
@@ -32,6 +33,7 @@ from harsanyi._trees.kernels import (
     in_threads,
     lowest_bit,
     negation,
+    room_for_rows,
 )
 
 _TABULATED = 16  # the most slots of a leaf with a table
@@ -64,13 +66,14 @@ def shapley_values(
     def work(part: int) -> Floats:
         first, last = part * leaves // parts, (part + 1) * leaves // parts
         values = np.zeros((2, forest.n, rows))
-        words, found = np.zeros((3, rows // 64), np.uint64), np.empty(rows + 2, np.uint32)
+        words = np.zeros((3, rows // 64), np.uint64)
+        found = np.stack([room_for_rows(rows // 64)] * 2)
         fails, false = np.zeros((planes, entries), np.uint8), np.zeros((planes, rows), np.uint8)
         room = _Entries(fails.view(np.uint64), fails, np.empty(entries), np.full(tabulated, -1))
         _add_values(
             *(paths, patterns, conditions, first, last, planned_rows, beta, values[0], room),
             *(aligned_zeros(planes, rows, 8), false.view(np.uint64), false),
-            *(aligned_zeros(2, tabulated, 8), np.zeros((tabulated, 2)), words[0], found),
+            *(aligned_zeros(2, tabulated, 8), np.zeros((tabulated, 2)), words[0], found[0]),
             np.full((3, 8 * planes), -1),
         )
         _add_last_steps(paths, patterns, conditions, first, last, values[1], words, found)
@@ -318,16 +321,18 @@ def _add_last_steps(
             for w in range(len(holds)):
                 twice[w] |= ~(never[w] | passes[w] ^ flip)
                 never[w] &= passes[w] ^ flip
-        for w in range(len(holds)):
-            holds[w] = ~twice[w]
-        count, value = find_rows(holds, found), paths.values[leaf]
-        for slot in range(paths.starts[leaf], paths.starts[leaf + 1] if count else 0):
+        count, value = find_rows(never, found[0]), paths.values[leaf]
+        for slot in range(paths.starts[leaf], paths.starts[leaf + 1]):
+            passes, flip = conditions[paths.literals[slot] >> 1], negation(paths.literals[slot])
+            anywhere = np.uint64(count)
+            for w in range(len(holds)):
+                holds[w] = ~(twice[w] | passes[w] ^ flip)
+                anywhere |= holds[w]
             failing, own = 0.0, steps[paths.variables[slot]]
-            for w in range((patterns.sizes[leaf] + 63) >> 6):
+            for w in range((patterns.sizes[leaf] + 63) >> 6 if anywhere else 0):
                 entries = patterns.fails[patterns.slot_words[slot] + w]
                 failing += share_of(entries, patterns.shares, patterns.share_starts[leaf] + 64 * w)
-            passes, flip = conditions[paths.literals[slot] >> 1], negation(paths.literals[slot])
             for i in range(count):
-                w, bit = found[i] >> np.uint32(6), np.uint64(found[i] & 63)
-                reaches, fails = never[w] >> bit & ONE, ~(passes[w] ^ flip) >> bit & ONE
-                own[found[i]] += value * (np.int64(reaches | fails) * failing - np.int64(fails))
+                own[found[0, i]] += value * failing
+            if anywhere:
+                add_where(own, holds, value * (failing - 1), found[1])

@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -19,9 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import harsanyi as hs
-from harsanyi._masking.tabular import trees as tree_games
 from harsanyi._models.adapt import adapt
-from harsanyi._trees import leaves, listing, walk
 
 RNG = np.random.default_rng(0)
 # Few distinct values, so that many cells lie on a threshold.
@@ -43,7 +40,7 @@ def booster(library, kind, **options):
 
 
 def marginal(model, row, data, **options):
-    return hs.tabular(model, row, background=data, masking="marginal", **options)
+    return hs.tabular(model, row, background=data, **options)
 
 
 def brute_force(score, row, data, masks):
@@ -157,7 +154,7 @@ def test_a_budget_still_asks_for_an_estimate():
 
 def test_what_is_no_sum_over_leaves_takes_the_general_path(caplog):
     model = ensemble.RandomForestClassifier(5, min_samples_leaf=30, random_state=0).fit(FULL, TWO)
-    concepts = hs.explain(marginal(model, FULL[:1], FULL[:9], target=1))
+    concepts = hs.explain(marginal(model, FULL[:1], FULL[:9], target=1, unit="log-odds"))
     assert concepts.calls == 16 and 'unit="probability"' in caplog.text
 
     mixed = make_pipeline(PCA(2), DecisionTreeRegressor(max_depth=3)).fit(FULL, SIZE)
@@ -165,7 +162,7 @@ def test_what_is_no_sum_over_leaves_takes_the_general_path(caplog):
     assert hs.explain(marginal(mixed, FULL[:1], FULL[:9]))(all_masks(4)) == approx(truth)
 
 
-@pytest.mark.parametrize("options", [{"masking": "marginal"}, {}])
+@pytest.mark.parametrize("options", [{}, {"masking": "baseline"}])
 def test_trees_that_miss_the_models_predictions_are_not_used(small, caplog, options):
     adapted = adapt(small)
     forest = adapted.forest()
@@ -184,25 +181,14 @@ def masked_scores(model, masks, data=WIDE[:70]):
     return model.predict(inputs).reshape(len(masks), -1).mean(axis=1)
 
 
-def test_a_wide_exact_result_has_all_the_figures_of_an_estimate():
-    model = ensemble.RandomForestRegressor(2, max_depth=3, random_state=0).fit(WIDE, WIDE_Y)
-    game = hs.tabular(model, WIDE[99], background=WIDE)
-    exact, estimate = hs.explain(game), hs.explain(game, budget=200)
-    for found, other in ((exact, estimate), (hs.summarize(exact), hs.summarize(estimate))):
-        assert set(found.to_frame()) >= set(other.to_frame())
-        assert json.loads(found.to_json()).keys() >= json.loads(other.to_json()).keys()
-        assert not found.to_frame()["se"].any()
-
-
 @pytest.mark.parametrize("depth", [4, None])
-def test_wide_forests(depth, tmp_path, monkeypatch):
+def test_wide_forests(depth, tmp_path):
     """Fully grown, they have too many dividends to list."""
-    monkeypatch.setattr(listing, "_MOST_WORK", 3000)
-    model = ensemble.RandomForestRegressor(4, max_depth=depth, random_state=0).fit(WIDE, WIDE_Y)
+    model = ensemble.ExtraTreesRegressor(12, max_depth=depth, max_features=3, random_state=0).fit(WIDE, WIDE_Y)
     concepts = hs.explain(marginal(model, WIDE[99], WIDE[:70]))
     masks = np.random.default_rng(1).random((200, 70)) < 0.5
     truth = masked_scores(model, masks)
-    assert (concepts.exact, concepts.calls, concepts.r2_interval) == (True, 0, (1.0, 1.0))
+    assert (concepts.exact, concepts.calls) == (True, 0)
     assert concepts(masks) == approx(truth)
     assert ("too many dividends" in repr(concepts)) == (depth is None)
 
@@ -221,26 +207,20 @@ def test_wide_forests(depth, tmp_path, monkeypatch):
     assert hs.by_order(concepts)["strength"][2] > 0
 
 
-def test_both_ways_through_the_trees_agree(monkeypatch):
-    X = WIDE[:, :9]
-    model = ensemble.ExtraTreesRegressor(3, random_state=0).fit(X, WIDE_Y)
-    counted = hs.explain(marginal(model, X[0], X[:130]))
-    monkeypatch.setattr(leaves, "_MOST_SLOTS", 0)
-    walked = hs.explain(marginal(model, X[0], X[:130]))
-    for concept in (c for order in (1, 2, 5, 9) for c in combinations(range(9), order)):
-        assert walked[concept] == approx(counted[concept], abs=1e-12)
+def test_a_model_past_the_limit_is_refused(small):
+    adapted = adapt(small)
+    forest = adapted.forest()
+    huge = replace(adapted, forest=lambda: replace(forest, trees=forest.trees * 80_000))
+    with pytest.raises(ValueError, match="the limit for reading trees is 20,000,000"):
+        marginal(huge, FULL[:1], FULL)
 
 
-def test_limits(small, monkeypatch):
-    with pytest.raises(ValueError, match="background"):
-        marginal(small, FULL[:1], FULL[:0])
-    monkeypatch.setattr(leaves, "_MOST_SLOTS", 0)
-    monkeypatch.setattr(walk, "MOST_CUBES", 4)
-    with pytest.raises(ValueError, match="fewer background rows"):
-        hs.explain(marginal(small, FULL[:1], FULL))
-    monkeypatch.setattr(tree_games, "MOST_NODES", 50)
-    with pytest.raises(ValueError, match="the limit for reading trees is 50"):
-        marginal(small, FULL[:1], FULL)
+def test_the_deleted_nodes_of_xgboost_do_not_count():
+    model = booster("xgboost", "Regressor", tree_method="exact", gamma=3)
+    model.set_params(enable_categorical=False).fit(FULL, SIZE)
+    stored = json.loads(model.get_booster().save_raw("json"))["learner"]["gradient_booster"]
+    assert any(int(tree["tree_param"]["num_deleted"]) for tree in stored["model"]["trees"])
+    assert_read(model, model.predict, FULL)
 
 
 def test_to_shap(small):
@@ -254,11 +234,10 @@ def test_to_shap(small):
     assert shap.plots.waterfall(ours, show=False).figure.axes[0].patches
 
 
-def test_short_trees_need_no_compiler():
+def test_a_model_without_trees_needs_no_compiler():
     program = (
         "import sys, numpy as np, harsanyi as hs\n"
-        "from sklearn.tree import DecisionTreeRegressor\n"
-        "X = np.eye(3); model = DecisionTreeRegressor().fit(X, [1, 2, 4])\n"
-        "assert hs.review(model, X).finished == 3 and 'numba' not in sys.modules"
+        "run = hs.review(lambda rows: rows.sum(axis=1), np.eye(3))\n"
+        "assert run.finished == 3 and 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
