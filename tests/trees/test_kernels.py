@@ -171,7 +171,9 @@ def test_the_search_finds_a_parity_of_weak_variables():
 def test_nodes_that_no_row_can_reach_do_not_count():
     """Pruning made node 1 a leaf, and left its subtree, with a split on feature 2, in place."""
     left, values = np.array([1, -1, -1, 4, -1, -1]), np.array([[0.0, 1, 2, 0, 50, 70]]).T
-    tree = Tree(left, left + (left > 0), np.array([1, 0, 0, 2, 0, 0]), np.zeros(6), left > 9, values)
+    tree = Tree(
+        left, left + (left > 0), np.array([1, 0, 0, 2, 0, 0]), np.zeros(6), left > 9, values
+    )
     used = used_features([tree])
     flat = flatten([tree], np.ones(1), 0.0, used, np.array([1]), 3)
     assert used.tolist() == [1] and flat.predict(np.array([[-1.0], [1.0]])).tolist() == [1, 2]

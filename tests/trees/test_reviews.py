@@ -55,12 +55,15 @@ def test_a_row_alone_equals_its_row_in_a_review_whose_folder_holds_no_background
 ):
     model, background = request.getfixturevalue(name), X[100:]
     hs.review(model, X[:3], background=background, out=tmp_path / "run")
-    run, alone = hs.load(tmp_path / "run"), hs.explain(hs.tabular(model, X[:1], background=background))
+    run, alone = (
+        hs.load(tmp_path / "run"),
+        hs.explain(hs.tabular(model, X[:1], background=background)),
+    )
     assert hs.shapley_values(run).iloc[0].to_numpy() == approx(hs.shapley_values(alone).to_numpy())
     assert alone[()] == approx(model.predict(background).mean())
     assert run[0].prediction == approx(alone.prediction)
 
-    stored = np.concatenate([own.ravel() for own in run.store.trees[0].arrays().values()])
+    stored = np.concatenate([own.ravel() for own in run.store.trees()[0].arrays().values()])
     cells = background.to_numpy().astype(np.float32)
     assert not np.isin(cells, stored).any()
 

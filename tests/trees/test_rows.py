@@ -184,7 +184,9 @@ def masked_scores(model, masks, data=WIDE[:70]):
 @pytest.mark.parametrize("depth", [4, None])
 def test_wide_forests(depth, tmp_path):
     """Fully grown, they have too many dividends to list."""
-    model = ensemble.ExtraTreesRegressor(12, max_depth=depth, max_features=3, random_state=0).fit(WIDE, WIDE_Y)
+    model = ensemble.ExtraTreesRegressor(20, max_depth=depth, max_features=1, random_state=0).fit(
+        WIDE, WIDE_Y
+    )
     concepts = hs.explain(marginal(model, WIDE[99], WIDE[:70]))
     masks = np.random.default_rng(1).random((200, 70)) < 0.5
     truth = masked_scores(model, masks)
@@ -210,7 +212,9 @@ def test_wide_forests(depth, tmp_path):
 def test_a_model_past_the_limit_is_refused(small):
     adapted = adapt(small)
     forest = adapted.forest()
-    huge = replace(adapted, forest=lambda: replace(forest, trees=forest.trees * 80_000))
+    padded = replace(forest.trees[0], left=np.broadcast_to(-1, 20_000_001))
+    padded = replace(padded, feature=np.broadcast_to(0, 20_000_001))
+    huge = replace(adapted, forest=lambda: replace(forest, trees=(*forest.trees, padded)))
     with pytest.raises(ValueError, match="the limit for reading trees is 20,000,000"):
         marginal(huge, FULL[:1], FULL)
 

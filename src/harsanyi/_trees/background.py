@@ -171,7 +171,13 @@ def write_slot(plane: Array, slot: int, words: Array, flip: Any) -> None:
 
 @compiled
 def _count(
-    paths: Paths, conditions: Array, weights: Floats, cells: Array, planes: Bits, patterns: Array, shares: Floats
+    paths: Paths,
+    conditions: Array,
+    weights: Floats,
+    cells: Array,
+    planes: Bits,
+    patterns: Array,
+    shares: Floats,
 ) -> None:
     for leaf in range(len(paths.values)):
         first, own = paths.starts[leaf], shares[cells[leaf] : cells[leaf + 1]]

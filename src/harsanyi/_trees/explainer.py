@@ -108,7 +108,7 @@ class TreeExplainer:
         return RowValues(self.background.base + shapley.sum(axis=1), shapley, own, last_steps, sums)
 
     def largest_variance(self, owner: Array, row: Floats, rows: Floats, weights: Floats) -> float:
-        """Find how far a row's dividends vary at most from one weighted background row to another.
+        """Find the largest variance of a row's dividends over some weighted background rows.
 
         It tries the variables with the most value under their splits, and the pairs of the first few.
         `owner` is each feature's variable.

@@ -26,7 +26,7 @@ _MOST_BYTES = 1 << 28  # of their conditions, and of their values for all variab
 
 @dataclass(frozen=True, eq=False)
 class Splits:
-    """The distinct questions that the nodes ask, sorted by feature. Those on categories are last."""
+    """The distinct questions that the nodes ask, by feature. Those on categories are last."""
 
     feature: Array
     threshold: Floats

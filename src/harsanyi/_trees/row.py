@@ -27,6 +27,7 @@ from harsanyi._trees.kernels import (
 
 _MOST_WORDS = 1 << 27  # in the sets of a row's cubes: 1 GB
 _ENTRIES = 1 << 24  # of the background, whose cubes are collected before they are joined
+_EXPANDED_AT_ONCE = 1 << 22  # words
 _MASKS = 4096  # in one task
 
 
@@ -41,8 +42,9 @@ class TreeCubes(Cubes):
         return np.concatenate([[], *in_threads(work, range(0, len(masks), _MASKS), None)])
 
     def expanded(self, limit: int) -> Cubes | None:
-        """Expand all cubes in one pass, so the caller must bound the sum of their 2^|absent|."""
-        counts = 1 << cubes.sizes(self.absent)
+        counts = 1 << np.minimum(cubes.sizes(self.absent), 32)
+        if counts.sum() * self.absent.shape[1] > _EXPANDED_AT_ONCE:
+            return super().expanded(limit)
         sets, weights = self.present.repeat(counts, axis=0), self.weights.repeat(counts)
         _join_absent(np.ascontiguousarray(self.absent), sets, weights)
         sets, weights = merged(sets, weights)
