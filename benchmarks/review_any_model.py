@@ -1,0 +1,73 @@
+"""A default review of an MLP on 30 columns and 2,000 rows, against shap's PermutationExplainer.
+
+Both get the same 100 background rows and one thread, and times are CPU seconds. The truth for a few
+rows is a review with 60 times the orders. shap explains those rows at two budgets. Its error falls
+with the root of the budget, which gives the time at which it would equal ours, for all rows.
+"""
+
+import logging
+import sys
+import time
+import warnings
+
+import numpy as np
+import shap
+from sklearn.neural_network import MLPRegressor
+from threadpoolctl import threadpool_limits
+
+import harsanyi as hs
+
+COLUMNS, CHECKED = 30, 12
+
+
+def network():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, COLUMNS))
+    y = X @ rng.normal(size=COLUMNS) / 3 + X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) * X[:, 3]
+    with warnings.catch_warnings(action="ignore"):
+        return MLPRegressor((64, 64), max_iter=30, random_state=0).fit(X, y), X
+
+
+def timed(job):
+    start = time.process_time()
+    return job(), time.process_time() - start
+
+
+def error(values, truth):
+    return np.sqrt(np.mean((values - truth) ** 2) / np.mean(truth**2))
+
+
+def reviewed(model, rows, background):
+    run = hs.review(model, rows, background=background, rows="all", n_jobs=1)
+    return hs.shapley_values(run).to_numpy(), run.variables(), run.interactions()
+
+
+def main(count):
+    logging.getLogger("harsanyi").setLevel("ERROR")
+    model, X = network()
+    rows, background = X[:count], X[-100:]
+    fine = hs.review(model, rows[:CHECKED], background=background, budget=5000, seed=1, n_jobs=1)
+    truth = hs.shapley_values(fine).to_numpy()
+    (values, variables, interactions), ours = timed(lambda: reviewed(model, rows, background))
+    our_error = error(values[:CHECKED], truth)
+    stated = variables["se"][[f"x{j}" for j in range(COLUMNS)]].to_numpy()
+    covered = np.mean(np.abs(values[:CHECKED] - truth) <= 1.96 * stated)
+    print(f"harsanyi: {ours:.1f} s for {count:,} rows, error {our_error:.2%}")
+    print(f"  1.96 standard errors cover {covered:.0%} of the true values")
+    print(f"  strongest: {', '.join(' & '.join(c) for c in interactions['concept'][:2])}")
+
+    explainer = shap.PermutationExplainer(model.predict, background, seed=0)
+    explainer(rows[:1], silent=True)  # which compiles
+    for budget in (500, 2000):
+        found, seconds = timed(lambda b=budget: explainer(rows[:CHECKED], max_evals=b, silent=True))
+        theirs, seconds = error(found.values, truth), seconds * count / CHECKED
+        equal = seconds * (theirs / our_error) ** 2
+        print(
+            f"shap {shap.__version__}, max_evals={budget}: {seconds:.0f} s, error {theirs:.2%}; "
+            f"at our error {equal:.0f} s, of which ours is {ours / equal:.3f}"
+        )
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main(int(sys.argv[1]) if len(sys.argv) > 1 else 2000)
