@@ -25,7 +25,7 @@ def network():
     X = rng.normal(size=(6000, COLUMNS))
     y = X @ rng.normal(size=COLUMNS) / 3 + X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) * X[:, 3]
     with warnings.catch_warnings(action="ignore"):
-        return MLPRegressor((64, 64), max_iter=30, random_state=0).fit(X, y), X
+        return MLPRegressor(hidden_layer_sizes=(64, 64), max_iter=30, random_state=0).fit(X, y), X
 
 
 def timed(job):

@@ -192,10 +192,10 @@ def test_shards_outrank_a_manifest_that_was_edited(folder, truth):
 
 
 def test_a_newer_format_is_refused(folder):
-    (folder / "run.json").write_text(json.dumps({"format": 3}))
-    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
+    (folder / "run.json").write_text(json.dumps({"format": 4}))
+    with pytest.raises(ValueError, match=r"format 4.*Upgrade"):
         hs.load(folder)
-    with pytest.raises(ValueError, match="format 3"):
+    with pytest.raises(ValueError, match="format 4"):
         hs.explain_many(maker(), ROWS, out=folder, n_jobs=1)
 
 

@@ -130,13 +130,14 @@ def test_one_input_that_is_too_long_fails_alone(tmp_path):
     assert list(run.failures) == [0, 2]
 
 
-def test_two_outputs_of_a_regressor_are_never_pooled(tmp_path):
+def test_two_outputs_of_a_regressor_are_never_pooled():
     X = np.random.default_rng(0).normal(size=(12, 2))
     fitted = LinearRegression().fit(X, X * [1, 1000])
-    run = hs.explain_many(
-        lambda row: hs.tabular(fitted, row, baseline=0.0), X, out=tmp_path, n_jobs=1
-    )
-    largest = fitted.predict(X).argmax(axis=1)
+
+    def make_game(row):
+        return hs.tabular(fitted, row, baseline=0.0, target=int(fitted.predict([row]).argmax()))
+
+    run, largest = hs.explain_many(make_game, X, n_jobs=1), fitted.predict(X).argmax(axis=1)
     assert run.to_frame()["target"].tolist() == [row.target for row in run] == largest.tolist()
     assert "different outputs" in str(run)
     with pytest.raises(ValueError, match=r"by_order\(target="):

@@ -1,11 +1,10 @@
 """Reviews of whole models, against Friedman's definitions by brute force."""
 
-import gc
 import json
 import pickle
 import shutil
+import tempfile
 from itertools import combinations
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -16,8 +15,6 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import harsanyi as hs
-from harsanyi._runs import entries, tree_job
-from harsanyi._trees import leaves
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(40, 4)), [f"r{i}" for i in range(40)], [*"abcd"])
@@ -43,22 +40,19 @@ def dividend(names):
     return sum((-1) ** (len(names) - len(part)) * dependence(part) for part in parts)
 
 
-@pytest.fixture(params=["counted", "walked", "function", "explain_many"])
-def run(request, tmp_path, monkeypatch):
-    """Each way to a run's dividends, in several shards, with few of them stored by row."""
-    monkeypatch.setattr(tree_job, "_BLOCK", 16)
+@pytest.fixture(params=["trees", "function", "stored", "explain_many"])
+def run(request, tmp_path):
+    """Each way to a run's dividends."""
     if request.param == "explain_many":
-        game = hs.tabular(function, X[:1], background=X, masking="marginal")
-        return hs.explain_many(game.with_row, X, out=tmp_path, n_jobs=1)
-    monkeypatch.setattr(entries, "MOST_DIVIDENDS", 4)
-    if request.param == "walked":
-        monkeypatch.setattr(leaves, "_MOST_SLOTS", 0)
+        return hs.explain_many(hs.tabular(function, X[:1], background=X).with_row, X, n_jobs=1)
+    if request.param == "stored":
+        return hs.load(hs.review(TREES, X, out=tmp_path).path)
     return hs.review(function if request.param == "function" else TREES, X)
 
 
 def test_friedmans_statistics(run):
     whole, own = dependence(X.columns), {name: dependence([name]) for name in X}
-    assert run.additive_share == approx(1 - np.var(whole - sum(own.values())) / whole.var())
+    assert run.h2 == approx(np.var(whole - sum(own.values())) / whole.var())
     variables = run.variables()
     for name in X:
         rest = dependence(X.columns.drop(name))
@@ -84,10 +78,24 @@ def test_friedmans_statistics(run):
     assert run.effects(("b", "a"))["effect"].to_numpy() == approx(truth["a", "b"])
     strengths = dict(run.concepts()[["concept", "strength"]].to_numpy())
     assert strengths["d",] == approx(np.abs(own["d"]).mean())
+    shares = dict(run.concepts()[["concept", "share"]].to_numpy())
+    assert shares["a", "b"] == approx(np.mean(np.abs(truth["a", "b"]) > 1e-9))
+
+
+@pytest.mark.parametrize("columns", [4, 8])
+@pytest.mark.parametrize("kind", [LinearRegression, GradientBoostingRegressor])
+def test_a_row_explained_alone_is_that_row_of_a_review(kind, columns):
+    data = np.random.default_rng(1).normal(size=(130, columns))
+    model = kind().fit(data, data[:, 0] * data[:, 1] + data[:, 2])
+    model = model if kind is not LinearRegression else lambda x, m=model: np.tanh(m.predict(x))
+    run = hs.review(model, data[:3], background=data, gates="and")
+    alone = hs.explain(hs.tabular(model, data[1], background=data))
+    assert hs.shapley_values(run).iloc[1].to_numpy() == approx(hs.shapley_values(alone), abs=1e-9)
+    assert dict(run[1]) == approx(dict(hs.summarize(alone)))
 
 
 def test_a_weak_pair_beside_strong_main_effects():
-    data = pd.DataFrame(RNG.normal(size=(30, 6)), columns=[*"abcdef"])
+    data = pd.DataFrame(RNG.normal(size=(60, 6)), columns=[*"abcdef"])
     run = hs.review(lambda x: 50 * (x.a + np.sin(x.b) + x.c**2) + x.d + 0.01 * x.e * x.f, data)
     assert list(run.interactions()["concept"]) == [("e", "f")]
     assert 0.9999 < run.additive_share < 1
@@ -95,9 +103,18 @@ def test_a_weak_pair_beside_strong_main_effects():
     assert "nearly additive" in repr(run) and "e & f" in repr(run)
 
 
-def test_an_additive_model():
-    run = hs.review(LinearRegression().fit(X, Y), X[:8])
-    assert run.additive_share == approx(1) and run.interactions().empty
+@pytest.mark.parametrize("columns", [4, 9, 25])
+@pytest.mark.parametrize("kind", ["regression", "classifier", "float32"])
+def test_a_linear_model_is_additive_with_no_interaction(kind, columns):
+    data = np.random.default_rng(2).normal(3, 2, size=(12, columns))
+    model = {
+        "regression": LinearRegression().fit(data, data.sum(axis=1) + 1000),
+        "classifier": LogisticRegression().fit(data, np.arange(12) % 2),
+        "float32": lambda x: x.astype(np.float32) @ np.arange(columns, dtype=np.float32),
+    }[kind]
+    run = hs.review(model, data)
+    assert (run.additive_share, run.h2) == (1, 0) and run.interactions().empty
+    assert run.variables()["partner"].isna().all() and not run.variables()["h2"].any()
     assert "no variables interact" in repr(run)
 
 
@@ -107,30 +124,43 @@ def test_runs_do_not_understate_weak_variables(tmp_path):
 
     run = hs.explain_many(make_game, X[:9], out=tmp_path, n_jobs=1, size=1)
     effects = run.effects("b")
-    assert effects["effect"].to_numpy() == approx(0.5 * X["b"][:9]) and not effects["kept"].all()
+    assert effects["effect"].to_numpy() == approx(0.5 * X["b"][:9])
     weak = run.concepts().set_index("concept").loc[[("b",)]].iloc[0]
     assert weak["strength"] == approx(0.5 * X["b"][:9].abs().mean())
     assert weak["effect"] == approx(0.5 * X["b"][:9].mean())
 
 
-def test_an_estimated_review_states_its_cost_and_its_error(caplog):
-    data = RNG.normal(size=(2, 24))
-    run = hs.review(lambda x: x.sum(axis=1) + 3 * x[:, 0] * x[:, 1], data, budget=200, n_jobs=1)
-    assert "an estimate from 200 masks" in caplog.text and "at most 800 model inputs" in caplog.text
-    assert run.interactions()["concept"][0] == ("x0", "x1")
-    assert "se" in run.interactions() and "se" in run.variables() and "estimated" in repr(run)
-    own = data[:, 5] - data[:, 5].mean()
-    assert run.effects("x5")["effect"].to_numpy() == approx(own, abs=1e-9)
+def test_a_review_covers_every_class(caplog):
+    data = pd.DataFrame(RNG.normal(size=(120, 3)), columns=["income", "sex", "age"])
+
+    def logits(x):
+        both = 2 * np.sign(x["sex"]) * np.sign(x["age"])
+        rest = np.log(np.exp(both) + np.exp(-both))
+        return np.column_stack([both - rest, x["income"] + 1, -both - rest])
+
+    run = hs.review(logits, data, output="logits")
+    assert run.targets == (1, 0, 2) and run[0].target == 1 and run.row(0, target=2).target == 2
+    assert run.variables(target=1)["importance"]["sex"] == 0 < run.variables()["importance"]["sex"]
+    assert run.table(1).verdict.share == 1 and run.additive_share < 0.5 < run.h2
+    assert run.interactions()["concept"][0] == ("sex", "age")
+    assert "not additive" in repr(run) and "sex & age" in repr(run)
+    assert set(run.concepts()["target"]) == {0, 1, 2} and len(run.to_frame()) == len(data)
+    assert hs.shapley_values(run).equals(hs.shapley_values(run, target=1))
+    assert "effects on class 1. For another" in caplog.text
+    assert hs.review(logits, data[:5], output="logits", target=2).targets == (2,)
+    with pytest.raises(ValueError, match="target is 5, but this run has 1, 0, 2"):
+        run.audit("sex", target=5)
 
 
-def test_one_class_for_all_rows_on_the_scale_of_the_trees(caplog):
+def test_every_class_of_a_forest_is_on_the_scale_of_its_trees(tmp_path):
     labels = np.array(["low", "mid", "high"])[np.digitize(Y, [-1, 1])]
     forest = RandomForestClassifier(4, random_state=0).fit(X, labels)
-    run = hs.review(forest, X)
+    run = hs.load(hs.review(forest, X, out=tmp_path).path)
     assert (run[0].target, run[0].unit, run[0].calls) == ("mid", "probability", 0)
-    assert "'mid', the most often predicted" in caplog.text
-    total = hs.shapley_values(run).sum(axis=1) + run[0][()]
-    assert total.to_numpy() == approx(forest.predict_proba(X)[:, 2])
+    for target, truth in zip(forest.classes_, forest.predict_proba(X).T, strict=True):
+        total = hs.shapley_values(run, target=target).sum(axis=1) + truth.mean()
+        assert total.to_numpy() == approx(truth)
+        assert run.row(3, target=target).prediction == approx(truth[3])
     two = hs.review(LogisticRegression().fit(X, np.where(Y > 0, "yes", "no")), X[:6])
     assert set(two.to_frame()["target"]) == {"yes"}
 
@@ -178,7 +208,34 @@ def test_to_shap_and_json(planted):
     assert explanation[:, "pay"].data == approx(data["pay"])
     assert set(explanation[:, "town"].display_data) == {"N", "S"}
     assert shap.plots.beeswarm(explanation, show=False).collections
-    assert json.loads(run.to_json())["additive_share"] == run.additive_share
+    assert json.loads(run.to_json())["h2"] == run.h2
+
+
+@pytest.mark.parametrize("how", ["review", "explain_many"])
+def test_ordered_categories_keep_their_order(how, tmp_path):
+    pytest.importorskip("shap")
+    levels = ["low", "medium", "high"]
+    data = pd.DataFrame({"level": pd.Categorical(levels[::-1] * 2, levels, True), "x": range(6)})
+
+    def model(x):
+        return x["level"].cat.codes * x["x"]
+
+    if how == "review":
+        hs.review(model, data, out=tmp_path)
+    else:
+        game = hs.tabular(model, data[:1], background=data)
+        hs.explain_many(game.with_row, data, out=tmp_path, n_jobs=1)
+    run = hs.load(tmp_path)
+    assert run.to_shap()[:, "level"].data.tolist() == [2, 1, 0] * 2
+    assert list(run.audit("level").by_value().index) == levels
+
+
+def test_each_of_few_values_has_a_bin_in_every_view():
+    data = pd.DataFrame({"hour": np.arange(96) % 24, "work": np.arange(96) // 48})
+    audit = hs.review(lambda x: (x["hour"] == 8) * x["work"], data).audit("hour")
+    assert list(audit.by_value().index) == list(audit.joint().index) == [*map(str, range(24))]
+    assert (audit.counts() == 2).all(axis=None)
+    assert audit.joint(own=True).loc["8"].tolist() == approx([-1 / 48, 1 - 1 / 48])
 
 
 @pytest.mark.parametrize(
@@ -215,16 +272,20 @@ def test_one_row():
     assert len(run.variables()) == 4
 
 
-def test_resuming(tmp_path, monkeypatch):
-    monkeypatch.setattr(tree_job, "_BLOCK", 16)
-    truth = hs.review(TREES, X, out=tmp_path).interactions()
-    sorted(tmp_path.glob("shards/0*"))[1].unlink()
-    assert len(hs.shapley_values(hs.load(tmp_path))) == 24
+def test_resuming(tmp_path):
+    truth = hs.review(TREES, X).interactions()
+    assert hs.review(TREES, X, out=tmp_path, rows=24).finished == 24
+    assert hs.review(TREES, X, out=tmp_path).status == "24 of 40 rows explained, a random sample."
+    with pytest.raises(LookupError, match='rows="all"'):
+        list(hs.load(tmp_path))
     next(tmp_path.glob("shards/trees*")).write_bytes(b"damaged")
     with pytest.raises(ValueError, match="missing or damaged"):
-        hs.load(tmp_path)[0]
-    pd.testing.assert_frame_equal(hs.review(TREES, X, out=tmp_path).interactions(), truth)
+        next(hs.load(tmp_path).items())
+    resumed = hs.review(TREES, X, out=tmp_path, rows="all")
+    pd.testing.assert_frame_equal(resumed.interactions(), truth)
 
+    with pytest.raises(ValueError, match="other labels or weights"):
+        hs.review(TREES, X, out=tmp_path, y=Y.to_numpy())
     other = GradientBoostingRegressor(n_estimators=3).fit(X, Y)
     for model, options in ((other, {}), (TREES, {"background": X[:9]}), (function, {})):
         with pytest.raises(ValueError, match="different model"):
@@ -233,13 +294,21 @@ def test_resuming(tmp_path, monkeypatch):
         hs.review(TREES, X.reset_index(drop=True), out=tmp_path)
 
 
-def test_rows_that_two_shards_hold_count_once(tmp_path, monkeypatch):
-    truth = hs.review(TREES, X, out=tmp_path / "one").interactions()
-    monkeypatch.setattr(tree_job, "_BLOCK", 16)
-    two = hs.review(TREES, X, out=tmp_path / "two").path
-    sorted(two.glob("shards/0*"))[-1].unlink()
+def test_a_function_that_changed_is_not_resumed(tmp_path):
+    hs.review(function, X[:9], background=X, out=tmp_path)
+    assert hs.review(function, X[:9], background=X, out=tmp_path).finished == 9
+    changed = lambda rows: function(rows) + (rows["a"] == X["a"].iloc[5])  # noqa: E731
+    for model, background in ((changed, X), (function, X[:20])):
+        with pytest.raises(ValueError, match="different model"):
+            hs.review(model, X[:9], background=background, out=tmp_path)
+
+
+@pytest.mark.parametrize("model", [TREES, function])
+def test_rows_that_two_shards_hold_count_once(model, tmp_path):
+    truth = hs.review(model, X, out=tmp_path / "one").interactions()
+    two = hs.review(model, X, out=tmp_path / "two", rows=16).path
     shutil.copytree(tmp_path / "one/shards", two / "shards", dirs_exist_ok=True)
-    pd.testing.assert_frame_equal(hs.review(TREES, X, out=two).interactions(), truth)
+    pd.testing.assert_frame_equal(hs.review(model, X, out=two, rows="all").interactions(), truth)
 
 
 def test_on_a_cluster(cluster):
@@ -250,18 +319,10 @@ def test_on_a_cluster(cluster):
     pd.testing.assert_frame_equal(run.variables(), hs.review(TREES, X).variables())
 
 
-def test_a_review_without_a_folder_leaves_nothing_behind():
-    run = hs.review(TREES, X[:3])
-    path = run.path
+def test_a_review_without_a_folder_writes_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    seen = []
+    run = hs.review(lambda rows: seen.extend(tmp_path.iterdir()) or function(rows), X[:3])
+    assert run.path is None and not seen and not [*tmp_path.iterdir()]
     assert pickle.loads(pickle.dumps(run))[1] == run[1]
-    del run
-    gc.collect()
-    assert not path.exists()
-
-
-def test_a_run_of_format_1_says_what_it_lacks():
-    run = hs.load(Path(__file__).parent / "stored/format-1")
-    assert len(run.concepts()) and "format 1" in repr(run)
-    for view in (hs.shapley_values, hs.Run.variables, lambda own: own.additive_share):
-        with pytest.raises(ValueError, match="only their summaries"):
-            view(run)

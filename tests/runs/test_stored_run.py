@@ -1,55 +1,69 @@
-"""The stored folders are as releases wrote them. Every later one must open them: rewrite none."""
+"""Runs as releases wrote them, against the values of their views then. Rewrite none of them."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from sklearn.tree import DecisionTreeRegressor
+from pytest import approx
+from stored_views import views_of
 
 import harsanyi as hs
 
-STORED = Path(__file__).parent / "stored" / "format-1"
-DATA = pd.DataFrame({"size": [2.0, -1.0, 3.0], "weight": [3.0, 5.0, 0.5], "kind": list("aéa")})
+STORED = Path(__file__).with_name("stored")
+VIEWS = json.loads((STORED / "views.json").read_text(encoding="utf-8"))
+# These counted summaries in a run of explain_many, and now count dividends in every run.
+RECOUNTED = ("rows", "share", "kept")
+POOLED = ("concepts", "own_effects", "pair_effects", "triple_effects")  # now by word, in texts
 
 
-def make_game(row):
-    def model(X):
-        return X["size"] * X["weight"] + 4 * (X["kind"] == "a")
-
-    return hs.tabular(model, row, baseline={"size": 0.0, "weight": 0.0, "kind": "é"})
+def by_position(view):
+    """Frames go by the data's index, where some went by position."""
+    return {str(row["row"]): row for row in view.values()}
 
 
-def test_a_run_of_format_1_opens():
-    run = hs.load(STORED)
-    assert (len(run), run.finished) == (3, 2)
-    assert dict(run[0]) == {("size", "weight"): 6.0, ("kind",): 4.0}
-    assert dict(run[1]) == {("size", "weight"): -5.0}
-    assert run.effects("kind")["kind"].tolist() == ["a", "é"]
-    assert run.by_order()["strength"].tolist() == pytest.approx([2 / 3, 11 / 6, 0])
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_stored_run_has_every_view_that_it_had(name):
+    run, then = hs.load(STORED / name), dict(VIEWS[name])
+    is_review = run.store.manifest.settings.keep == "nothing"
+    if (share := then.pop("old_share", None)) is not None and "texts" not in name:
+        assert 1 - run.h2 == approx(share)
+    now = views_of(run)
+    assert now.keys() >= then.keys()
+    assert now["failures"] == then.pop("failures")
+    for view, rows in then.items():
+        if "texts" in name and view in POOLED:
+            continue
+        found = now[view] if rows.keys() <= now[view].keys() else by_position(now[view])
+        assert found.keys() == rows.keys() or (view == "concepts" and not is_review)
+        for label, row in rows.items():
+            kept = {key: own for key, own in row.items() if is_review or key not in RECOUNTED}
+            assert {key: found[label][key] for key in kept} == approx(kept, abs=1e-9), (view, label)
+    assert f"{run.finished} of" in repr(run) and json.loads(run.to_json())["rows"] == len(run)
+
+
+def test_a_stored_review_gets_the_new_verdict_and_stored_texts_are_pooled():
+    assert hs.load(STORED / "format-2-additive").additive_interval == (1, 1)
+    texts = hs.load(STORED / "format-2-texts").concepts().iloc[0]
+    assert (set(texts["concept"]), texts["rows"], texts["share"]) == ({"not", "bad"}, 3, 1)
+
+
+def test_a_run_of_format_1_says_what_it_lacks():
+    run = hs.load(STORED / "format-1")
+    assert "format 1" in repr(run)
     with pytest.raises(ValueError, match="the scale was broken"):
         run[2]
+    for view in (hs.shapley_values, hs.Run.variables, lambda own: own.additive_share):
+        with pytest.raises(ValueError, match="only their summaries"):
+            view(run)
 
 
-def test_a_run_of_format_1_resumes(tmp_path):
-    out = shutil.copytree(STORED, tmp_path / "run")
-    run = hs.explain_many(make_game, DATA, out=out, n_jobs=1, r2=1.0)
-    assert dict(run[2]) == {("size", "weight"): 1.5, ("kind",): 4.0}
-    assert run[0] == hs.load(STORED)[0]
-
-
-CORNERS = pd.DataFrame({"a": [0.0, 0.0, 1.0, 1.0], "b": [0.0, 1.0, 0.0, 1.0]}, index=list("wxyz"))
-MODELS = {
-    "function": lambda X: 4 * X["a"] * X["b"],
-    "trees": DecisionTreeRegressor(random_state=0).fit(CORNERS, [0, 0, 0, 4]),
-}
-
-
-@pytest.mark.parametrize("kind", MODELS)
-def test_a_review_of_format_2_opens_and_resumes(kind, tmp_path):
-    out = shutil.copytree(STORED.with_name(f"format-2-{kind}"), tmp_path / "run")
-    for run in (hs.load(out), hs.review(MODELS[kind], CORNERS, out=out)):
-        assert hs.shapley_values(run).loc["z"].tolist() == pytest.approx([1.5, 1.5])
-        assert run.additive_share == pytest.approx(2 / 3)
-        assert run.interactions()["strength"].tolist() == pytest.approx([1])
-        assert run[3]([True, True]) == pytest.approx(4)
+@pytest.mark.parametrize("name", ["format-1", "format-2-function", "format-2-trees"])
+def test_an_older_run_is_not_resumed_and_stays_as_it_is(name, tmp_path):
+    out = shutil.copytree(STORED / name, tmp_path / "run")
+    before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
+    corners = pd.DataFrame({"a": [0.0, 0, 1, 1], "b": [0.0, 1, 0, 1]}, index=list("wxyz"))
+    with pytest.raises(ValueError, match=r"format \d, from an earlier release.*another folder"):
+        hs.review(lambda X: 4 * X["a"] * X["b"], corners, out=out)
+    assert before == {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}

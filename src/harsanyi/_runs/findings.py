@@ -159,12 +159,12 @@ class Findings:
             ("explains", explains if self.is_one_table else ""),
             ("baseline", subject.baseline),
         ]
-        if len(self.tables) == 1 and not np.ptp(main.masked):
+        if len(self.tables) == 1 and np.allclose(main.masked, main.masked[0], 1e-6):
             value, meaning = (
                 wording.output_text(subject, main.masked[0]),
                 wording.base_meaning(subject),
             )
-            entries.append(("all masked", f"{value}: {meaning}" if meaning else value))
+            entries.append(("all masked", f"{value}, {meaning}" if meaning else value))
         return [(name, printable(text)) for name, text in entries if text]
 
     def cautions(self) -> list[str]:
