@@ -2,12 +2,12 @@
 
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from pytest import approx
-from stored_views import views_of
 
 import harsanyi as hs
 
@@ -16,6 +16,59 @@ VIEWS = json.loads((STORED / "views.json").read_text(encoding="utf-8"))
 # These counted summaries in a run of explain_many, and now count dividends in every run.
 RECOUNTED = ("rows", "share", "kept")
 POOLED = ("concepts", "own_effects", "pair_effects", "triple_effects")  # now by word, in texts
+
+
+def views_of(run):
+    """Each view that the run has, as `views.json` holds it. Views that raise are left out."""
+    row, result = next(run.items())
+    names = result.names
+    target = run.to_frame()["target"].iloc[0]
+    views = {
+        "failures": lambda: {str(row): cause for row, cause in run.failures.items()},
+        "results": lambda: {str(row): _effects(result) for row, result in run.items()},
+        "to_frame": run.to_frame,
+        "concepts": run.concepts,
+        "by_order": run.by_order,
+        "variables": lambda: run.variables(target=target),
+        "interactions": lambda: run.interactions(target=target, top=40),
+        "shapley_values": lambda: hs.shapley_values(run),
+        "own_effects": lambda: run.effects(names[0]),
+        "pair_effects": lambda: run.effects(names[:2]),
+        "triple_effects": lambda: run.effects(names[:3]),
+        "partners": lambda: run.audit(names[0], target=target).partners(),
+        "audited_rows": lambda: run.audit(names[0], target=target).rows(3),
+        "similarity": lambda: run.similarity(run),
+    }
+    found = {}
+    for name, view in views.items():
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                found[name] = _plain(view())
+        except (ValueError, LookupError):
+            continue
+    return found
+
+
+def _effects(result):
+    return {"": result[()]} | {_label(concept): effect for concept, effect in result}
+
+
+def _label(concept):
+    return (" | " if isinstance(concept, hs.AnyOf) else " & ").join(concept)
+
+
+def _plain(view):
+    """A frame as {row's label: {column: value}}, where a concept names its row."""
+    if not isinstance(view, pd.DataFrame):
+        return view
+    labels = view.index.map(str)
+    if "concept" in view:
+        labels = view["concept"].map(_label)
+        if "target" in view:
+            labels = view["target"].map(str) + ": " + labels
+        view = view.drop(columns="concept")
+    cells = view.astype(object).where(view.notna(), None)
+    return dict(zip(labels, cells.to_dict("records"), strict=True))
 
 
 def by_position(view):
