@@ -14,9 +14,9 @@ RNG = np.random.default_rng(0)
 
 def period(rows, rainy):
     weather = RNG.choice([0, 1], rows, p=[1 - rainy, rainy])
-    return pd.DataFrame({"hour": RNG.integers(0, 6, rows), "work": RNG.integers(0, 2, rows)}).assign(
-        temp=RNG.normal(size=rows).round(1), rain=weather
-    )
+    return pd.DataFrame(
+        {"hour": RNG.integers(0, 6, rows), "work": RNG.integers(0, 2, rows)}
+    ).assign(temp=RNG.normal(size=rows).round(1), rain=weather)
 
 
 OLD, NEW = period(400, 0.1), period(150, 0.6)

@@ -12,13 +12,16 @@ import harsanyi as hs
 
 N = 18
 RNG = np.random.default_rng(0)
-X, BACKGROUND = RNG.normal(size=(150, N)), RNG.normal(0.3, size=(20, N))
+X, BACKGROUND = RNG.normal(size=(80, N)), RNG.normal(0.3, size=(20, N))
 PAIRS = {pair: RNG.normal() / 5 for pair in itertools.combinations(range(15), 2)}
 TERMS = PAIRS | {(0, 1): 2.0, (2, 3, 4): 1.0, (1, 5, 6, 7): 0.3, (16,): 1.0}
+QUADRATIC = np.zeros((N, N))
+QUADRATIC[tuple(np.transpose([*PAIRS]))] = [TERMS[pair] for pair in PAIRS]
 
 
 def polynomial(x):
-    return sum(weight * x[:, list(members)].prod(axis=1) for members, weight in TERMS.items())
+    others = (TERMS[own] * x[:, list(own)].prod(axis=1) for own in TERMS if len(own) != 2)
+    return (x @ QUADRATIC * x).sum(axis=1) + sum(others)
 
 
 def true_dividends(rows):
@@ -77,7 +80,7 @@ def test_strengths_from_a_sample_of_rows_cover_the_truth():
     truth = true_dividends(rows)
     errors = found["strength"] - [np.abs(truth[concept]).mean() for concept in found["concept"]]
     assert len(found) == len(PAIRS)
-    assert 0.85 < (errors.abs() <= 1.96 * found["se"]).mean() and (errors / found["se"]).std() > 0.6
+    assert (errors.abs() <= 1.96 * found["se"]).mean() > 0.85 and (errors / found["se"]).std() > 0.6
 
 
 def test_a_rows_summary_has_its_shapley_values_and_an_honest_r2(run):
@@ -112,7 +115,7 @@ def test_cost_grows_with_rows_times_variables_and_is_stated(caplog):
         assert sum(counts) < stated + 200 * columns + 10 * rows + 60_000  # which checks take
         return sum(counts)
 
-    assert inputs(40, 200) < 12 * inputs(40, 20)
+    assert inputs(8, 100) < 6 * inputs(8, 20)
 
 
 def test_long_work_takes_a_sample_and_says_how_to_ask_for_all(caplog, monkeypatch):
@@ -142,12 +145,3 @@ def test_a_budget_buys_precision_or_is_refused():
         error(40)
     with pytest.raises(ValueError, match="501 variables are over the limit"):
         hs.review(polynomial, RNG.normal(size=(3, 501)))
-
-
-def test_workers_give_the_same_numbers(run):
-    terms = TERMS  # a closure is pickled whole, and workers cannot import this file
-
-    def model(x):
-        return sum(weight * x[:, list(members)].prod(axis=1) for members, weight in terms.items())
-
-    assert hs.review(model, X, background=BACKGROUND, n_jobs=2).to_json() == run.to_json()

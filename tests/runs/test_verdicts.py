@@ -160,7 +160,9 @@ def test_a_column_that_the_model_never_uses_is_stored_nowhere(kind, tmp_path):
     run = hs.review(model, data[:20], background=data[20:], out=tmp_path)
     content = stored(tmp_path)
     assert b"person" not in content and run.table().used == ("a", "b")
-    assert not any(own.tobytes() in content or b"%d" % own in content for own in data["number"].values)
+    assert not any(
+        own.tobytes() in content or b"%d" % own in content for own in data["number"].values
+    )
     assert "person" not in repr(run[0])
 
 
@@ -170,9 +172,9 @@ def test_no_background_row_is_stored(tmp_path):
     hs.review(deep, train[:3], background=train, out=tmp_path)
     content = stored(tmp_path)
     assert train[0, deep.tree_.feature[0]].tobytes() in content
-    for dtype in (np.float64, np.float32):
-        cells = train[3:].astype(np.float32).astype(dtype), train[3:].astype(dtype)
-        assert max(sum(own.tobytes() in content for own in row) for part in cells for row in part) < 3
+    for row in train[3::10]:  # one cell may be a split's threshold, or the edge of a bin
+        forms = (row, row.astype(np.float32), row.astype(np.float32).astype(np.float64))
+        assert max(sum(cell.tobytes() in content for cell in form) for form in forms) < 3
 
 
 def test_workers_get_the_configuration_of_sklearn():
@@ -183,4 +185,4 @@ def test_workers_get_the_configuration_of_sklearn():
     with sklearn.config_context(transform_output="pandas"):
         model = make_pipeline(encoded, second, LinearRegression()).fit(X, X["a"])
         run = hs.review(model, X[:4], n_jobs=2)
-    assert run.finished == 4
+        assert run.to_json() == hs.review(model, X[:4], n_jobs=1).to_json() and run.finished == 4

@@ -45,7 +45,7 @@ class Audit:
         return by_value(chosen, rows["value"], own, shapley, weights).rename_axis(self.name)
 
     def partners(self) -> pd.DataFrame:
-        """List by partner the `strength` and `h2` of its pair with this variable, strongest first."""
+        """List each partner's `strength` and `h2` with this variable, the strongest first."""
         concepts = self._effects.concepts
         pairs = concepts[concepts["order"] == 2]
         pairs = pairs[np.array([self.name in pair for pair in pairs["concept"]], dtype=bool)]

@@ -73,7 +73,8 @@ class Bins:
             lows = np.array(self.lows, dtype=None if self.numeric else object)
             codes[known] = (lows.searchsorted(values[known].to_numpy(), "right") - 1).clip(0)
         else:
-            places = pd.Index(self.categories, dtype=object).get_indexer(_texts(values[known]))
+            own, texts = _texts(values[known])
+            places = pd.Index(self.categories, dtype=object).get_indexer(texts)[own]
             codes[known] = np.where(places < 0, len(self.categories), places)
         return codes
 
@@ -118,7 +119,8 @@ def _ranges(
 
 def _categories(values: pd.Series, weights: Floats, most: int) -> tuple[tuple[str, ...], bool]:
     """Choose the commonest categories, in their own order if they have one."""
-    counts = pd.Series(weights).groupby(_texts(values)).sum()
+    codes, texts = _texts(values)
+    counts = pd.Series(np.bincount(codes, weights)).groupby(texts).sum()
     common = counts.sort_values(ascending=False, kind="stable").index
     shown = list(common if len(common) <= most else common[: most - 1])
     if values.dtype == "category":
@@ -126,8 +128,10 @@ def _categories(values: pd.Series, weights: Floats, most: int) -> tuple[tuple[st
     return tuple(shown), len(common) > most
 
 
-def _texts(values: pd.Series) -> Array:
-    return np.array(list(map(str, values.tolist())), dtype=object)
+def _texts(values: pd.Series) -> tuple[Array, Array]:
+    """Number the distinct values, and write each as text."""
+    codes, distinct = pd.factorize(values)
+    return codes, np.array(list(map(str, distinct.tolist())), dtype=object)
 
 
 def _bound(value: float | str) -> str:

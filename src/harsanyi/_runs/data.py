@@ -104,7 +104,7 @@ class Data:
         return {name: scalars(own) for name, own in lists.items() if len(own) <= MOST_CATEGORIES}
 
     def table(self, rows: Sequence[int] | Array) -> Any:
-        """Return some rows, in the form of all if that is a frame or an array, and else in a list."""
+        """Return some rows, as a frame or an array if all are one, and else in a list."""
         inputs, positions = self._inputs, np.asarray(rows).tolist()
         if hasattr(inputs, "iloc"):
             return inputs.iloc[positions]

@@ -35,8 +35,8 @@ if TYPE_CHECKING:  # which keeps numba out of runs that have no trees
     from harsanyi._trees.explainer import TreeExplainer
 
 Concept = tuple[str, ...]
-_ROUNDING = 1e-24  # of the mean square of the predictions; a mean square below that is none,
-_SINGLE_PRECISION = 1e-13  # and so are interactions below this share of the effects' mean square
+_ROUNDING = 1e-12  # of the size of the predictions, at least
+_SINGLE_PRECISION = 1e-13  # of the effects' mean square: what a model may round on its inside
 _ASSESSED_ROWS, _ASSESSED_CELLS = 40_000, 8_000_000  # to which the additive model is fitted
 _ASSESSED = {2: 45, 3: 15}  # by order, the strongest concepts whose gain is measured
 # By unit, how a score predicts a label, where the subject has no link.
@@ -203,13 +203,14 @@ class Effects:
         return pd.DataFrame(table, self.index, pd.Index(names), copy=False)
 
     def cells(self, names: Sequence[str] | None = None) -> pd.DataFrame:
-        """Tabulate what variables show in each row. One that the model never uses shows None."""
+        """Tabulate what variables show in each row. One that the model never uses shows NaN."""
         names = self.names if names is None else names
         rows, parts = [], {name: list[Array]() for name in names}
         for block in self.blocks():
             rows.append(block.rows)
             for name, column in parts.items():
-                column.append(block.cells.get(name, np.full(len(block.rows), None)))
+                is_stored = name in block.cells
+                column.append(block.cells[name] if is_stored else np.full(len(block.rows), np.nan))
         order, categories = np.argsort(np.concatenate(rows)), self._outline.categories
         columns = {
             name: column_of(_joined(column)[order], categories.get(name, ()))
@@ -416,7 +417,9 @@ class Effects:
 
     @cached_property
     def _floor(self) -> float:
-        return float(_ROUNDING * max(self.mean(self.prediction**2), self.subject.magnitude**2))
+        """The mean square that rounding the model's outputs can give an effect."""
+        size = max(self.mean(self.prediction**2), self.subject.magnitude**2)
+        return float(max(_ROUNDING, 2 * self.subject.precision) ** 2 * size)
 
     @property
     def _population(self) -> int | None:
@@ -490,14 +493,13 @@ class Effects:
 
 
 def strongest_of(frames: dict[Scalar, pd.DataFrame], key: str, size: str) -> pd.DataFrame:
-    """Keep for each `key` the row of the class in which its `size` is largest, named as `target`."""
+    """Keep for each `key` the row of the class where its `size` is largest, named as `target`."""
     named = [
         frame.assign(target=pd.Series([target] * len(frame), frame.index, object))
         for target, frame in frames.items()
     ]
     ranked = pd.concat(named).sort_values(size, ascending=False, kind="stable")
-    keys = ranked[key] if key in ranked else ranked.index
-    return ranked[~np.asarray(keys.duplicated())]
+    return ranked[~np.asarray(ranked.get(key, ranked.index).duplicated())]
 
 
 def _kinds(block: Block) -> set[str]:

@@ -26,14 +26,14 @@ from harsanyi._runs.solver import ROUNDING, without_failures
 FEW = 6  # variables, all of whose masks cost about as much as walks do
 _CELLS = 1 << 22  # of the masks that are held at once
 _INPUTS = 1 << 18  # for the rows that are measured at once
-_FEWEST_ORDERS = 16  # for one row, however few the background rows
-_REPEATED = 0.25  # of the background rows get a second order, which shows the error
+_ORDERS, _FEWEST_ORDERS = 2, 24  # for each background row, and for all of them however few
+_REPEATED = 0.25  # of the background rows with one order get a second, which shows the error
 _CHECKS = 8  # random masks, which test a row's summary
 _MOST_PAIRS = 500
 _LEADING_PAIRS, _LEADING_TRIPLES = 12, 3  # that are measured in all rows
 _TRIPLED = 6  # variables with the most interaction that no pair explains, whose triples are tried
 _SAMPLED = (32, 1000)  # the fewest rows in which all pairs are measured, and the most
-_SEARCH_SHARE, _SEARCH_INPUTS = 0.2, 1_000_000  # of the other work, or else so many inputs
+_SEARCH_SHARE, _SEARCH_INPUTS = 0.12, 1_000_000  # of the other work, or else so many inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -353,10 +353,9 @@ class Measurer:
     def _orders(self) -> Array:
         """For each background row, its number of orders before any is repeated."""
         reference = self.table.reference
-        total = float(max(len(reference.rows), _FEWEST_ORDERS))
+        total: float = max(_ORDERS * len(reference.rows), _FEWEST_ORDERS)
         if self.budget is not None:
-            walked = (self.budget - 2 * self.n) / (2 * max(self.n - 1, 1))
-            total = max(total, len(reference.rows) * walked / (1 + _REPEATED))
+            total = len(reference.rows) * (self.budget - 2 * self.n) / (2 * max(self.n - 1, 1))
         return np.maximum((reference.weights * total + 1e-9).astype(int), 1)
 
     @property
@@ -411,7 +410,7 @@ def _subsets(concept: Positions) -> list[Positions]:
 
 
 def _with_subsets(concepts: Iterable[Positions]) -> list[Positions]:
-    """List the concepts of two or more variables among these and their subsets, low orders first."""
+    """List these and their subsets of two or more variables, the low orders first."""
     found = {part for concept in concepts for part in (concept, *_subsets(concept))}
     return sorted((part for part in found if len(part) > 1), key=lambda part: (len(part), part))
 

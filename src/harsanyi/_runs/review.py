@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,11 +29,12 @@ from harsanyi._runs.workers import Work, is_configured
 MAX_VARIABLES = 500  # that vary, of a model that is not read from its trees
 MAX_EXACT = 20  # variables, all of whose dividends a review keeps for each row
 _TRIED = 2000  # random rows of the data, on which choices are made
-_SWAPPED = 128  # couples of rows that trade each variable, to see whether the model uses it
+_SWAPPED = 64  # couples of rows that trade each variable, to see whether the model uses it
 _EXACT_VARIABLES, _EXACT_INPUTS = 16, 10_000_000  # up to which all masks are evaluated by default
 _LONG, _SAMPLED = 180.0, 90.0  # seconds, past which a sample is taken, and which that may take
 _SHORTEST_INPUT = 1e-6  # seconds; quicker models count as that slow, so that the clock has no say
-_QUICK = 10.0  # seconds of work, which workers would not shorten
+_TIMINGS, _TIMED = 3, 0.05  # batches, and the seconds that each should take
+_QUICK = 20.0  # seconds of work, which workers would not shorten
 _FEWEST_ROWS = 10
 _SHIFT_INPUTS = (500_000, 8_000_000)  # the least that the shift may take, and the most
 
@@ -65,11 +66,26 @@ def plan_review(
     return Work(plan.solver, data, manifest, n_jobs, plan.notice, wanted is not None)
 
 
+class _Pace(NamedTuple):
+    """Seconds on the clock, which a user waits, and on the processor, which workers could share."""
+
+    wall: float
+    cpu: float
+
+    @classmethod
+    def now(cls) -> "_Pace":
+        return cls(time.perf_counter(), time.process_time())
+
+    def since(self, inputs: int) -> "_Pace":
+        """Divide the time from this moment until now among so many inputs."""
+        return _Pace(*(np.subtract(self.now(), self) / inputs))
+
+
 @dataclass(frozen=True)
 class _Plan:
     solver: TableSolver
     rows: int  # to explain
-    seconds: float  # that one thread is expected to take
+    seconds: float  # of the processor, as expected
     inputs: int  # the most that the model gets
     notice: str
     is_whole: bool  # whether all background rows are used
@@ -106,7 +122,7 @@ class _Planner:
         each = None if measurer.is_exact else self._exact_inputs(wanted or count, measurer)
         self._check_limits(measurer, each is not None)
         cost = measurer.total_inputs if each is None else each.__mul__
-        planned = wanted or _affordable(count, cost(count) * self._seconds_per_input)
+        planned = wanted or _affordable(count, cost(count) * self._pace.wall)
 
         solver: TableSolver = FromGames(*self._parts(table))
         how = f"all {1 << n:,} masks"
@@ -124,7 +140,7 @@ class _Planner:
         )
         if planned != (wanted or count):
             notice = Message(notice, " ", *_sample_notice(planned, count).args)
-        seconds, is_whole = cost(planned) * self._seconds_per_input, table.reference.seed is None
+        seconds, is_whole = cost(planned) * self._pace.cpu, table.reference.seed is None
         return _Plan(solver, planned, seconds, cost(planned), notice, is_whole)
 
     def background(self, plan: _Plan) -> Background:
@@ -189,7 +205,7 @@ class _Planner:
         return Mixer(self.table, self.targets, self.table.reference.rows.stacked(rows))
 
     @cached_property
-    def _swaps(self) -> tuple[Array, float]:
+    def _swaps(self) -> tuple[Array, _Pace]:
         """Whether trading each variable between two rows moves the score, and an input's time."""
         mixer, rng = self._mixer, np.random.default_rng(self.settings.seed)
         own, other = rng.integers(len(mixer.codes), size=(2, _SWAPPED))
@@ -200,14 +216,14 @@ class _Planner:
             rows = np.tile(own[some], len(masks)), np.tile(other[some], len(masks))
             return mixer.scores(masks, chosen, *rows).reshape(-1, len(masks), len(some))
 
-        start = time.perf_counter()
+        start = _Pace.now()
         parts, errors = without_failures(scores, _SWAPPED)
-        seconds = (time.perf_counter() - start) / (len(masks) * _SWAPPED)
+        pace = start.since(len(masks) * _SWAPPED)
         if not parts:
             raise errors[0]
         found = np.nan_to_num(np.concatenate(parts, axis=2))
         noise = 8 * max(self.table.model.precision or 0, 2.0**-46) * np.abs(found).max()
-        return (np.abs(found[:, 1:] - found[:, :1]) > noise).any(axis=(0, 2)), seconds
+        return (np.abs(found[:, 1:] - found[:, :1]) > noise).any(axis=(0, 2)), pace
 
     @cached_property
     def _varies(self) -> Array:
@@ -220,16 +236,16 @@ class _Planner:
         return tuple(j for j in kept if j not in self.table.unused)
 
     @cached_property
-    def _seconds_per_input(self) -> float:
-        """The first call can be slow to start, so a slow one is timed again on more inputs."""
-        seconds, mixer = self._swaps[1], self._mixer
-        if seconds > _SHORTEST_INPUT:
-            count = int(np.clip(0.2 / seconds, 64, 50_000))
-            rows = mixer.pool.take(np.arange(count) % len(mixer.pool))
-            start = time.perf_counter()
-            self.table.scores(rows, self.targets)
-            seconds = min(seconds, (time.perf_counter() - start) / count)
-        return max(seconds, _SHORTEST_INPUT)
+    def _pace(self) -> _Pace:
+        """Time the model on a few batches, unless it was quick from the start."""
+        best, pool = self._swaps[1], self._mixer.pool
+        for _ in range(_TIMINGS):
+            if best.wall > _SHORTEST_INPUT:
+                count = int(np.clip(_TIMED / best.wall, 64, 20_000))
+                rows, start = pool.take(np.arange(count) % len(pool)), _Pace.now()
+                self.table.scores(rows, self.targets)
+                best = min(best, start.since(count))
+        return best._replace(wall=max(best.wall, _SHORTEST_INPUT))
 
     def _exact_inputs(self, rows: int, measurer: Measurer) -> int | None:
         """Count a row's inputs for all its masks, if those are asked for or cheap."""

@@ -21,7 +21,7 @@ from harsanyi._runs.measure import Mixer
 from harsanyi._runs.solver import without_failures
 
 _AT_ONCE = 4096  # rows, or couples of them
-_BINNED = 20_000  # background rows that choose the bins
+_BINNED = 4096  # background rows that choose the bins
 _REPEATS = 8  # of the coupling, whose spread gives the standard error
 _FEWEST_COUPLES = 256  # in one repeat
 
@@ -40,8 +40,8 @@ def distributions(
         own = Bins.of(values)
         bins[names[j]] = Bins(own.lows, own.highs, own.categories, not own.lows, True)
     shares = {name: np.zeros(len(own.labels)) for name, own in bins.items()}
-    for start in range(0, len(background.rows), _BINNED):
-        part = slice(start, start + _BINNED)
+    for start in range(0, len(background.rows), 8 * _AT_ONCE):
+        part = slice(start, start + 8 * _AT_ONCE)
         columns = _columns(table, background.rows.take(part), used)
         for name, values in zip(bins, columns, strict=True):
             np.add.at(shares[name], bins[name].codes(values), background.weights[part])

@@ -55,7 +55,7 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Background:
-    """What a review keeps of its background, which is no row. If that is the data, it has no bins."""
+    """What a review keeps of its background: no row, and no bins if it is the data itself."""
 
     bins: Mapping[str, Bins]  # for each variable that the model uses,
     shares: Mapping[str, Floats]  # and the share of the background's weight in each bin

@@ -55,7 +55,7 @@ def concept_frame(
         effective = weight**2 / weight_squared[kept]
         variance = spread * (1 - rows / population) / np.maximum(effective - 1, 1e-9)
         columns["se"] = np.sqrt(np.maximum(variance, 0))
-    elif tally.errors.any():
+    elif tally.is_fitted:
         columns["se"] = tally.errors[kept] / rows
     return pd.DataFrame(columns)
 
@@ -71,8 +71,10 @@ def signs(present: Floats, positive: Floats, effect: Floats, weight: Floats) -> 
 
 
 def running(earlier: Floats, rows: Floats) -> Floats:
-    """Add each of the rows in turn to `earlier`."""
-    return np.asarray(np.cumsum(np.concatenate([earlier[None], rows]), axis=0)[-1])
+    """Add each of the rows in turn to `earlier`. It overwrites the first."""
+    rows = np.ascontiguousarray(rows)  # which NumPy adds up in that order
+    rows[0] += earlier
+    return np.asarray(rows.sum(axis=0))
 
 
 def _h2(sums: Sums, weight: Floats) -> Floats:
@@ -149,6 +151,7 @@ class _Tally:
         self.sums = np.zeros((len(Sums._fields), count))
         self.known = np.zeros((3, count))  # rows, and the sums of their weights and squared weights
         self.errors = np.zeros(count)  # of fitted dividends
+        self.is_fitted = False
 
     def add(self, block: Block) -> None:
         family, weights = self._family, block.row_weights
@@ -178,4 +181,5 @@ class _Tally:
         placing = family.placing(dividends.sets)
         if dividends.errors is not None:
             self.errors += len(block.rows) * dividends.errors @ placing
+            self.is_fitted = True
         return (dividends.matrix @ placing)[:, family.n :]

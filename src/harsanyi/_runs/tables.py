@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from harsanyi._core.wording import and_list, value_text
 from harsanyi._masking.tables.game import TableGames
 from harsanyi._masking.tables.rows import Rows
 from harsanyi._masking.tables.table import Table
-from harsanyi._models.check import prediction_of
+from harsanyi._models.check import OwnPrediction, prediction_of
 from harsanyi._models.difference import DifferenceModel, DifferenceScore
 from harsanyi._runs.blocks import Block, Failure, Shard
 from harsanyi._runs.data import Data, plain
@@ -37,6 +37,7 @@ if TYPE_CHECKING:  # which keeps numba out of runs that have no trees
     from harsanyi._trees.explainer import TreeExplainer
 
 _COMPARED = 2000  # failed rows, and finished ones, from which what the first share is found
+_UNTOUCHED = 32  # rows of a block that are also given to the model as they came
 _TOLERANCE = 1e-5  # relative; float32 networks differ by less from one processor to another
 
 
@@ -58,15 +59,10 @@ class TableSolver(Solver):
         """Explain rows that the model can score, for each target in turn."""
 
     def solve(self, rows: Array, data: Data) -> tuple[Shard, Refusal | None]:
-        scored, errors = without_failures(lambda part: self._failing(data, part), len(rows))
-        errors |= {place: error for found in scored for place, error in found.items()}
-        sound = np.delete(np.arange(len(rows)), list(errors))
-        parts, more = without_failures(
-            lambda part: self._solved(rows, data, sound[part]), len(sound)
-        )
-        errors |= {int(sound[place]): error for place, error in more.items()}
+        parts, errors = without_failures(partial(self._solved, rows, data), len(rows))
+        errors |= {place: error for _, unscored in parts for place, error in unscored.items()}
         failures = {int(rows[place]): Failure.of(errors[place]) for place in sorted(errors)}
-        return Shard([block for part in parts for block in part], failures), None
+        return Shard([block for blocks, _ in parts for block in blocks], failures), None
 
     def difference(self, shard: Shard, data: Data) -> str | None:
         """Score every stored row again, and explain the first one again."""
@@ -105,54 +101,51 @@ class TableSolver(Solver):
     def _rows(self, data: Data, places: Array) -> Rows:
         return self.table.rows(data.table(places))
 
-    def _failing(self, data: Data, places: Array) -> dict[int, Exception]:
-        _, errors = self.table.scorable(self._rows(data, places), self.targets)
-        return {int(places[place]): error for place, error in errors.items()}
-
-    def _solved(self, positions: Array, data: Data, places: Array) -> list[Block]:
-        table, given = self.table, data.table(places)
-        rows, positions = table.rows(given), positions[places]
+    def _solved(
+        self, positions: Array, data: Data, places: Array
+    ) -> tuple[list[Block], dict[int, Exception]]:
+        """Explain some of a task's rows. Those that the model cannot score come back as errors."""
+        rows = self._rows(data, places)
+        scores, errors = self.table.scorable(rows, self.targets)
+        unscored = {int(places[place]): error for place, error in errors.items()}
+        if len(errors) == len(places):
+            return [], unscored
+        if errors:
+            sound = np.delete(np.arange(len(places)), list(errors))
+            rows, places, scores = rows.take(sound), places[sound], scores[:, sound]
         weights = np.ones(len(places)) if data.weights is None else data.weights[places]
-        raw = table.layout.untouched(given, np.arange(len(places)))
-        own = prediction_of(table.model, table.scorer(self.targets[0]), rows.batch(), raw)
+        positions, own = positions[places], self._own_prediction(data, places, scores)
         blocks = self.blocks(rows, positions, weights)
-        notes, columns = table.unknown_categories(rows), [*map(plain, table.values(rows))]
+        targets = list(dict.fromkeys(block.subject.target for block in blocks))
+        shown, outcomes = self._shown(rows, blocks), self._outcomes(rows, data.y is not None)
+        notes, about, finished = self.table.unknown_categories(rows), data.about(places), []
+        for block in blocks:
+            target, kept = targets.index(block.subject.target), positions.searchsorted(block.rows)
+            _check(block, replace(own, values=scores[target, kept]))
+            inputs = shown | about | outcomes[target]
+            subject = replace(block.subject, name=self.name).noted(*notes)
+            finished.append(replace(block, subject=subject, **_of_rows(inputs, kept, len(rows))))
+        return finished, unscored
+
+    def _own_prediction(self, data: Data, places: Array, scores: Floats) -> OwnPrediction:
+        """Check some rows against the untouched model, and learn what rounding can explain."""
+        spread = np.linspace(0, len(places) - 1, _UNTOUCHED).astype(int)
+        given = data.table(places[np.union1d(spread, np.abs(scores).argmax(axis=1))])
+        table, rows = self.table, self.table.rows(given)
+        raw = table.layout.untouched(given, np.arange(len(rows)))
+        own = prediction_of(table.model, table.scorer(self.targets[0]), rows.batch(), raw)
+        return replace(own, tolerance=own.tolerance.max(keepdims=True))
+
+    def _shown(self, rows: Rows, blocks: Sequence[Block]) -> dict[str, Any]:
+        """Find the cells and the categories of the variables that the model uses."""
+        table, names = self.table, self.table.variables.names
         moving = np.any([block.shapley.any(axis=0) for block in blocks], axis=0)
         stored = sorted({*self.used, *np.flatnonzero(moving).tolist()} - {*table.unused})
-        names, cells = table.variables.names, {j: columns[j] for j in stored}
-        categories = {names[j]: found for j in stored if (found := declared_categories(table, j))}
-        targets = list(dict.fromkeys(block.subject.target for block in blocks))
-        scores, outcomes = (
-            table.scores(rows, self.targets),
-            self._outcomes(rows, data.y is not None),
-        )
-        about, finished = data.about(places), []
-        for block in blocks:
-            if not all(np.isfinite(part).all() for part in (block.shapley, block.last_steps)):
-                raise ValueError(
-                    "The model returned NaN or infinity for a mix of this row and a background row."
-                )
-            target, kept = targets.index(block.subject.target), positions.searchsorted(block.rows)
-            tolerance = own.tolerance[kept] if target == 0 else own.tolerance.max()
-            expected = replace(own, values=scores[target, kept], tolerance=tolerance)
-            self._check(block, expected)
-            some = slice(None) if len(kept) == len(positions) else kept
-            finished.append(
-                replace(
-                    block,
-                    subject=replace(block.subject, name=self.name).noted(*notes),
-                    cells={names[j]: _part(column, some) for j, column in cells.items()},
-                    categories=categories,
-                    labels=tuple(_part(level, some) for level in about["labels"]),
-                    **{key: _part(about[key], some) for key in ("weights", "y")},
-                    **{key: _part(found, some) for key, found in outcomes[target].items()},
-                )
-            )
-        return finished
-
-    def _check(self, block: Block, expected: Any) -> None:
-        """Hold a finished block to the model's own scores."""
-        expected.require(block.masked + block.shapley.sum(axis=1), "the review")
+        values, declared = table.values(rows), {j: declared_categories(table, j) for j in stored}
+        return {
+            "cells": {names[j]: plain(values[j]) for j in stored},
+            "categories": {names[j]: own for j, own in declared.items() if own},
+        }
 
     def _outcomes(self, rows: Rows, has_labels: bool) -> list[dict[str, Any]]:
         """Find for each target the decisions and old scores that labels or a difference need."""
@@ -227,9 +220,27 @@ class FromGames(TableSolver):
         return TableGames(self.table)
 
 
-def _part(column: Array | None, some: Array | slice) -> Any:
-    """Take some rows. All of them are the array itself, which a folder then stores once."""
-    return column if column is None or isinstance(some, slice) else column[some]
+def _check(block: Block, own: OwnPrediction) -> None:
+    """Hold a finished block to the model's own scores."""
+    if not (np.isfinite(block.shapley).all() and np.isfinite(block.last_steps).all()):
+        raise ValueError(
+            "The model returned NaN or infinity for a mix of this row and a background row."
+        )
+    own.require(block.masked + block.shapley.sum(axis=1), "the review")
+
+
+def _of_rows(part: Any, kept: Array, count: int) -> Any:
+    """Cut every array in a block's fields to some of `count` rows.
+
+    If those are all, the blocks of several classes share the arrays, and a folder stores them once.
+    """
+    if len(kept) == count:
+        return part
+    if isinstance(part, dict):
+        return {key: _of_rows(own, kept, count) for key, own in part.items()}
+    if isinstance(part, tuple):
+        return tuple(_of_rows(own, kept, count) for own in part)
+    return part[kept] if isinstance(part, np.ndarray) else part
 
 
 def _decided(decisions: Array | None) -> Array | None:
