@@ -53,7 +53,7 @@ def test_the_shift_shows_which_values_became_more_common():
     assert [rain["share_before"], rain["share_after"]] == approx(shares)
     assert run.shares("rain").loc["1"].tolist() == approx(shares)
     assert said(run).startswith("From the background to these rows, the mean of rentals moves")
-    assert "rain gives -" in said(run) and "rain = 1 went from" in said(run)
+    assert "from rain" in said(run) and "rain = 1 went from" in said(run)
 
     assert "From the background" not in said(hs.review(demand, OLD[:150], background=OLD[150:]))
     assert not hs.review(demand, OLD).shift()["shift"].any()

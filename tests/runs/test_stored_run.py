@@ -20,7 +20,7 @@ POOLED = ("concepts", "own_effects", "pair_effects", "triple_effects")  # now by
 
 def views_of(run):
     """Each view that the run has, as `views.json` holds it. Views that raise are left out."""
-    row, result = next(run.items())
+    _, result = next(run.items())
     names = result.names
     target = run.to_frame()["target"].iloc[0]
     views = {

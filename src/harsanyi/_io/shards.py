@@ -190,7 +190,7 @@ class Lazy(Sequence[Concepts]):
 
 
 class _Packer:
-    """Gathers arrays by name. One that comes twice, as the cells of two classes do, is kept once."""
+    """Gathers arrays by name. One that comes twice, as two classes' cells do, is kept once."""
 
     def __init__(self) -> None:
         self._parts: dict[str, list[Array]] = {}

@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -26,6 +26,7 @@ _NEARLY, _MOSTLY = 0.99, 0.9  # additive shares
 _DECISIVE = 0.05  # the share of failed rows that could change a verdict,
 _DECISIVE_IF_ALIKE = 0.005  # and that where they have something in common
 _SHIFTED = 4  # standard errors by which a mean must move to be worth a sentence
+_FEWEST_SHIFTED = 30  # rows
 _NOTES = 5
 
 
@@ -68,6 +69,13 @@ class Findings:
         limit = _DECISIVE_IF_ALIKE if self.store.manifest.failures_share else _DECISIVE
         return failed >= limit * (failed + int(self.store.done.sum()))
 
+    @property
+    def has_share(self) -> bool:
+        """Whether the rows allow an additive share for every target that has interactions."""
+        if math.isnan(self.least_additive.verdict.share):
+            return False
+        return not any(math.isnan(own.verdict.share) and not own.is_additive for own in self.tables)
+
     @cached_property
     def least_additive(self) -> Effects:
         """The target for which the best additive model does worst."""
@@ -108,19 +116,13 @@ class Findings:
             frame["se"] = background.shift_se[effects.place]
         if background is not None and background.bins:
             shares = self.shares(effects, [*background.bins])
-            grown = {
-                name: own.loc[(own["after"] - own["before"]).idxmax()]
-                for name, own in shares.items()
-            }
-            frame["value"] = pd.Series(
-                {name: own.name for name, own in grown.items()}, dtype=object
-            )
-            for side in ("before", "after"):
-                frame[f"share_{side}"] = pd.Series({name: own[side] for name, own in grown.items()})
+            grown = [_most_grown(own) for own in shares.values()]
+            columns = ["value", "share_before", "share_after"]
+            frame = frame.join(pd.DataFrame(grown, [*shares], columns))
         return frame.sort_values("shift", key=np.abs, ascending=False, kind="stable")
 
     def shares(self, effects: Effects, names: Sequence[str]) -> dict[str, pd.DataFrame]:
-        """Find for some variables the share of each bin `before`, in the background, and `after`."""
+        """Find each bin's share `before`, in the background, and `after`, for some variables."""
         background, found = self.store.manifest.background, {}
         assert background is not None
         for name, values in effects.cells(names).items():
@@ -138,13 +140,15 @@ class Findings:
         if not self.is_one_table:
             lines = [_recurring_sentence(own, self.recurring(own)) for own in self.tables[:_NAMED]]
             return lines + self._mistakes()
+        if self.is_withheld:
+            return self._failures()
         if self.tables[0].subject.is_difference:
             return [*self._failures(), *self._difference()]
         if not self.variables["importance"].any():
             nothing = "No variable moves the output: these rows get what the background does."
             return [*self._failures(), nothing]
-        verdict = [] if self.is_withheld else self._verdict()
-        return [*self._failures(), *self._shift(), *verdict, self._leading(), *self._interactions()]
+        verdict = [self._verdict(), self._leading(), *self._interactions()]
+        return [*self._failures(), *self._shift(), *verdict]
 
     def facts(self) -> list[tuple[str, str]]:
         """Say what is explained, and against what."""
@@ -173,9 +177,8 @@ class Findings:
             return []
         main, lines = self.tables[0], []
         if self.store.manifest.sample is not None:
-            lines.append(
-                f"The figures are those of a random sample of {counted(len(main.positions), 'row')}."
-            )
+            rows = counted(len(main.positions), "row")
+            lines.append(f"The figures are those of a random sample of {rows}.")
         if self.is_one_table:
             lines += self._method_cautions(main)
         elif main.estimated:
@@ -212,33 +215,26 @@ class Findings:
             lines.append(f"The rows that failed have {shared}, which no other row has.")
         return lines
 
-    def _verdict(self) -> list[str]:
-        worst, rows = self.least_additive, counted(len(self.tables[0].positions), "row")
-        share, (low, high) = worst.verdict.share, worst.verdict.interval
-        if all(effects.is_additive for effects in self.tables) and not math.isnan(share):
-            return [f"The model is additive on these {rows}: no variables interact."]
-        if any(math.isnan(own.verdict.share) and not own.is_additive for own in self.tables):
-            share = math.nan
-        if math.isnan(share):
+    def _verdict(self) -> str:
+        rows = counted(len(self.tables[0].positions), "row")
+        if not self.has_share:
             varies = any(np.ptp(effects.prediction) for effects in self.tables)
             reason = f"{rows} are too few" if varies else f"the output does not vary over {rows}"
-            return [f"There is no telling how additive the model is: {reason}."]
+            return f"There is no telling how additive the model is: {reason}."
+        if all(effects.is_additive for effects in self.tables):
+            return f"The model is additive on these {rows}: no variables interact."
+        worst = self.least_additive
+        best, low, high = np.maximum([worst.verdict.share, *worst.verdict.interval], 0)
+        degree = "not" if high < _MOSTLY else "partly"
         if low >= _MOSTLY:
-            opening = f"The model is {'nearly' if low >= _NEARLY else 'mostly'} additive"
-        else:
-            opening = (
-                "The model is not additive" if high < _MOSTLY else "The model is partly additive"
-            )
-        whose = "its variance"
+            degree = "nearly" if low >= _NEARLY else "mostly"
+        sentence = (
+            f"The model is {degree} additive: on held-out rows, the best additive model explains "
+            f"{percent(best)} of its variance ({percent(low)} to {percent(high)})"
+        )
         if self.covers_classes:
-            whose = f"the variance for its least additive class, {worst.subject.target!r},"
-        reach = f"{percent(max(low, 0))} to {percent(max(high, 0))}"
-        return [
-            printable(
-                f"{opening}: the best additive model explains {percent(max(share, 0))} of {whose} "
-                f"on held-out rows ({reach})."
-            )
-        ]
+            return printable(f"{sentence} for class {worst.subject.target!r}, the least additive.")
+        return f"{sentence}."
 
     def _leading(self) -> str:
         leading = self.variables[self.variables["importance"] > 0].head(_NAMED)
@@ -264,12 +260,12 @@ class Findings:
             parts = [self._earned(concept, *earning[concept]) for concept in best]
             lines.append(f"Of the variance on real rows, {and_list(parts)}.")
         elif found["gain"].notna().any():
-            lines.append("No single interaction adds anything to that on real rows.")
+            lines.append("No single interaction clearly adds to that on real rows.")
         for row in [row for row in found.head(_NAMED).to_dict("records") if row["dependent"]][:1]:
             pairs = and_list([printable(" with ".join(pair)) for pair in row["dependent"]])
             lines.append(
-                f"{key_label(row['concept'])} is strong mainly on combinations that the data lacks, "
-                f"since columns depend on each other: {pairs}."
+                f"{key_label(row['concept'])} is strong mainly on combinations that the data "
+                f"lacks, since columns depend on each other: {pairs}."
             )
         return lines if best else [*lines, self._strongest(found)]
 
@@ -283,16 +279,13 @@ class Findings:
         rivals = found["strength"] + 2 * np.hypot(se, se.iloc[0]) > best["strength"]
         if rivals.iloc[1:].any():
             labels = [
-                key_label(concept) for concept in found["concept"][rivals | (found.index == 0)]
+                key_label(own) for own in (best["concept"], *found["concept"][1:][rivals[1:]])
             ]
-            return (
-                "Which interaction is strongest is not settled: "
-                f"{and_list(labels[:_NAMED])} are among the leaders."
-            )
-        return (
-            f"The strongest interaction is {key_label(best['concept'])}{printable(_for_class(best))}"
-            f", which moves {_moved(self.tables[0].subject, best['strength'])} on average."
-        )
+            leaders = and_list(labels[:_NAMED])
+            return f"Which interaction is strongest is not settled: the leaders are {leaders}."
+        name = key_label(best["concept"]) + printable(_for_class(best))
+        moved = _moved(self.tables[0].subject, best["strength"])
+        return f"The strongest interaction is {name}, which moves {moved} on average."
 
     def _shift(self) -> list[str]:
         """Say how the mean moved from the background to the data, where chance cannot explain it."""
@@ -304,25 +297,19 @@ class Findings:
         spread = pd.Series(effects.mean_shapley[1], effects.names)[frame.index]
         chance = spread * math.sqrt(1 / rows + 1 / max(subject.population, 1))
         moved = frame[frame["shift"].abs() > _SHIFTED * chance + 1e-12].head(_NAMED)
-        if rows < 30 or moved.empty:
+        if rows < _FEWEST_SHIFTED or moved.empty:
             return []
-        total = frame["shift"].sum()
-        signed = (
-            wording.change_text if subject.is_logarithm else wording.signed_format(frame["shift"])
-        )
-        what = f"the geometric mean of {subject.quantity}" if subject.is_logarithm else ""
-        parts = [f"{printable(name)} gives {signed(own)}" for name, own in moved["shift"].items()]
-        lines = [
-            f"From the background to these rows, {printable(what or f'the mean of {subject.output}')}"
-            f" moves by {signed(total)}, of which {and_list(parts)}."
-        ]
+        signed, mean = _signed(subject, frame["shift"]), f"the mean of {subject.output}"
+        if subject.is_logarithm:
+            mean = f"the geometric mean of {subject.quantity}"
+        parts = and_list([f"{signed(own)} from {name}" for name, own in moved["shift"].items()])
+        total = signed(frame["shift"].sum())
+        lines = [f"From the background to these rows, {mean} moves by {total}, with {parts}."]
         name, first = next(moved.iterrows())
         if isinstance(first["value"], str):
             before, after = share(first["share_before"]), share(first["share_after"])
-            lines.append(
-                printable(f"Rows with {name} = {first['value']} went from {before} to {after}.")
-            )
-        return lines
+            lines.append(f"Rows with {name} = {first['value']} went from {before} to {after}.")
+        return list(map(printable, lines))
 
     def _difference(self) -> list[str]:
         """Say how far two models differ, through which variables, and for whom."""
@@ -331,10 +318,11 @@ class Findings:
         rows = counted(len(change), "row")
         if not change.any() and not self.variables["importance"].any():
             return [f"Nothing changed: both models give the same scores on these {rows}."]
-        signed = wording.change_text if subject.is_logarithm else wording.signed_format(change)
+        signed, typical = _signed(subject, change), _moved(subject, effects.mean(np.abs(change)))
+        whose = printable(f" for class {subject.target!r}") if self.covers_classes else ""
         lines = [
-            f"The new model moves {_moved(subject, effects.mean(np.abs(change)))} on a typical row, "
-            f"and by {signed(effects.mean(change))} on average."
+            f"On a typical row the new model moves {typical}{whose}, up or down. On balance the "
+            f"change is {signed(effects.mean(change))}."
         ]
         if effects.predicted is not None and effects.old_predicted is not None:
             flipped = effects.predicted != effects.old_predicted
@@ -382,7 +370,7 @@ class Findings:
         rows = self.variables.head(_SHOWN)
         sizes, table = _sizes(self.tables[0].subject, rows["importance"]), []
         for size, (name, row) in zip(sizes, rows.iterrows(), strict=True):
-            partner = "" if pd.isna(row["partner"]) else f" (most with {row['partner']})"
+            partner = "" if pd.isna(row["partner"]) else f", most with {row['partner']}"
             table.append([size, _ratio(row["h2"]), printable(f"{name}{_for_class(row)}{partner}")])
         return [["importance", "H²", "variable"], *table]
 
@@ -428,6 +416,11 @@ def share(fraction: float) -> str:
     return "<1%" if 0 < fraction < 0.01 else ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
 
 
+def _most_grown(shares: pd.DataFrame) -> tuple[str, float, float]:
+    label = (shares["after"] - shares["before"]).idxmax()
+    return label, *shares.loc[label]
+
+
 def _only(frames: dict[object, pd.DataFrame]) -> pd.DataFrame:
     return next(iter(frames.values()))
 
@@ -438,7 +431,7 @@ def _gain_of(effects: Effects, concept: tuple[str, ...]) -> float:
 
 
 def _for_class(row: pd.Series) -> str:
-    return f" for class {row['target']!r}" if "target" in row else ""
+    return f" (class {row['target']!r})" if "target" in row else ""
 
 
 def _moved(subject: Subject, size: float) -> str:
@@ -452,8 +445,11 @@ def _moved(subject: Subject, size: float) -> str:
 
 def _sizes(subject: Subject, sizes: pd.Series) -> list[str]:
     """Write mean |effects|, which under a log link are changes in per cent."""
-    signed = wording.change_text if subject.is_logarithm else wording.signed_format(sizes)
-    return [signed(size).removeprefix("+") for size in sizes]
+    return [text.removeprefix("+") for text in map(_signed(subject, sizes), sizes)]
+
+
+def _signed(subject: Subject, effects: Iterable[float]) -> Callable[[float], str]:
+    return wording.change_text if subject.is_logarithm else wording.signed_format(effects)
 
 
 def _ratio(h2: float) -> str:

@@ -5,7 +5,7 @@ Shapley values come from walks: each background row turns into the explained one
 variable, in a random order and in its reverse. Which concepts to name is found on a sample of rows.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
@@ -23,7 +23,8 @@ from harsanyi._masking.tables.table import Table
 from harsanyi._runs.blocks import Block, Dividends
 from harsanyi._runs.solver import ROUNDING, without_failures
 
-FEW = 6  # variables, all of whose masks cost about as much as walks do
+NOT_FINITE = "The model returned NaN or infinity for a mix of this row and a background row."
+_FEW = 6  # variables, all of whose masks cost about as much as walks do
 _CELLS = 1 << 22  # of the masks that are held at once
 _INPUTS = 1 << 18  # for the rows that are measured at once
 _ORDERS, _FEWEST_ORDERS = 2, 24  # for each background row, and for all of them however few
@@ -32,6 +33,7 @@ _CHECKS = 8  # random masks, which test a row's summary
 _MOST_PAIRS = 500
 _LEADING_PAIRS, _LEADING_TRIPLES = 12, 3  # that are measured in all rows
 _TRIPLED = 6  # variables with the most interaction that no pair explains, whose triples are tried
+_UNEXPLAINED = 1e-6  # of the largest interaction; what pairs leave below that is rounding
 _SAMPLED = (32, 1000)  # the fewest rows in which all pairs are measured, and the most
 _SEARCH_SHARE, _SEARCH_INPUTS = 0.12, 1_000_000  # of the other work, or else so many inputs
 
@@ -138,7 +140,7 @@ class Measurer:
     @property
     def is_exact(self) -> bool:
         """Whether all masks are measured."""
-        return self.n <= FEW and (self.budget is None or self.budget >= 1 << self.n)
+        return self.n <= _FEW and (self.budget is None or self.budget >= 1 << self.n)
 
     @property
     def inputs(self) -> int:
@@ -166,40 +168,41 @@ class Measurer:
     def searched(self, rows: Rows, positions: Array, weights: Floats) -> "Measurer":
         """Measure pairs and likely triples in a sample of rows, and make the strongest leaders."""
         with progress(len(rows) * self._search, "Looking for interactions", "inputs") as advance:
-
-            def measured(concepts: list[Positions], part: Array) -> tuple[Array, Floats, Floats]:
-                mixer = self._mixer(rows.take(part))
-                ends = self._ends(mixer)
-                joint, found = _joint(ends), self._dividends(mixer, ends, concepts)
-                if not (np.isfinite(joint).all() and np.isfinite(found).all()):
-                    raise FloatingPointError
-                advance(len(part) * (2 * self.n + len(concepts)) * len(self.table.reference.rows))
-                return part, joint, found
-
-            def in_all_rows(concepts: list[Positions]) -> tuple[Array, Floats, Floats]:
-                step = max(1, _INPUTS // (self._search if concepts else self.inputs))
-                parts, errors = without_failures(
-                    lambda part: measured(concepts, part), len(rows), step
-                )
-                if not parts:
-                    raise errors[0]
-                kept, joint, found = zip(*parts, strict=True)
-                return np.concatenate(kept), np.hstack(joint), np.hstack(found)
-
-            kept, joint, _ = in_all_rows([])
+            kept, joint, _ = self._in_sound_rows(rows, [], advance)
             pairs, order = _likely_pairs(_sizes(joint, weights[kept]))
-            kept, joint, found = in_all_rows(pairs)
+            kept, joint, found = self._in_sound_rows(rows, pairs, advance)
             rows, positions, weights = rows.take(kept), positions[kept], weights[kept]
             rest = joint - found @ _incidence(pairs, self.n)
-            rest[np.abs(rest) <= 1e-6 * np.abs(joint).max()] = 0
+            rest[np.abs(rest) <= _UNEXPLAINED * np.abs(joint).max()] = 0
             strengths = dict(zip(pairs, _sizes(found, weights), strict=True))
             triples = _with_subsets(_likely_triples(strengths, _sizes(rest, weights)))
-            kept, _, more = in_all_rows(triples)
+            kept, _, more = self._in_sound_rows(rows, triples, advance)
         columns = dict(zip(pairs, found[:, kept].T, strict=True))
         columns |= dict(zip(triples, more.T, strict=True))
         dividends = np.reshape([*columns.values()], (-1, len(kept), len(self.targets))).T
         sample = _Sample(positions[kept], [*columns], dividends, order)
         return replace(self, leaders=_leaders(sample, weights[kept]), sample=sample)
+
+    def _in_sound_rows(
+        self, rows: Rows, concepts: list[Positions], advance: Callable[[int], None]
+    ) -> tuple[Array, Floats, Floats]:
+        """Return the rows that do not fail, each variable's interactions there, and `concepts`."""
+        inputs = (2 * self.n + len(concepts)) * len(self.table.reference.rows)
+
+        def measured(part: Array) -> tuple[Array, Floats, Floats]:
+            mixer = self._mixer(rows.take(part))
+            ends = self._ends(mixer)
+            joint, found = _joint(ends), self._dividends(mixer, ends, concepts)
+            if not (np.isfinite(joint).all() and np.isfinite(found).all()):
+                raise ValueError(NOT_FINITE)
+            advance(len(part) * inputs)
+            return part, joint, found
+
+        parts, errors = without_failures(measured, len(rows), max(1, _INPUTS // inputs))
+        if not parts:
+            raise errors[0]
+        kept, joint, found = zip(*parts, strict=True)
+        return np.concatenate(kept), np.hstack(joint), np.hstack(found)
 
     def blocks(self, rows: Rows, positions: Array) -> list[Block]:
         """Measure some rows. Those of the sample come in blocks of their own."""
@@ -257,29 +260,22 @@ class Measurer:
         and so do background rows that agree on the rest.
         """
         weights = self.table.reference.weights
-        k, count = len(weights), len(mixer.codes) - len(weights)
-        values, variances = np.empty((2, len(self.targets), count, len(masks)))
-        if not len(masks):
-            return values, variances
-        hashed = mixer.codes.astype(np.uint64) * self._multipliers
-        rows = [_alike(keys) for keys in (hashed[k:] @ masks.T.astype(np.uint64)).T]
-        others = [_alike(keys) for keys in (hashed[:k] @ (~masks).T.astype(np.uint64)).T]
-        firsts = [(k + own[0], other[0]) for own, other in zip(rows, others, strict=True)]
-        sizes = [len(own) * len(other) for own, other in firsts]
-        scores = mixer.scores(
-            masks,
-            np.arange(len(masks)).repeat(sizes),
-            np.concatenate([own.repeat(len(other)) for own, other in firsts]),
-            np.concatenate([np.tile(other, len(own)) for own, other in firsts]),
-        )
-        for place, part in enumerate(np.split(scores, np.cumsum(sizes)[:-1], axis=1)):
-            (own, own_places), (_, other_places) = rows[place], others[place]
-            gains = part.reshape(len(part), len(own), -1)[:, :, other_places]
-            gains -= mixer.whole[:, None, :k]
-            mean = gains @ weights
-            values[:, :, place] = mean[:, own_places]
-            variances[:, :, place] = (gains**2 @ weights - mean**2)[:, own_places]
-        return values + (mixer.whole[:, :k] @ weights)[:, None, None], variances
+        k, hashed = len(weights), mixer.codes.astype(np.uint64) * self._multipliers
+        own = _firsts(masks.astype(np.uint64) @ hashed[k:].T)
+        other = _firsts((~masks).astype(np.uint64) @ hashed[:k].T)
+        is_own, is_other = (side == np.arange(side.shape[1]) for side in (own, other))
+        is_scored = is_own[:, :, None] & is_other[:, None, :]
+        chosen, rows, others = np.nonzero(is_scored)
+        scores = np.empty((len(self.targets), *is_scored.shape))
+        scores[:, is_scored] = mixer.scores(masks, chosen, k + rows, others)
+        if not is_scored.all():
+            each = np.arange(len(masks))[:, None, None]
+            scores = scores[:, each, own[:, :, None], other[:, None, :]]
+        scores -= mixer.whole[:, None, None, :k]
+        gains = scores @ weights
+        variances = np.square(scores, out=scores) @ weights - gains**2
+        values = gains + (mixer.whole[:, :k] @ weights)[:, None, None]
+        return values.swapaxes(1, 2), variances.swapaxes(1, 2)
 
     def _ends(self, mixer: Mixer) -> _Ends:
         """Measure each variable alone, and left out."""
@@ -378,10 +374,15 @@ class Measurer:
         return np.random.default_rng(0).integers(1 << 63, size=self.n, dtype=np.uint64) * 2 + 1
 
 
-def _alike(keys: Array) -> tuple[Array, Array]:
-    """Find the first position of each distinct key, and each position's place among those."""
-    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-    return firsts, places
+def _firsts(keys: Array) -> Array:
+    """Find for each key the first position in its row that has the same."""
+    order = np.argsort(keys, axis=1, kind="stable")
+    ordered, starts = np.take_along_axis(keys, order, axis=1), np.zeros_like(order)
+    starts[:, 1:] = (ordered[:, 1:] != ordered[:, :-1]) * np.arange(1, keys.shape[1])
+    firsts = np.empty_like(order)
+    leading = np.take_along_axis(order, np.maximum.accumulate(starts, axis=1), axis=1)
+    np.put_along_axis(firsts, order, leading, axis=1)
+    return firsts
 
 
 def _beyond(figures: Floats, noise: Floats) -> Floats:

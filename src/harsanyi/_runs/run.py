@@ -215,9 +215,7 @@ class Run(Sequence[Concepts]):
             checks.whole_number("order", order, 2)
         if effects.order is not None and (order or math.inf) > effects.order and len(found):
             if order is not None and order > found["order"].max() and not effects.measured:
-                raise ValueError(
-                    f"{listing_limit(effects)} Ask for a lower order, or join variables into groups."
-                )
+                raise ValueError(f"{listing_limit(effects)} Ask for a lower order, or use groups.")
             notify(f"{listing_limit(effects)} Shapley values and each variable's H² count all.")
         found = found if order is None else found[found["order"] == order]
         return _head(found, top).reset_index(drop=True)
@@ -324,7 +322,7 @@ class Run(Sequence[Concepts]):
         return frame[~np.isnan(effect)]
 
     def worst(self, top: int = 10) -> pd.DataFrame:
-        """List the rows of `to_frame` with the lowest R², and among equals the longest summaries."""
+        """List the rows of `to_frame` with the lowest R², among equals the longest summaries."""
         frame = self._frame
         order = np.lexsort((-frame["concepts"], frame["r2"].round(9)))
         return frame.iloc[order[: checks.whole_number("top", top)]].copy()
@@ -382,7 +380,7 @@ class Run(Sequence[Concepts]):
         return frame
 
     def similarity(self, other: "Run") -> pd.DataFrame:
-        """List by row both models' targets and predictions, and the `jaccard` of their summaries."""
+        """List by row both models' targets and predictions, and their summaries' `jaccard`."""
         self._paired(other)
         effects, records = self._each, []
         shared = np.flatnonzero(other.store.done[effects.positions])
@@ -507,16 +505,15 @@ class Run(Sequence[Concepts]):
         self._require_rows()
         if len(self.targets) > 1 and not self.findings.covers_classes:
             raise ValueError(
-                f"The rows explain different targets, {checks.listing(self.targets)}, whose effects "
-                f"cannot be pooled. Choose one, as in run.variables(target={self.targets[0]!r}), "
-                "or explain the same target on all rows, as review does."
+                f"The rows explain different targets, {checks.listing(self.targets)}, whose "
+                "effects cannot be pooled. Choose one, as in "
+                f"run.variables(target={self.targets[0]!r}), or explain the same target on all "
+                "rows, as review does."
             )
 
     def _lacks_verdict(self) -> bool:
         self._require_same_targets()
-        shares = [(effects.verdict.share, effects.is_additive) for effects in self._tables.values()]
-        is_unknown = any(math.isnan(share) and not is_additive for share, is_additive in shares)
-        return is_unknown or self.findings.is_withheld
+        return not self.findings.has_share or self.findings.is_withheld
 
     def _one(self, target: Scalar) -> Effects:
         """Choose the views of a target, and say which if that is one class of several."""
@@ -576,7 +573,7 @@ class Run(Sequence[Concepts]):
         return pool.frame() if pool.inputs else None
 
     def _paired(self, other: "Run") -> dict[Scalar, tuple[Effects, Effects]]:
-        """Pair the views of the targets for which both runs have explained some of the same rows."""
+        """Pair the views of the targets for which both runs explain some of the same rows."""
         checks.instance(other, Run, "Pass the result of review or explain_many.")
         if self.store.manifest.data != other.store.manifest.data:
             raise ValueError(
@@ -596,9 +593,8 @@ class Run(Sequence[Concepts]):
                 f"No row is finished in both runs with the same target. {_SAME_TARGET}"
             )
         if (both := int((self.store.done & other.store.done).sum())) > compared:
-            notify(
-                f"{both - compared:,} of {both:,} rows differ in target and are left out. {_SAME_TARGET}"
-            )
+            apart = f"{both - compared:,} of {both:,} rows differ in target and are left out."
+            notify(f"{apart} {_SAME_TARGET}")
         return {target: pair for target, pair in pairs.items() if len(shared[target])}
 
 

@@ -172,7 +172,8 @@ def figures_of(result: Concepts, most: int | None = None) -> Figures:
     terms, se = result.terms, result.fidelity.se
     shapley_se = None if se is None or not isinstance(terms, Sparse) else _shapley_se(terms, se)
     if isinstance(terms, Sparse) and terms.has_or:
-        terms, se = _without_ors(terms), se if se is None else np.zeros(0)
+        terms = _without_ors(terms)
+        se = None if se is None else np.full(len(terms) + 1, np.nan)
     n, orders = terms.n, terms.orders
     noise = ROUNDING * result.fidelity.rounding * 2.0 ** (np.arange(orders.max() + 1) / 2)
     mean = np.where(np.abs(terms.mean) > noise[orders], terms.mean, 0.0)
@@ -184,7 +185,6 @@ def figures_of(result: Concepts, most: int | None = None) -> Figures:
     else:
         sets, last_steps = terms.sets[listed], terms.cubes.last_steps()
         own = mean[orders == 1] @ cubes.unpack(terms.sets[orders == 1], n)
-    errors = None if se is None else se[listed] if len(se) else np.full(len(listed), np.nan)
     return Figures(
         subject=result.subject,
         prediction=result.prediction,
@@ -196,7 +196,7 @@ def figures_of(result: Concepts, most: int | None = None) -> Figures:
         dividends=mean[listed],
         order=order,
         sample_error=result.fidelity.sample_error,
-        errors=errors,
+        errors=None if se is None else se[listed],
         shapley_se=shapley_se,
     )
 

@@ -20,7 +20,7 @@ from harsanyi._models.check import OwnPrediction, prediction_of
 from harsanyi._models.difference import DifferenceModel, DifferenceScore
 from harsanyi._runs.blocks import Block, Failure, Shard
 from harsanyi._runs.data import Data, plain
-from harsanyi._runs.measure import Measurer
+from harsanyi._runs.measure import NOT_FINITE, Measurer
 from harsanyi._runs.shift import declared_categories
 from harsanyi._runs.solver import (
     Refusal,
@@ -223,9 +223,7 @@ class FromGames(TableSolver):
 def _check(block: Block, own: OwnPrediction) -> None:
     """Hold a finished block to the model's own scores."""
     if not (np.isfinite(block.shapley).all() and np.isfinite(block.last_steps).all()):
-        raise ValueError(
-            "The model returned NaN or infinity for a mix of this row and a background row."
-        )
+        raise ValueError(NOT_FINITE)
     own.require(block.masked + block.shapley.sum(axis=1), "the review")
 
 
