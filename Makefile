@@ -9,8 +9,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-fast test-timm lint docs wheel bench
 
-demo: $(VENV)/.torch
-	$(BIN)/harsanyi demo --bayes --out out
+demo: $(VENV)/.base
+	@$(BIN)/harsanyi demo --out out
 
 test: $(VENV)/.dev
 	$(PYTEST)
@@ -44,6 +44,7 @@ bench: $(PEERS)/.bench
 # One stamp for each extra that is installed. The tests import a small part of what they install.
 # xgboost-cpu has no wheel for macOS, where xgboost itself is small.
 WANTED = --editable ".[$*]"
+$(VENV)/.base: WANTED = --editable .
 $(VENV)/.dev: WANTED = --no-compile --editable ".[ci]" \
 	"xgboost-cpu; sys_platform != 'darwin'" "xgboost; sys_platform == 'darwin'"
 $(VENV)/.%: pyproject.toml constraints.txt

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Kind = Literal["complete", "pruned", "fitted", "estimated"]
 _ENOUGH_DRAWS = 6  # fewer share a sign by chance more than one time in twenty
 _FEW = 8  # variables, beyond which hardly a mask holds all of a set, or none
-_MATTERS = 0.05  # of the largest importance: a source with less is not printed
+_MATTERS = 0.05  # a smaller share of the largest importance, or of an effect, is as good as 0
 _LOOKED_AT = 10  # of the strongest concepts
 _IN_OUTPUT_UNITS = ("effect", "low", "high", "dividend", "se")
 _REMAINDER = (
@@ -337,18 +337,13 @@ class Concepts:
         return cells
 
     def unsupported(self, rows: list[int]) -> list[int]:
-        """Pick the rows with a fitted effect whose true dividend is 0 or of the other sign."""
+        """Pick the fitted rows whose true dividend is about 0 or of the other sign."""
         dividends, effects = self.fidelity.dividends, self.terms.mean
         if dividends is None:
             return []
         signed = wording.signed_format(effects[rows])
-        zero = signed(0.0)
-        return [
-            row
-            for row in rows
-            if signed(effects[row]) != zero
-            and (effects[row] * dividends[row] < 0 or signed(dividends[row]) == zero)
-        ]
+        visible = (row for row in rows if signed(effects[row]) != signed(0.0))
+        return [row for row in visible if dividends[row] / effects[row] < _MATTERS]
 
     def cautions(self) -> list[str]:
         """List what a reader should know before relying on the concepts."""
@@ -360,8 +355,7 @@ class Concepts:
             lines.append(advice)
         lines += [_REMAINDER] if self.remainder else []
         lines += self.notes
-        if self.subject.null:
-            lines.append(wording.null_text(self.names, self.subject))
+        lines += wording.null_lines(self.names, self.subject)
         return [wording.printable(line) for line in lines]
 
     def is_remainder(self, term: Term) -> bool:
@@ -402,8 +396,8 @@ class Concepts:
         names = [wording.printable(name) for name in self.names]
         labels = [f"“{wording.concept_label(self.terms.term(row), names)}”" for row in rows]
         return [
-            f"The true dividend of {wording.and_list(labels)} is 0 or has the other sign, so the "
-            "fitted effect stands for concepts that are left out."
+            f"The true dividend of {wording.and_list(labels)} is about 0 or has the other sign, so "
+            "the fitted effect stands for concepts that are left out."
         ]
 
     def support(self) -> Support:

@@ -9,6 +9,7 @@ from harsanyi._core.feedback import warn, without_remedy
 from harsanyi._core.lattice import Array
 
 Scalar = str | int | float | bool | None
+UNUSED = "(not used)"  # stands for the value of a variable that the model never reads
 _QUOTED = 48  # characters of an answer that name it
 _CLASS_UNITS = ("log-odds", "probability", "probability difference", "decision function", "margin")
 
@@ -58,6 +59,11 @@ class Subject:
     def is_logarithm(self) -> bool:
         """Whether effects add up to the logarithm of the prediction, and so read as factors."""
         return self.link == "log"
+
+    @property
+    def unchanged(self) -> tuple[int, ...]:
+        """The null variables that the model reads, and that equal whatever stands in for them."""
+        return tuple(j for j in self.null if not self.values or self.values[j] != UNUSED)
 
     @property
     def short_target(self) -> Scalar:

@@ -210,15 +210,19 @@ def base_meaning(subject: Subject) -> str:
     return f"the background's {'geometric ' * subject.is_logarithm}mean"
 
 
-def null_text(names: Sequence[str], subject: Subject) -> str:
+def null_lines(names: Sequence[str], subject: Subject) -> list[str]:
     """Say why the null variables have no effect."""
-    null = listing(names[variable] for variable in subject.null)
-    other = "every background row that was used" if subject.rows else "the baseline"
-    return (
-        f"The input equals {other} in {null}, so masking changes nothing there. That alone "
-        "makes the effect 0: the model may still depend on "
-        f"{'it' if len(subject.null) == 1 else 'them'}."
-    )
+    lines, unchanged = [], subject.unchanged
+    if unread := [names[variable] for variable in subject.null if variable not in unchanged]:
+        lines.append(f"The model does not read {listing(unread)}.")
+    if unchanged:
+        other = "every background row that was used" if subject.rows else "the baseline"
+        lines.append(
+            f"The input equals {other} in {listing(names[j] for j in unchanged)}, so masking "
+            "changes nothing there. That alone makes the effect 0: the model may still depend on "
+            f"{'it' if len(unchanged) == 1 else 'them'}."
+        )
+    return lines
 
 
 def isolated(text: str) -> str:

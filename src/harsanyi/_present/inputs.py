@@ -110,7 +110,7 @@ def _variables(summary: Concepts) -> View:
             "name": wording.printable(name),
             "value": _cell(subject.values, i),
             "baseline": _cell(subject.baselines, i),
-            "unchanged": i in subject.null,
+            "unchanged": i in subject.unchanged,
         }
         for i, name in enumerate(summary.names)
     ]

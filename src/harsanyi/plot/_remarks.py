@@ -24,9 +24,7 @@ def remarks(summary: Concepts, rows: list[int], or_look: str = "A hatched bar is
     if any(mark.is_or for mark in shown):
         lines.append(f"{or_look} an OR: any one part is enough. An AND needs all.")
     if any(mark.dagger for mark in shown):
-        lines.append(
-            "† This fitted effect stands for others: its dividend is 0 or of the other sign."
-        )
+        lines.append("† It stands for other concepts: its dividend is about 0 or of the other sign.")
     if subject.is_logarithm:
         lines.append("Effects add up to a logarithm, so each multiplies the prediction.")
     if subject.baselines and rows:
@@ -36,7 +34,7 @@ def remarks(summary: Concepts, rows: list[int], or_look: str = "A hatched bar is
         sampling = summary.sampling_text()
         drawn = f" of {subject.population:,}; {sampling}" if sampling else ""
         lines.append(f"{averaged}{drawn}.")
-    if unchanged := subject.null:
+    if unchanged := subject.unchanged:
         names = [wording.isolated(summary.names[variable]) for variable in unchanged[:_NAMED]]
         more = f" and {len(unchanged) - _NAMED:,} more" if len(unchanged) > _NAMED else ""
         other = "every background row" if subject.rows else "the baseline"

@@ -146,10 +146,13 @@ def value_axis(ax: Axes, values: Floats, name: str) -> None:
 
 
 def named_ticks(ax: Axes, labels: Sequence[str]) -> None:
-    """Labels at 0, 1, ... along the x axis, slanted if they would touch."""
+    """Put labels at 0, 1, ... along the x axis: slanted if they would touch, or every other."""
+    longest = max(map(len, labels))
+    is_crowded = len(labels) * longest > 45
     slanted: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    options = slanted if len(labels) * max(map(len, labels)) > 60 else {}
-    ax.set_xticks(range(len(labels)), labels, **options, **literal())
+    step = 2 if is_crowded and longest <= 2 and all(map(str.isdigit, labels)) else 1
+    options = slanted if is_crowded and step == 1 else {}
+    ax.set_xticks(range(0, len(labels), step), labels[::step], **options, **literal())
 
 
 def legend(

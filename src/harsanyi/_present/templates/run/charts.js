@@ -1,6 +1,6 @@
 // Charts in SVG. Each is drawn at its width on screen, and scales to the width of the paper.
 
-const PAPER = 460;  // pixels: the width of a chart that is on no screen
+const PAPER = 340;  // pixels: the width of a chart that is on no screen
 const RAMP = data.ramp;  // from low values to high, as in the plots
 const DISTINCT = ["#3a3fa8", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#7a4b12", "#1a2230", "#8d96a5", "#a3b018"];
 const NEUTRAL = "#8d96a5";

@@ -13,7 +13,7 @@ const el = (tag, attributes = {}, ...children) => filled(document.createElement(
 const own = text => el("bdi", {}, text);
 const hint = (...children) => el("p", { class: "hint" }, children);
 const tag = (text, kind = "") => [" ", el("span", { class: `tag ${kind}` }, text)];
-const box = (id, heading, ...children) => el("section", { class: "box", id }, el("h3", {}, heading), children);
+const box = (id, heading, ...children) => el("section", { class: `box ${id}`, id }, el("h3", {}, heading), children);
 const halves = (...children) => el("div", { class: "halves" }, children);
 const signOf = effect => effect < 0 ? "down" : "up";
 const nameOf = rank => own(variables[rank].name);

@@ -32,8 +32,8 @@ function heatMap({ down, across, cell, caption, format, colour }) {
   const ruler = onResize(el("div"), width => {
     const room = 0.78 * width / across.length - 1, letters = largest(values.map(value => text(value).length));
     map.classList.toggle("turned", 7 * largest(across.map(label => label.length)) > room);
-    map.classList.toggle("bare", 5.6 * letters > room);
-    map.classList.toggle("tight", 7.6 * letters > room);
+    map.classList.toggle("bare", 6.2 * letters > room);
+    map.classList.toggle("tight", 8 * letters > room);
     map.classList.toggle("dense", down.length > 14);
     reading.textContent = map.matches(".bare") ? "Point at a cell for its number." : "";
   });
