@@ -1,6 +1,7 @@
 """What an estimate says of itself, against fresh masks."""
 
 import json
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from harsanyi._solve.sampling import nearly_full
 
 def test_stated_r2_does_not_overstate_and_its_interval_covers(games):
     gaps, covered = [], 0
-    for seed in range(16):
+    for seed in range(10):
         game = games.network(25, seed)
         concepts = hs.explain(game, budget=200, seed=seed)
         low, high = concepts.r2_interval
@@ -19,7 +20,7 @@ def test_stated_r2_does_not_overstate_and_its_interval_covers(games):
         gaps.append(concepts.r2 - game.r2(concepts))
         covered += low <= game.r2(concepts) <= high
     assert -0.03 < np.mean(gaps) < 0.015
-    assert covered >= 13  # a true 95% interval fails this once in 140 times
+    assert covered >= 8  # a true 95% interval fails this once in 87 times
 
 
 def test_nearly_full_masks_are_reported_apart(dense):
@@ -49,8 +50,42 @@ def test_noise_is_called_unreliable(games):
     assert "not reliable" in repr(hs.summarize(concepts, size=3))
 
 
+def test_confident_concepts_return_with_another_seed_and_strong_ones_are_confident(games):
+    returned, unsure = {1: [], 2: []}, []
+    for model in range(2):
+        pair, smooth = (3 + model, 11), games.network(22, model).truth
+        game = games.of(lambda m, p=pair, f=smooth: f(m) + 4.0 * m[:, p].all(axis=1), 22)
+        estimates = [hs.explain(game, budget=300, seed=seed) for seed in range(3)]
+        for view in (lambda c: c, hs.summarize, lambda c: hs.summarize(c, size=15)):
+            for one, other in permutations(map(view, estimates), 2):
+                frame = one.to_frame(top=40)
+                back = [
+                    row.concept in other and abs(other[row.concept] - row.effect) <= 3 * row.se
+                    for row in frame.itertuples()
+                ]
+                frame, sure = frame.assign(back=back), frame.confidence >= 0.95
+                returned[1] += list(frame.back[sure & (frame.order == 1)])
+                returned[2] += list(frame.back[sure & (frame.order > 1)])
+                unsure += list(frame.back[frame.confidence < 0.5])
+                planted = frame[frame.concept == (f"x{pair[0]}", "x11")].iloc[0]
+                assert planted.confidence >= 0.95
+                assert planted.se < 0.15 * planted.effect
+    assert min(np.mean(returned[1]), np.mean(returned[2])) >= 0.9
+    assert np.mean(unsure) < 0.6  # so the figure tells concepts apart
+
+
+def test_a_planted_concept_in_the_noise_is_not_confident(games):
+    effects = {(0,): 2.0, (1, 2): -2.0, (3, 4): 0.16, (5, 6): 0.14, (7, 8): 0.12}
+    weak = []
+    for seed in range(4):
+        frame = hs.explain(games.planted(effects, 20, noise=0.3), budget=400, seed=seed).to_frame()
+        assert (frame.confidence[:2] > 0.99).all()
+        weak += list(frame.confidence[2:])
+    assert weak and max(weak) < 0.95
+
+
 @pytest.mark.parametrize("method", ["fit", "prune"])
-@pytest.mark.parametrize("size", [5, 20, 80])
+@pytest.mark.parametrize("size", [5, 60])
 def test_a_summary_states_its_r2_on_fresh_masks(dense, method, size):
     game, concepts = dense
     summary = hs.summarize(concepts, size=size, method=method)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from harsanyi._core.lattice import Array, Floats, Masks, Positions, mask_range
 
 Bits = NDArray[np.uint64]  # (sets, words): variable j is bit j % 64 of word j // 64
-_BLOCK = 1 << 20  # entries of a temporary matrix
+_BLOCK = 1 << 17  # entries of a temporary matrix, which then stays in the cache
 _MASKS = 4096  # evaluated at a time
 _OCTETS = mask_range(0, 256, 8).astype(np.float64)  # the bits of each byte
 
@@ -122,9 +122,11 @@ class Cubes:
     def benefit(self, variables: Positions, context: Positions = ()) -> float:
         """Σ over L ⊆ T of (-1)^(|T| - |L|) v(L ∪ S), which without a context S is the dividend."""
         inner, outer = pack_sets([variables, context], self.n)
-        misfits = self.present & ~(inner | outer) | self.absent & outer
-        misfits |= inner & ~(self.present | self.absent)
-        rows = ~misfits.any(axis=1)
+        rows = np.arange(len(self.weights))
+        for word in np.argsort(inner == 0):  # words with a variable of T rule out most cubes
+            present, absent = self.present[rows, word], self.absent[rows, word]
+            misfits = present & ~(inner[word] | outer[word]) | absent & outer[word]
+            rows = rows[misfits | inner[word] & ~(present | absent) == 0]
         return float(self.weights[rows] @ (-1.0) ** sizes(self.absent[rows] & inner))
 
     def shapley_values(self) -> Floats:
@@ -173,26 +175,36 @@ class MaskSet:
 
     def __init__(self, masks: Masks) -> None:
         by_variable = np.ascontiguousarray(masks.T)
-        self._count, self._present, self._absent = len(masks), pack(by_variable), pack(~by_variable)
-        self._words = self._present.shape[1]
+        # A row for each variable present, and then for each absent.
+        self._literals = pack(np.vstack([by_variable, ~by_variable]))
+        self._count, self._words = len(masks), self._literals.shape[1]
 
     def holding(self, game: Cubes) -> Bits:
         """Return a row of bits for each cube: the masks on which it holds."""
-        holds = np.full((len(game.weights), self._words), ~np.uint64(0))
-        for sets, side in ((game.present, self._present), (game.absent, self._absent)):
-            for rows, variables in _members(sets):
-                holds[rows] &= side[variables]
+        named = np.hstack([unpack(game.present, game.n), unpack(game.absent, game.n)])
+        rows, literals = np.divmod(np.flatnonzero(named), 2 * game.n)
+        ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        holds = np.full((len(named), self._words), ~np.uint64(0))
+        for rank in range(ranks.max(initial=-1) + 1):
+            due = ranks == rank
+            holds[rows[due]] &= self._literals[literals[due]]
         return holds
 
     def values(self, game: Cubes) -> Floats:
-        """For each mask, add up the weights of the cubes that hold on it."""
-        by_octet = np.zeros((8 * self._words, 256))  # by place in a row of bits, and by value
+        """For each mask, add up the weights of the cubes that hold on it.
+
+        Eight cubes at a time make a byte for each mask, which looks up the sum of their weights.
+        """
+        values, shifts = np.zeros(64 * self._words), np.arange(8, dtype=np.uint64)[:, None]
         for weights, octets in self._octets(game):
-            hits = np.flatnonzero(octets != 0)
-            rows, places = np.divmod(hits, len(by_octet))
-            sums = np.bincount(256 * places + octets.ravel()[hits], weights[rows], by_octet.size)
-            by_octet += sums.reshape(by_octet.shape)
-        return np.asarray(by_octet @ _OCTETS).ravel()[: self._count]
+            bits = np.zeros((-(-len(weights) // 8) * 8, len(values)), np.uint8)
+            bits[: len(weights)] = np.unpackbits(octets, axis=1, bitorder="little")
+            eights = bits.view(np.uint64).reshape(len(bits) // 8, 8, -1)
+            codes = np.bitwise_or.reduce(np.left_shift(eights, shifts, out=eights), axis=1)
+            sums = np.append(weights, np.zeros(-len(weights) % 8)).reshape(-1, 8) @ _OCTETS.T
+            places = 256 * np.arange(len(sums))[:, None]
+            values += sums.take(places + codes.view(np.uint8)).sum(axis=0)
+        return values[: self._count]
 
     def sums(self, game: Cubes, numbers: Floats) -> Floats:
         """For each cube, add up the numbers of the masks on which it holds."""
@@ -203,22 +215,10 @@ class MaskSet:
 
     def _octets(self, game: Cubes) -> Iterator[tuple[Floats, Array]]:
         """Yield the cubes in parts: their weights, and `holding` by the byte."""
-        step = max(1, _BLOCK // (8 * self._words))
+        step = max(8, _BLOCK // max(8 * self._words, len(self._literals)))
         for start in range(0, len(game.weights), step):
             part = game[start : start + step]
             yield part.weights, self.holding(part).view(np.uint8)
-
-
-def _members(sets: Bits) -> Iterator[tuple[Array, Array]]:
-    """Yield rows, each with one of its variables, until all variables of all rows have come."""
-    for word, column in enumerate(sets.T):
-        rows = np.flatnonzero(column)
-        rest = column[rows]
-        while len(rows):
-            lowest = rest & -rest
-            yield rows, 64 * word + np.bitwise_count(lowest - 1).astype(np.intp)
-            rest ^= lowest
-            rows, rest = rows[rest > 0], rest[rest > 0]
 
 
 def _by_variable(bits: Bits, shares: Floats, n: int) -> Floats:

@@ -14,7 +14,7 @@ from harsanyi._solve.summary.search import ROUNDING, Choice
 from harsanyi._solve.summary.targets import Target, narrowed, target_of
 
 GATES = ("and", "and-or")
-READABLE = 50  # the most concepts that a wanted R² may bring
+READABLE = faithfulness.READABLE
 _MAX_SIZE = {"fit": 500, "prune": 50_000}
 _SHOWN_WHOLE = 15  # concepts
 _FEW_WORDS = 12
@@ -61,11 +61,11 @@ def summarize(
     if not len(source) and source.kind != "estimated" and source.terms.lists_all:
         return source
     problem = _Problem.of(source)
-    allowance = None if size else source.r2 - _aim(source, r2)
+    wanted = None if size else r2
     if method == "prune":
-        summary = problem.prune(size or READABLE, allowance, max_order)
+        summary = problem.prune(size or READABLE, wanted, max_order)
     else:
-        summary = problem.fit(size or READABLE, allowance, max_order, ors=gates == "and-or")
+        summary = problem.fit(size or READABLE, wanted, max_order, ors=gates == "and-or")
     if size is None and summary.r2 < r2 - 1e-9:
         note = _out_of_reach(source, summary, r2, max_order) + _coarser_text(summary)
         warn(note)
@@ -151,19 +151,19 @@ class _Problem:
         fidelity = self.source.fidelity
         return min((30 * fidelity.rounding) ** 2, 1e-10 * fidelity.variance)
 
-    def prune(self, size: int, allowance: float | None, max_order: int | None) -> Concepts:
-        """Keep at most `size` true effects, or the fewest that lose at most `allowance` of R²."""
+    def prune(self, size: int, wanted: float | None, max_order: int | None) -> Concepts:
+        """Keep at most `size` true effects, or the fewest that reach a `wanted` R²."""
         terms = self.source.terms
         order = max_order or terms.n
         whole = self._whole(Allowed(False, order), size)
         if whole is not None:
             size = len(whole.terms)
-        choice = search.prune(self.target, terms, order, size, self._enough(allowance))
+        choice = search.prune(self.target, terms, order, size, self._enough(wanted))
         summary = self.summary(choice, "pruned")
         return summary if terms.lists_all else summary.with_note(_PRUNED_LOW)
 
-    def fit(self, size: int, allowance: float | None, max_order: int | None, ors: bool) -> Concepts:
-        """Fit at most `size` concepts, or the fewest that lose at most `allowance` of R².
+    def fit(self, size: int, wanted: float | None, max_order: int | None, ors: bool) -> Concepts:
+        """Fit at most `size` concepts, or the fewest that reach a `wanted` R².
 
         With both gates, an additive model keeps its own terms, and gains no interaction if it
         must be cut short.
@@ -174,13 +174,13 @@ class _Problem:
             own = Candidates(narrowed(terms.sets[1:], terms.n, target.positions), terms.is_or[1:])
             allowed = replace(allowed, ors=terms.has_or, only=own)
         elif ors and (additive := self._additive()):
-            if allowance is not None or len(additive.terms) <= size:
+            if wanted is not None or len(additive.terms) <= size:
                 return self.summary(additive, "fitted")
             allowed = Allowed(False, 1)
-        choice = self._fitted(allowed, size, self._enough(allowance))
-        return self.summary(choice, "fitted", by_r2=allowance is not None)
+        choice = self._fitted(allowed, size, self._enough(wanted))
+        return self.summary(choice, "fitted", wanted)
 
-    def summary(self, choice: Choice, kind: Kind, *, by_r2: bool = False) -> Concepts:
+    def summary(self, choice: Choice, kind: Kind, wanted: float | None = None) -> Concepts:
         """Make a result of the chosen concepts, the strongest first."""
         source, few = self.source, self._widened(choice)
         fidelity = faithfulness.fidelity_of(source, self.target, choice, few)
@@ -188,7 +188,7 @@ class _Problem:
         rows = np.append(0, np.lexsort((*few.sets[1:].T, -np.abs(few.mean[1:]))) + 1)
         fidelity = replace(fidelity, dividends=None if dividends is None else dividends[rows])
         if fidelity.estimated:
-            se, confidence = faithfulness.uncertainty(source, self.target, choice, few, by_r2=by_r2)
+            se, confidence = faithfulness.uncertainty(source, self.target, choice, few, wanted)
             confidence = np.append(1.0, np.minimum(confidence, 1.0 if fidelity.reliable else 0.5))
             fidelity = replace(fidelity, se=np.append(0.0, se)[rows], confidence=confidence[rows])
             fidelity = replace(fidelity, notes=())
@@ -198,10 +198,11 @@ class _Problem:
         origin = faithfulness.origin_of(source)
         return replace(source, kind=kind, terms=few, fidelity=fidelity, origin=origin)
 
-    def _enough(self, allowance: float | None) -> float:
-        """Turn an allowance in R² into a mean squared error."""
-        if allowance is None:
+    def _enough(self, wanted: float | None) -> float:
+        """Return the mean squared error with which a summary reaches a `wanted` R²."""
+        if wanted is None:
             return -np.inf
+        allowance = faithfulness.allowance(self.source, wanted)
         return allowance * faithfulness.model_variance(self.source, self.target)
 
     def _fitted(self, allowed: Allowed, size: int, enough: float) -> Choice:
@@ -266,12 +267,6 @@ def _burden(terms: Sparse) -> tuple[int, int, float, int]:
 def _complete(summary: Concepts, table: lattice.Floats) -> Concepts:
     terms = Dense(len(summary.names), lattice.moebius(table.copy()))
     return replace(summary, kind="complete", terms=terms).with_fidelity(r2=1.0)
-
-
-def _aim(result: Concepts, r2: float) -> float:
-    """Return the R² to reach: `r2`, or that share of an estimate's own if it falls short."""
-    fidelity = result.fidelity
-    return r2 * fidelity.r2 if fidelity.estimated and fidelity.r2 < r2 else r2
 
 
 def _check_source(result: Concepts, size: int | None, method: str, max_order: int | None) -> None:

@@ -144,12 +144,13 @@ def _read_out(found: CrossValidation, calls: Calls, gains: Floats, seed: int) ->
 
     bent = errors[calls.uniform] - Design(masks).rebuild(read.sets, mean - read.free)
     lacking = 2 * loss(sampling.uniform(rng, _PROBES, calls.n), read.free)
-    se = np.sqrt(2 * read.spread[1:] * (error + lacking) / len(masks))
+    # The error spreads over the Fourier terms, of which the calls inform about twice their number.
+    se = np.sqrt(2 * read.spread[1:] * error / np.clip(len(read.sets), len(masks), 2 * len(masks)))
     return Estimate(
         read.sets[1:],
         read.effects[:, 1:],
         se,
-        se,
+        np.zeros(len(se)),
         errors,
         _r2_interval(bent, values, lacking, len(found.folds)),
         float(values.var(ddof=1)),

@@ -17,8 +17,8 @@ from harsanyi._solve.estimate.calls import Calls
 from harsanyi._solve.estimate.sparse import SparseFit, fit_sparse
 
 _EXACT = 1e-6  # unexplained share of the variance that no other predictor needs to improve on
-_SWEEPS, _FOLD_SWEEPS = 100, 20  # of the sparse prior's Markov chains
-_CLEARLY = 0.7  # a few concepts must err this much less than that prior, as the calls are few
+_FROM_FOLD = 4  # the last priors of each fold's Markov chain, which make up the final average
+_CLEARLY = 0.7  # a few concepts must err this much less than a Gaussian process
 _SIMPLICITY = 1.05  # a few concepts may err this much more than the blend, and still be preferred
 
 
@@ -65,20 +65,34 @@ def cross_validate(
     inexact = error > _EXACT * mean[uniform].var()
     with progress(count + 1, "Fitting concepts", "steps") as advance:
         if inexact and columns is not None:
-            rng, by_prior = np.random.default_rng([seed, 6]), mean.copy()
-            for test in tests:
-                posterior = prior.fit(masks[~test], gains[:, ~test], columns, _FOLD_SWEEPS, rng)
-                by_prior[test] = posterior(masks[test]).mean(axis=0)
-                advance(1)
+            posterior, by_prior = _gaussian_process(masks, gains, columns, tests, seed, advance)
             # The uniform masks alone are too few to choose by.
             if np.mean((mean - by_few) ** 2) > _CLEARLY * np.mean((mean - by_prior) ** 2):
-                posterior = prior.fit(masks, gains, columns, _SWEEPS, rng)
                 return CrossValidation(posterior, mean - by_prior, few)
         elif inexact:
             blend, by_blend = _blend(masks, gains, uniform, tests, few, by_few, advance)
             if error > _SIMPLICITY * np.mean((mean - by_blend)[uniform] ** 2):
                 return CrossValidation(blend, mean - by_blend, few)
     return CrossValidation(fit_sparse(masks, gains, hints), mean - by_few, few)
+
+
+def _gaussian_process(
+    masks: Masks,
+    gains: Floats,
+    columns: Array,
+    tests: list[Masks],
+    seed: int,
+    advance: Callable[[int], None],
+) -> tuple[prior.Posterior, Floats]:
+    """Fit the sparse prior to all calls, and predict each fold with priors that never saw it."""
+    rng, held_out, priors = np.random.default_rng([seed, 6]), gains.mean(axis=0), []
+    for test in tests:
+        training = masks[~test], gains[:, ~test], columns
+        sampled = prior.sample(*training, rng)
+        held_out[test] = prior.fit(*training, sampled)(masks[test]).mean(axis=0)
+        priors += sampled[-_FROM_FOLD:]
+        advance(1)
+    return prior.fit(masks, gains, columns, priors), held_out
 
 
 def _blend(

@@ -22,10 +22,8 @@ _RELEVANCE = 0.27  # n times the median of d
 _MOST_RELEVANT = 3.0  # a variable of this relevance splits the game into two unrelated halves
 _NOISE, _COUNT, _LEVEL = 0.011, 0.0025, 3.0  # typical variances, where the kernel's diagonal is 1
 _SHARED = 2  # rows of a state that belong to no variable
-_MAX_STEPS = 6000
-_KEPT = 40  # states of a chain
+_SWEEPS, _KEPT = 20, 10  # of a chain through all rows of the state, and the states that count
 _CANDIDATES, _PICKS = 256, 32  # uniform masks that are weighed at a time, and the most taken
-_THINNING = 4  # one of so many priors has a say in that
 
 
 @dataclass(frozen=True)
@@ -91,29 +89,33 @@ class Posterior:
         return np.asarray(self.level + sum(parts) / len(self.priors))
 
 
-def fit(
-    masks: Masks, gains: Floats, columns: Array, sweeps: int, rng: np.random.Generator
-) -> Posterior:
-    """Fit gains (draws, masks) from the variables at `columns`. Their mean chooses the priors.
+def sample(masks: Masks, gains: Floats, columns: Array, rng: np.random.Generator) -> list[Prior]:
+    """Sample priors for the variables at `columns`, given the mean of `gains` (draws, masks).
 
     The first mask, the empty one, is left out: an answer from no source says little of the others.
     """
+    values = gains[:, 1:].mean(axis=0)
+    return _chain(masks[1:, columns], values - values.mean(), rng)
+
+
+def fit(masks: Masks, gains: Floats, columns: Array, priors: list[Prior]) -> Posterior:
+    """Condition some priors on all calls but the empty mask's."""
     masks, gains = masks[1:, columns], gains[:, 1:]
     level = gains.mean(axis=1, keepdims=True)
     values = (gains - level).mean(axis=0)
-    priors = _chain(masks, values, sweeps, rng)
     weights = np.array([cho_solve((p.factor(masks), True), (gains - level).T).T for p in priors])
-    return Posterior(columns, masks, level, priors, weights, weights.mean(axis=1) @ values + 1e-30)
+    energies = weights.mean(axis=1) @ values + 1e-30
+    return Posterior(columns, masks, level, priors, weights, energies)
 
 
-def _chain(masks: Masks, values: Floats, sweeps: int, rng: np.random.Generator) -> list[Prior]:
+def _chain(masks: Masks, values: Floats, rng: np.random.Generator) -> list[Prior]:
     """Sample priors by Metropolis steps on one row of the state, which keep its normal law."""
     n = masks.shape[1]
     state = np.zeros((n + _SHARED, 3))
     ranks = np.abs(values @ masks).argsort(kind="stable").argsort()
     state[:n, 0] = ndtri((ranks + 0.5) / n)
     likelihood, priors = _log_likelihood(state, masks, values), []
-    steps = min(sweeps * len(state), _MAX_STEPS)
+    steps = _SWEEPS * len(state)
     kept = set(np.linspace(0.3 * steps, steps - 1, _KEPT).astype(int).tolist())
     for step in range(steps):
         row, stride, proposed = step % len(state), 1.0 if rng.random() < 0.5 else 0.4, state.copy()
@@ -150,9 +152,9 @@ def telling_masks(
 
 
 def _doubts(posterior: Posterior, known: Masks, masks: Masks) -> tuple[Floats, Floats]:
-    """Return for some priors the covariance among `masks` that `known` leaves, and their noise."""
+    """Return for each prior the covariance among `masks` that `known` leaves, and their noise."""
     covariances, noises = [], []
-    for each, scale in list(zip(posterior.priors, posterior.energies, strict=True))[::_THINNING]:
+    for each, scale in zip(posterior.priors, posterior.energies, strict=True):
         seen = solve_triangular(each.factor(known), each.covariance(known, masks), lower=True)
         covariances.append(scale * (each.covariance(masks, masks) - seen.T @ seen))
         noises.append(scale * each.noise_on(masks))

@@ -28,7 +28,6 @@ _LARGE, _LEAST = 0.15, 1.0  # a difference that matters: of the range, and in lo
 _FADED = 0.75  # of that
 _JOINT = 4  # leading variables that are tried in all their combinations
 _STEERED = 12  # calls that follow, without a budget, where the fit is most in doubt
-_SWEEPS = 40
 
 
 class LeadingVariables:
@@ -189,7 +188,8 @@ def _steer(
     columns, goal = leading.columns, calls.spent + count
     if not count or columns is None or not len(columns):
         return
-    posterior = prior.fit(calls.masks, calls.gains, columns, _SWEEPS, rng)
+    priors = prior.sample(calls.masks, calls.gains, columns, rng)
+    posterior = prior.fit(calls.masks, calls.gains, columns, priors)
     while len(masks := prior.telling_masks(posterior, calls.masks, goal - calls.spent, rng)):
         _ask(records, masks)
 

@@ -8,18 +8,20 @@ import numpy as np
 from harsanyi._core import lattice
 from harsanyi._core.concepts import Concepts, Origin
 from harsanyi._core.fidelity import Fidelity, r_squared
-from harsanyi._core.lattice import Floats
+from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.terms import Sparse
 from harsanyi._core.wording import WIDE
 from harsanyi._solve import orders, sampling
 from harsanyi._solve.summary.search import Choice, Pool, Selection
 from harsanyi._solve.summary.targets import SampledTarget, Target
 
+READABLE = 50  # the most concepts that a wanted R² may bring
 _KEPT_TABLE = 14  # summaries of up to this many variables keep the model's outputs, for pages
 _NEARLY_FULL = 1024  # masks
 _Z = 1.96  # standard errors to either side of a 95% interval
 _REPEATS = 24  # simulated seeds, in all of which a concept must return for a confidence of 0.95
 _RIVALS = 120  # concepts that compete with the chosen ones there
+_NEW = 1e-6  # the least squared distance of a rival from the concepts that it joins
 
 
 def origin_of(source: Concepts) -> Origin:
@@ -30,6 +32,15 @@ def origin_of(source: Concepts) -> Origin:
     if source.exact and terms.n <= _KEPT_TABLE:
         return Origin(terms.shapley_values(), profile, table=terms.table)
     return Origin(terms.shapley_values(), profile, without_each=terms.without_each())
+
+
+def allowance(source: Concepts, wanted: float, r2: float | None = None) -> float:
+    """Return the R² that a summary may lose, from the source's own `r2`, and still reach `wanted`.
+
+    An estimate that falls short of `wanted` itself may lose the rest of that share.
+    """
+    r2 = source.r2 if r2 is None else r2
+    return r2 - (wanted * r2 if source.fidelity.estimated and r2 < wanted else wanted)
 
 
 def model_variance(source: Concepts, target: Target) -> float:
@@ -111,12 +122,12 @@ def true_dividends(source: Concepts, few: Sparse) -> Floats | None:
 
 
 def uncertainty(
-    source: Concepts, target: Target, choice: Choice, few: Sparse, *, by_r2: bool
+    source: Concepts, target: Target, choice: Choice, few: Sparse, wanted: float | None
 ) -> tuple[Floats, Floats]:
     """Return the standard error and the confidence of each concept of an estimate's summary.
 
-    `few` holds the concepts of `choice` in the same order. With `by_r2`, another seed would also
-    stop at another size.
+    `few` holds the concepts of `choice` in the same order. If a `wanted` R² set their number,
+    another seed would also stop at another size.
     """
     known = source.fidelity
     assert known.se is not None and known.confidence is not None
@@ -128,7 +139,8 @@ def uncertainty(
         return se, confidence
     if choice.selection is None:
         return se, np.minimum(confidence, _kept_by_pruning(source, few, se))
-    repeats = _other_seeds(source, target, choice.selection, by_r2)
+    sizes = _other_sizes(source, choice.selection, choice.errors[-1], wanted)
+    repeats = _other_seeds(source, target, choice.selection, sizes)
     effects = choice.selection.effects
     returned = (np.sum(repeats * effects > 0, axis=0) + 0.5) / (_REPEATS + 1)
     moved = np.sqrt(np.mean((repeats - effects) ** 2, axis=0))
@@ -146,7 +158,7 @@ def _kept_by_pruning(source: Concepts, few: Sparse, se: Floats) -> Floats:
     return np.asarray(ndtr(np.divide(margin, 2 * se, out=np.full(len(se), np.inf), where=se > 0)))
 
 
-def _other_seeds(source: Concepts, target: Target, selection: Selection, by_r2: bool) -> Floats:
+def _other_seeds(source: Concepts, target: Target, selection: Selection, sizes: Array) -> Floats:
     """Simulate the effects (repeats, concepts) that other seeds would give the chosen concepts.
 
     Each repeat disturbs the target as the difference of two estimates would, and chooses afresh
@@ -166,26 +178,48 @@ def _other_seeds(source: Concepts, target: Target, selection: Selection, by_r2: 
     covariance = 2 * target.noise(concepts, error, near_error, source.calls)
     variances, axes = np.linalg.eigh(covariance * np.outer(scales, scales))
     factor = axes * np.sqrt(np.where(variances > 1e-12 * variances[-1], variances, 0))
-    low, high = known.r2_interval or (1, 1)
-    leeway = math.sqrt(2) * (high - low) / (2 * _Z) * known.variance if by_r2 else 0.0
 
-    effects = np.zeros((_REPEATS, len(places)))
-    for row in effects:
-        products = pool.products[places] + factor @ rng.normal(size=len(places))
-        other = Selection(
-            Pool(concepts, scales, gram.__getitem__, products, pool.energy, pool.total), []
-        )
-        size = _other_size(selection, leeway * rng.normal())
-        while len(other) < size and other.add():
-            if len(other) % 4 == 0:
-                other.polish()
+    products = pool.products[places] + rng.normal(size=(len(sizes), len(places))) @ factor.T
+    rivals = Pool(concepts, scales, gram.__getitem__, products[0], pool.energy, pool.total)
+    effects = np.zeros(products.shape)
+    for repeat, start in enumerate(_forward_selections(gram, products, sizes.max())):
+        other = Selection(replace(rivals, products=products[repeat]), start[: sizes[repeat]])
         other.polish()
-        row[other.at] = other.effects
+        effects[repeat, other.at] = other.effects
     return effects[:, : len(selection)]
 
 
-def _other_size(selection: Selection, leeway: float) -> int:
-    """Count the concepts that are needed if the error may be larger by `leeway`, or smaller."""
-    losses = np.cumsum(np.sort(selection.losses()))
-    change = int(np.searchsorted(losses, abs(leeway)))
-    return max(1, len(selection) - change if leeway > 0 else len(selection) + change // 2)
+def _forward_selections(gram: Floats, products: Floats, size: int) -> list[list[int]]:
+    """Choose up to `size` candidates greedily for each row of products, all rows at once."""
+    rows, products = np.arange(len(products)), products.copy()
+    lengths, basis = np.ones(products.shape), np.zeros((len(rows), size, len(gram)))
+    chosen = []
+    for step in range(size):
+        is_new = lengths > _NEW
+        if not is_new.any(axis=1).all():
+            break
+        best = np.where(is_new, products**2 / np.maximum(lengths, _NEW), -1).argmax(axis=1)
+        root = np.sqrt(lengths[rows, best, None])
+        known = basis[rows, None, :step, best] @ basis[:, :step]
+        basis[:, step] = (gram[best] - known[:, 0]) / root
+        products -= basis[:, step] * products[rows, best, None] / root
+        lengths -= basis[:, step] ** 2
+        chosen.append(best)
+    return [list(map(int, row)) for row in np.transpose(chosen)]
+
+
+def _other_sizes(
+    source: Concepts, selection: Selection, error: float, wanted: float | None
+) -> Array:
+    """Simulate the number of concepts with which other seeds would reach a `wanted` R²."""
+    from scipy.special import ndtri
+
+    if wanted is None or source.r2_interval is None:
+        return np.full(_REPEATS, len(selection))
+    spread = math.sqrt(2) * np.ptp(source.r2_interval) / (2 * _Z)
+    others = source.r2 + spread * ndtri((np.arange(_REPEATS) + 0.5) / _REPEATS)
+    allowed = np.array([allowance(source, wanted, min(r2, 1.0)) for r2 in others])
+    leeway = allowed * source.fidelity.variance - error
+    change = np.searchsorted(np.cumsum(np.sort(selection.losses())), np.abs(leeway))
+    sizes = len(selection) + np.where(leeway > 0, -change, change)
+    return np.asarray(np.clip(sizes, 1, READABLE))

@@ -25,13 +25,14 @@ from harsanyi._solve.summary.candidates import (
 )
 
 FEW = 8  # variables, beyond which hardly a mask holds all of a set, or none
-_POOL = 400  # promising candidates of each gate
+_POOL = 400  # a table's most promising candidates of each gate
 _PARENTS = 64  # chosen concepts, and single variables, whose neighbours are candidates
 _BEAM = 24  # promising candidates that grow further
 _GROWN = 7  # variables; a larger concept holds on so few masks that it could be fitted to chance
 _LARGEST = 24  # variables in one of the result's own concepts that a sampled fit may take
-_FITTED, _SEARCHED, _CHECKED = 8192, 4096, 4096  # uniform masks
-_OTHERS = 1024  # masks of each other kind
+_FITTED, _SEARCHED, _CHECKED = 6144, 2048, 4096  # uniform masks
+_OTHERS = 384  # masks of each other kind
+_MANY_CUBES = 100_000  # beyond which half as many masks are labelled
 _COUNTED = 16  # variables up to which errors are measured on all masks
 _SPARSE, _DENSE = 0.15, 0.85  # chances of keeping a variable
 _IMPORTANCE = np.array([1, 0.005, 0.01, 0.05])  # of uniform, sparse, dense and nearly full masks
@@ -244,20 +245,20 @@ class SampledTarget(Target):
         n, rng = self.n, np.random.default_rng(0)
         self._terms, self.largest = terms, min(n - 1, _LARGEST)
         self._keeps = np.array([0.5, _SPARSE, _DENSE, 1 - 2 / n])
+        is_slow = isinstance(terms, Sparse) and len(terms.cubes.weights) > _MANY_CUBES
+        fitted, others, checked = (count >> is_slow for count in (_FITTED, _OTHERS, _CHECKED))
         kinds = [
-            _uniform(rng, _FITTED, n, 1 << n <= _FITTED),
-            *(rng.random((_OTHERS, n)) < keep for keep in (_SPARSE, _DENSE)),
-            sampling.nearly_full(rng, _OTHERS, n),
+            _uniform(rng, fitted, n, 1 << n <= fitted),
+            *(rng.random((others, n)) < keep for keep in (_SPARSE, _DENSE)),
+            sampling.nearly_full(rng, others, n),
         ]
         kinds = [masks[masks.any(axis=1) & ~masks.all(axis=1)] for masks in kinds]
         self._counts = np.array([len(masks) for masks in kinds])
         self._starts = np.cumsum(self._counts) - self._counts
         self.is_counted = n <= _COUNTED
-        fitted, checked = np.vstack(kinds), _uniform(rng, _CHECKED, n, self.is_counted)
-        values = self._label(terms, np.vstack([np.ones((1, n), bool), fitted, checked]))
-        self._prediction = float(values[0])
-        self._sample = LabelledMasks(fitted, values[1 : 1 + len(fitted)])
-        self.check = LabelledMasks(checked, values[1 + len(fitted) :])  # which no fit sees
+        self._prediction = float(self._label(terms, np.ones((1, n), bool))[0])
+        self._sample = self._labelled(np.vstack(kinds))
+        self.check = self._labelled(_uniform(rng, checked, n, self.is_counted))  # no fit sees it
         self.variance = float(self.check.values.var())
 
         variances = self._by_kind(self._centred(self._sample.values) ** 2) / self._counts
@@ -269,6 +270,7 @@ class SampledTarget(Target):
         self._covariances = Covariances.of(self._keeps, self._weights, self.largest)
         self.energy = float(self._mask_weights @ self._centred(self._sample.values) ** 2)
         self._heaviest: dict[int, Bits] = {}
+        self._fits: dict[bytes, Sparse] = {}
 
     def scales(self, concepts: Candidates) -> Floats:
         return self._covariances.variances(concepts) ** -0.5
@@ -305,6 +307,12 @@ class SampledTarget(Target):
         return Candidates.joined(parts)
 
     def fit(self, concepts: Candidates) -> Sparse:
+        key = concepts.sets.tobytes() + concepts.is_or.tobytes()
+        if key not in self._fits:
+            self._fits[key] = self._fit(concepts)
+        return self._fits[key]
+
+    def _fit(self, concepts: Candidates) -> Sparse:
         on = self._sample.on(concepts)
         effects = self._solve(on, self._sample.values)
         rest = self._remainder(self._sample.values - effects @ on, self._prediction - effects.sum())
@@ -336,6 +344,9 @@ class SampledTarget(Target):
         residual = self.check.values - effects.astype("f4") @ self.check.on(concepts)
         counts = self.check.counts - self.check.counts.mean()
         return float(residual.var() - np.mean(residual * counts) ** 2 / counts.var())
+
+    def _labelled(self, masks: Masks) -> LabelledMasks:
+        return LabelledMasks(masks, self._label(self._terms, masks))
 
     def _label(self, terms: Dense | Sparse, masks: Masks) -> Floats:
         wide = lattice.widened(masks, tuple(self.positions), terms.n, True)
@@ -398,7 +409,7 @@ class SampledTarget(Target):
             holds = self._searched.on(Candidates(parents.sets, np.full(len(parents), is_or)))
             slopes = (~holds if is_or else holds).astype(np.float32) @ weighted
             scores = np.ldexp(slopes**2, parents.sizes[:, None]) * ~cubes.unpack(parents.sets, n)
-            best = lattice.largest(scores.ravel(), 2 * _BEAM if found else _POOL // 2)
+            best = lattice.largest(scores.ravel(), (2 if found else 4) * _BEAM)
             best = best[scores.ravel()[best] > 0]
             found.append(parents.sets[best // n] | cubes.singles(n)[best % n])
             if scores.max(initial=0) <= record:

@@ -7,6 +7,7 @@ from sklearn.linear_model import Lasso
 
 import harsanyi as hs
 from harsanyi._solve.estimate import prior
+from harsanyi._solve.explain import explain_together
 
 FRESH = np.random.default_rng(99).random((1000, 24)) < 0.5
 
@@ -74,6 +75,68 @@ def test_an_answer_that_ignores_its_sources_has_no_concepts():
 def test_a_rule_of_many_sources_is_found():
     game, _ = answer_game(lambda masks: masks[:, 10] + 25.0 * masks[:, :7].all(axis=1) - 12, 14)
     assert hs.explain(game, budget=80)[game.names[:7]] == pytest.approx(25)
+
+
+RULES = {  # the evidence, and when it gives the answer
+    (17,): lambda kept: kept[:, 0],
+    (5, 250): lambda kept: kept.all(axis=1),
+    (40, 41, 199): lambda kept: kept.any(axis=1),
+    (8, 120, 299): lambda kept: kept[:, 0] & kept[:, 1:].any(axis=1),
+}
+SLOPES = np.random.default_rng(0).normal(0, 0.02, 300)
+
+
+def sentence(evidence, asked):
+    """One sentence's game on 300 sources, of which all move it a little."""
+
+    def log_odds(masks):
+        asked.append(set(map(bytes, masks)))
+        return masks @ SLOPES + (9.0 * RULES[evidence](masks[:, evidence]) - 5 if evidence else 0)
+
+    return hs.Game(log_odds, map(str, range(300))).replace(sparse_prior=True, probed=True)
+
+
+def leading(concepts, count):
+    return set(np.argsort(-concepts.shapley_values())[:count])
+
+
+@pytest.mark.parametrize("evidence", [(5, 250), (40, 41, 199)])
+def test_by_default_300_sources_are_narrowed_down_in_few_calls(evidence):
+    game = sentence(evidence, [])
+    concepts = hs.explain(game)
+    assert concepts.calls < 90
+    assert leading(concepts, len(evidence)) == set(evidence)
+    masks = np.ones((2 ** len(evidence), 300), bool)
+    masks[:, evidence] = np.arange(len(masks))[:, None] >> np.arange(len(evidence)) & 1
+    assert concepts(masks) == pytest.approx(game(masks), abs=0.6)
+
+
+def test_sentences_share_their_calls_and_one_without_evidence_gets_nothing_sure():
+    asked = {evidence: [] for evidence in (*RULES, ())}
+    *cited, flat = explain_together([sentence(*item) for item in asked.items()])
+    masks = [set().union(*batches) for batches in asked.values()]
+    assert all(each == masks[0] for each in masks)
+    assert {concepts.calls for concepts in cited} == {len(masks[0])}
+    assert len(masks[0]) < 140
+    for evidence, concepts in zip(RULES, cited, strict=True):
+        assert leading(concepts, len(evidence)) == set(evidence)
+    assert np.abs(flat.shapley_values()).max() < 0.5
+    assert (flat.to_frame().confidence <= 0.5).all()
+
+
+def test_a_budget_below_the_number_of_sources_is_kept():
+    concepts = hs.explain(sentence((17,), []), budget=40)
+    assert (concepts.calls, leading(concepts, 1)) == (40, {17})
+    with pytest.raises(ValueError, match="at least 32"):
+        hs.explain(sentence((17,), []), budget=20)
+
+
+@pytest.mark.parametrize(("n", "exact"), [(7, True), (8, False)])
+def test_a_few_sources_get_all_masks(n, exact):
+    game, _ = answer_game(lambda masks: 6.0 * masks[:, [1, 2]].all(axis=1) - 3, n)
+    concepts = hs.explain(game)
+    assert (concepts.exact, concepts.calls < 64) == (exact, not exact)
+    assert concepts[1, 2] == pytest.approx(6)
 
 
 @pytest.mark.parametrize("centre", [0.0, 1.0])
