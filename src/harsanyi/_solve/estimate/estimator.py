@@ -7,12 +7,14 @@ import numpy as np
 
 from harsanyi._core import cubes, lattice
 from harsanyi._core.concepts import Concepts, Measurements
-from harsanyi._core.feedback import progress
+from harsanyi._core.feedback import as_part, progress
 from harsanyi._core.game import Game
 from harsanyi._core.lattice import Positions
 from harsanyi._core.terms import Sparse
 from harsanyi._solve.estimate import fit, rare, sources
 from harsanyi._solve.estimate.calls import Calls
+
+_STEPS = 10  # of the progress that one fit makes
 
 
 def estimate(game: Game, budget: int, seed: int, resume: Concepts | None = None) -> Concepts:
@@ -53,11 +55,13 @@ def estimate_sources(
         leading = [sources.LeadingVariables(calls, known) for calls in records]
         sources.measure(records, leading, seed, spend_all=spend_all)
     results = []
-    for game, calls, variables in zip(games, records, leading, strict=True):
-        found = fit.fit(calls, calls.gains, seed, variables.hints, variables.columns)
-        suspects = tuple((variable,) for variable in variables.found)
-        result = fit.as_concepts(found, calls, narrow[0].names, suspects)
-        results.append(_widened(result, game, kept, seed, resume))
+    with progress(_STEPS * len(games), "Fitting concepts", "steps") as step:
+        for game, calls, variables in zip(games, records, leading, strict=True):
+            with as_part(step, _STEPS):
+                found = fit.fit(calls, calls.gains, seed, variables.hints, variables.columns)
+            suspects = tuple((variable,) for variable in variables.found)
+            result = fit.as_concepts(found, calls, narrow[0].names, suspects)
+            results.append(_widened(result, game, kept, seed, resume))
     return results
 
 

@@ -38,7 +38,7 @@ class Prior:
     def of(cls, state: Floats) -> "Prior":
         """Make a prior from (n + 2, 3) numbers, which are standard normal before any call."""
         own, (slopes, count, _), (noise, spread, _) = state[:-_SHARED].T, *state[-_SHARED:]
-        relevance = _RELEVANCE / own.shape[1] * np.exp(0.5 * spread + 2 * own[0])
+        relevance = _RELEVANCE / max(own.shape[1], 1) * np.exp(0.5 * spread + 2 * own[0])
         relevance = np.minimum(relevance, _MOST_RELEVANT)
         return cls(
             relevance,

@@ -51,7 +51,7 @@ class LeadingVariables:
             return None
         if self._calls.n <= _MODELLED:
             return np.arange(self._calls.n)
-        return np.array(sorted(self.found)) if self.found else np.arange(0)
+        return np.array(sorted(self.found), np.intp)
 
     def requests(self) -> Iterator[Masks]:
         """Yield masks until the variables are settled. Each must be evaluated before the next."""

@@ -201,7 +201,7 @@ def _neighbours(
     parents = {(), *chosen, *near}
     if thorough or n <= 64:
         parents |= {(variable,) for variable in range(n)}
-    if thorough and math.comb(n, 2) * n * design.count <= _PAIRS_WORK:
+    if thorough and n <= 2 * design.count and math.comb(n, 2) * n * design.count <= _PAIRS_WORK:
         parents |= set(itertools.combinations(range(n), 2))  # finds triples with no margin
     ordered = in_order(parents)
     scores = np.vstack(

@@ -216,10 +216,14 @@ def _other_sizes(
 
     if wanted is None or source.r2_interval is None:
         return np.full(_REPEATS, len(selection))
-    spread = math.sqrt(2) * np.ptp(source.r2_interval) / (2 * _Z)
-    others = source.r2 + spread * ndtri((np.arange(_REPEATS) + 0.5) / _REPEATS)
+    deviates = math.sqrt(2) * ndtri((np.arange(_REPEATS) + 0.5) / _REPEATS)
+    others = source.r2 + deviates * np.ptp(source.r2_interval) / (2 * _Z)
+    missed = (1 - source.r2) * source.fidelity.variance
+    errors = error - deviates * 2 * math.sqrt(
+        max(error, 0.0) * missed / source.calls
+    )  # of the same concepts
     allowed = np.array([allowance(source, wanted, min(r2, 1.0)) for r2 in others])
-    leeway = allowed * source.fidelity.variance - error
+    leeway = allowed * source.fidelity.variance - errors
     change = np.searchsorted(np.cumsum(np.sort(selection.losses())), np.abs(leeway))
     sizes = len(selection) + np.where(leeway > 0, -change, change)
     return np.asarray(np.clip(sizes, 1, READABLE))
