@@ -334,11 +334,12 @@ def test_slow_work_states_its_time_from_the_first_calls(kind, caplog, monkeypatc
     game = {
         "game": lambda: hs.Game(slow, list("abcdefgh")),
         "text": lambda: hs.text(slow, "a b c d e f g h"),
-        "answer": lambda: hs.answer(slow, "?", list("abcdefgh"), answer="a"),
+        "answer": lambda: hs.answer(slow, "?", list("abcdefg"), answer="a"),
     }[kind]()
     with caplog.at_level(logging.WARNING, "harsanyi"):
         hs.explain(game)
-    assert "256 calls, about 26 seconds" in caplog.text and len(unannounced) <= 14
+    announced = "128 calls, about 13 seconds" if kind == "answer" else "256 calls, about 26 seconds"
+    assert announced in caplog.text and len(unannounced) <= 14
 
 
 def test_relative_positions_go_past_the_tokenizers_length(seq2seq, byte_pairs):

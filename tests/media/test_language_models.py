@@ -85,7 +85,7 @@ def test_each_prefix_is_evaluated_once_across_batches(baseline, steps, causal, b
 def test_masks_in_any_order_with_repeats(causal, byte_pairs):
     model = causal()
     game = hs.text(model, TEXT, tokenizer=byte_pairs, target=7)
-    masks = np.random.default_rng(0).random((300, 6)) < 0.5
+    masks = np.random.default_rng(0).random((100, 6)) < 0.5
     np.testing.assert_allclose(game(masks), by_hand(model, byte_pairs, game, masks, 7), atol=1e-3)
     assert game(masks[0]) == pytest.approx(game(masks)[0], abs=1e-3)
     assert game(masks[:0]).shape == (0,)

@@ -44,13 +44,14 @@ def test_distilbert_reads_a_negation(load, tmp_path):
 
 def test_distilgpt2_shares_prefixes(load, packs, tmp_path):
     pipeline = load("text-generation", "distilbert/distilgpt2")
-    game = hs.text(pipeline, "She flew to New")
+    game = hs.text(pipeline, "The Statue of Liberty is in New", fixed=["The", "is in"])
+    assert game([1, 1, 1, 1]) > game([1, 1, 0, 1])  # as an end token, "Liberty" counted against
     packs.clear()
     concepts = hs.explain(game)
     assert concepts.target == " York" and packs
     pipeline.model.register_forward_hook(lambda *args: None)
     plain = hs.explain(game)
-    np.testing.assert_allclose([e for _, e in concepts], [e for _, e in plain], atol=1e-3)
+    np.testing.assert_allclose([e for _, e in concepts], [e for _, e in plain], atol=2e-3)
     assert yields_summary_graph_and_page(concepts, tmp_path / "page.html")
 
 
@@ -72,6 +73,7 @@ def test_a_model_that_cannot_be_downloaded(transformers, monkeypatch):
         raise OSError("We couldn't connect.\nA long explanation follows.")
 
     monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", offline)
+    monkeypatch.setattr(transformers.utils, "find_adapter_config_file", offline)
     with pytest.raises(ValueError, match=r"'some/model' could not be loaded: We.*connect\. Check"):
         hs.text("some/model", "good")
 

@@ -248,8 +248,10 @@ def _classify_texts(
 def _next_token_game(model: TorchModel, masking: _TokenMasking) -> ModelGame:
     """The model becomes one of two outputs: all other tokens or the rival, and the target."""
     request, prompt = masking.request, np.array(masking.tokens.ids)
+    raw = masking.untouched_input()
+    own_ids = model.tensor(prompt[None] if raw is None else as_array(raw["input_ids"]))
     with model.evaluating():
-        scores = last_logits(model.module, model.tensor(prompt[None]), 1)[0, 0]
+        scores = last_logits(model.module, own_ids, 1)[0, 0].float()
     likeliest = int(scores.argmax())
     chosen = [
         _token_index(one, request.tokenizer, request.text, len(scores))
@@ -265,12 +267,10 @@ def _next_token_game(model: TorchModel, masking: _TokenMasking) -> ModelGame:
             return token([np.array(each.ids)[_unpadded(each)] for each in encodings])[:, 0]
         return (token(list(as_array(batch))) if token.shares else token.whole(batch))[:, 0]
 
-    def untouched(raw: Any) -> Tensor:
-        given = {name: raw[name].to(model.device) for name in raw if name != "token_type_ids"}
-        logits = model.module(**given).logits[0, -1].float()
+    def untouched(_: Any) -> Tensor:
         index = chosen[0]
-        others = logits[chosen[1:]] if rival else torch.cat([logits[:index], logits[index + 1 :]])
-        return torch.stack([others.logsumexp(0), logits[index]])[None]
+        others = scores[chosen[1:]] if rival else torch.cat([scores[:index], scores[index + 1 :]])
+        return torch.stack([others.logsumexp(0), scores[index]])[None]
 
     two_outputs = replace(
         model,
@@ -280,7 +280,7 @@ def _next_token_game(model: TorchModel, masking: _TokenMasking) -> ModelGame:
         batch=batches.SHARING if token.shares else model.batch,
     )
     target = (own, *rival) if rival else own
-    game = masking.game(two_outputs, target, masking.untouched_input(), shares=token.shares)
+    game = masking.game(two_outputs, target, raw, shares=token.shares)
     noun = game.subject.noun if rival else "next token"
     return game.replace(subject=replace(game.subject, predicted=predicted, noun=noun))
 
