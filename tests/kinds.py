@@ -149,8 +149,8 @@ def volume_through_a_function_that_overwrites():
 @kind
 def table_of_numbers():
     model, rows = network(), ROWS.copy()
-    own = log_odds(model, rows[0])
-    return Kind(lambda: hs.tabular(model, rows[0], background=rows, target=1), own, (model, rows))
+    own, options = log_odds(model, rows[0]), {"masking": "baseline", "target": 1}
+    return Kind(lambda: hs.tabular(model, rows[0], background=rows, **options), own, (model, rows))
 
 
 def frame_kind(**options):
@@ -162,12 +162,12 @@ def frame_kind(**options):
 
 @kind
 def table_of_mixed_columns():
-    return frame_kind()
+    return frame_kind(masking="baseline")
 
 
 @kind
 def marginal_masking():
-    return frame_kind(masking="marginal", samples=5)
+    return frame_kind(samples=5)
 
 
 def tree_kind(masking):
@@ -184,6 +184,26 @@ def trees():
 @kind
 def trees_with_marginal_masking():
     return tree_kind("marginal")
+
+
+@kind
+def difference_of_two_models():
+    new, old, rows = forest(), bumpy, ROWS.copy()
+    own = new.predict(rows[:1])[0] - old(rows[:1])[0]
+    return Kind(
+        lambda: hs.tabular(hs.difference(new, old), rows[0], background=rows), own, (new, rows)
+    )
+
+
+@kind
+def scorecard():
+    card, rows = hs.distill(lambda x: x[:, 0] - x[:, 1], ROWS), ROWS.copy()
+    return Kind(lambda: hs.tabular(card, rows[0], background=rows), card.predict(rows)[0], (rows,))
+
+
+@kind
+def restricted():
+    return Kind(lambda: hs.Game(bumpy, list("abcd")).restrict([0, 2]), math.sin(10))
 
 
 @kind

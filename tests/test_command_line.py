@@ -13,19 +13,22 @@ from harsanyi._cli import main
 
 
 def test_the_demo_prints_one_screen_and_leaves_files_that_give_its_review_again(tmp_path):
+    (tmp_path / "diabetes.csv").write_text("mine")
     demo = CliRunner().invoke(main, ["demo", "--out", str(tmp_path)])
     assert demo.exit_code == 0
-    lines = demo.stdout.splitlines()
-    assert len(lines) <= 32 and max(map(len, lines)) <= 100
-    model, patients = (
-        joblib.load(tmp_path / "diabetes.joblib"),
-        pd.read_csv(tmp_path / "diabetes.csv"),
-    )
-    assert str(hs.review(model, patients)) in demo.stdout
+    lines = demo.output.splitlines()
+    assert len(lines) <= 36 and max(map(len, demo.stdout.splitlines())) <= 100
+    assert (tmp_path / "diabetes.csv").read_text() == "mine"
+    model = joblib.load(tmp_path / "diabetes.joblib")
+    run = hs.review(model, pd.read_csv(tmp_path / "diabetes-2.csv"), name="progression")
+    assert str(run).partition("  rows:")[0] in demo.stdout
     readme = (Path(__file__).parent.parent / "README.md").read_text("utf-8")
-    assert readme.split("```text\n")[1].split("```")[0] in demo.stdout
-    assert "blood pressure or triglycerides" in demo.stdout
-    assert {page.name for page in tmp_path.glob("*.html")} == {"review.html", "patient.html"}
+    assert all(part in demo.stdout for part in readme.split("```text
+")[1].split("```")[0].split("
+
+"))
+    pages = {page.stem for page in tmp_path.glob("*.html")}
+    assert pages == {"review", "scorecard", "patient"}
 
 
 def test_report_writes_the_page_of_a_saved_result(tmp_path):

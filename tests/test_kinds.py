@@ -115,13 +115,7 @@ def test_the_result_saves_loads_and_prints(case, tmp_path):
         assert hs.shapley_values(loaded).sum() == pytest.approx(result.prediction - result[()])
 
 
-def test_the_result_plots_and_reports(case, tmp_path, monkeypatch):
-    def unrendered(draw):
-        """The page's curves are plotted, but not laid out, which is slow and alike for all."""
-        draw(Figure().add_subplot())
-        return ""
-
-    monkeypatch.setattr("harsanyi._present.concepts_page.figure", unrendered)
+def test_the_result_plots_and_reports(case, tmp_path):
     summary = hs.summarize(case.concepts, gates="and-or", size=4)
     subject = summary.subject
     plots = [hs.plot.bars, hs.plot.waterfall, hs.plot.graph]
@@ -129,6 +123,8 @@ def test_the_result_plots_and_reports(case, tmp_path, monkeypatch):
         plots.append(hs.plot.highlight)
     for plot in plots:
         assert plot(summary, ax=Figure().add_subplot()).has_data()
+    # The page's two curves are slow to lay out, and alike for every kind of game.
+    summary = summary.with_fidelity(curve=None).with_origin(profile=None)
     page = hs.report(summary, tmp_path / "page.html").read_text("utf-8")
     assert all(f'data-variable="{i}"' in page for i in range(len(summary.names)))
     assert escape(subject.baseline) in page
@@ -154,7 +150,7 @@ def parts_of(value):
             yield from parts_of(part)
 
 
-def test_every_class_of_rules_and_of_maskers_has_an_entry(cases):
+def test_every_class_of_games_and_of_maskers_has_an_entry(cases):
     """Those with a leading underscore only wrap others for one step of an algorithm."""
     for module in pkgutil.walk_packages(hs.__path__, "harsanyi."):
         if module.name.split(".")[1] not in ("__main__", "_cli", "papers"):

@@ -1,8 +1,11 @@
-"""Every public name, signature and flag is a promise. To add one, run this file as a script."""
+"""Every public name, signature and flag is a promise, and public_interface.txt lists them.
 
-import dataclasses
+To add a function or a flag, run this file as a script. To promise an attribute, first add its name
+to the list.
+"""
+
 import inspect
-import pkgutil
+import runpy
 import tempfile
 from importlib import import_module
 from pathlib import Path
@@ -14,64 +17,47 @@ import harsanyi as hs
 from harsanyi._cli import main
 
 PINNED = Path(__file__).with_name("public_interface.txt")
-PROTOCOLS = ("__call__", "__contains__", "__getitem__", "__iter__", "__len__")
+DOCS = PINNED.parent.parent / "docs"
+MODULES = (
+    "harsanyi",
+    *(f"harsanyi.{name}" for name in ["bayes", "files", "metrics", "papers", "plot"]),
+)
 CONSTRUCTED = ("AnyOf", "Game", "MeanField")  # users get all other classes from functions
-ESTIMATOR = ("classes_", "decision_function", "predict", "predict_proba")
-DRAWS = ("combine", "draw_range", "halves", "members", "module", "pooled", "regression")
-DRAWS += ("replicated", "rows", "weights")
 
 
-def signature(function):
-    parameters = inspect.signature(function).parameters.values()
+def signature(value):
+    if not inspect.isroutine(value):
+        return ""
+    parameters = inspect.signature(value).parameters.values()
     bare = [part.replace(annotation=part.empty) for part in parameters if part.name != "self"]
     return str(inspect.Signature(bare))
 
 
-def members(name, kind):
-    yield name + (signature(kind.__init__) if kind.__name__ in CONSTRUCTED else "")
-    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-    for member in dict.fromkeys([*(field.name for field in fields), *vars(kind)]):
-        if not member.startswith("_") or member in PROTOCOLS:
-            value = getattr(kind, member, None)
-            yield f"{name}.{member}" + (signature(value) if inspect.isroutine(value) else "")
-
-
-def names():
-    public = [found.name for found in pkgutil.iter_modules(hs.__path__) if found.name[0] != "_"]
-    for module in (hs, *(import_module(f"harsanyi.{name}") for name in public)):
-        for key in module.__all__:
-            name, value = f"{module.__name__}.{key}", getattr(module, key)
-            if inspect.isclass(value):
-                yield from members(name, value)
-            else:
-                yield name + (signature(value) if inspect.isfunction(value) else "")
+def exported():
+    for module in map(import_module, MODULES):
+        yield from ((f"{module.__name__}.{key}", getattr(module, key)) for key in module.__all__)
 
 
 def returned():
-    """Objects that users get from functions, each with the attributes that it promises."""
+    """Objects that users get from functions, whose classes have no public name."""
     from torch import nn
 
     from harsanyi import bayes
 
-    table = hs.tabular(lambda x: x.sum(1), [1.0], background=[[0.0], [0.5]])
-    yield "tabular(...)", table, beyond(table, hs.Game)
-    learned = hs.learn_baseline(table, steps=1)
-    yield "learn_baseline(...)", learned, beyond(learned, hs.Game)
-    asked = hs.answer(lambda prompts, _: [-1] * len(prompts), "?", ["a"], answer="a")
-    yield "answer(...)", asked, beyond(asked, hs.Game)
-    index = hs.interaction_index(hs.explain(table), "SII", order=1)
-    yield "interaction_index(...)", index, dir(index)
+    rows = np.random.default_rng(0).normal(size=(40, 1))
+    table = hs.tabular(lambda x: x.sum(1), [1.0], background=rows)
+    yield "tabular(...)", table
+    yield "learn_baseline(...)", hs.learn_baseline(table, steps=1)
+    yield "interaction_index(...)", hs.interaction_index(hs.explain(table), "SII", order=1)
+    yield "distill(...)", hs.distill(lambda x: x.sum(1), rows)
+    yield "review(...).audit(...)", hs.review(lambda x: x.sum(1), rows).audit("x0")
+    asked = (lambda prompts, _: [[("a", -1.0)]] * len(prompts), "?", ["a"])
+    yield "answer(...)", hs.answer(*asked, answer="a")
+    yield "cite(...)", hs.cite(*asked, answer="a")
     network = bayes.load_network(PINNED.parent / "bayes" / "network-format-1.safetensors")
-    yield "bayes.load_network(classifier)", network, dir(network)
-    bnn = bayes.MeanField(nn.Linear(1, 1))
-    yield "bayes.MeanField(...)", bnn, beyond(bnn, nn.Module())
-    yield "bayes.MeanField(...).per_draw(...)", bnn.per_draw(2), DRAWS
-    for name, model in onnx_models():
-        yield name, model, [each for each in ESTIMATOR if getattr(model, each, None) is not None]
-
-
-def beyond(value, base):
-    return set(dir(value)) - set(dir(base))
+    yield "bayes.load_network(...)", network
+    yield "bayes.MeanField(...)", bayes.MeanField(nn.Linear(1, 1))
+    yield from onnx_models()
 
 
 def onnx_models():
@@ -88,13 +74,22 @@ def onnx_models():
             yield f"files.load_model(onnx {name})", hs.files.load_model(path)
 
 
-def attributes():
-    for name, value, candidates in returned():
-        for member in candidates:
-            if not member.startswith("_"):
-                found = getattr(value, member)
-                call = signature(found) if inspect.isroutine(found) else ""
-                yield f"harsanyi.{name}.{member}{call}"
+def members(name, owner):
+    """The promised attributes that a class or an object still has, with their signatures."""
+    lines = PINNED.read_text("utf-8").splitlines()
+    rests = (line.removeprefix(f"{name}.") for line in lines if line.startswith(f"{name}."))
+    for member in {rest.partition("(")[0] for rest in rests}:
+        if member in getattr(owner, "__dataclass_fields__", ()) or hasattr(owner, member):
+            yield f"{name}.{member}{signature(getattr(owner, member, None))}"
+
+
+def names():
+    for name, value in exported():
+        is_constructed = name.rpartition(".")[2] in CONSTRUCTED
+        yield name + signature(value.__init__ if is_constructed else value)
+        yield from members(name, value) if inspect.isclass(value) else ()
+    for name, value in returned():
+        yield from members(f"harsanyi.{name}", value)
 
 
 def flags():
@@ -107,18 +102,19 @@ def flags():
 
 
 def interface():
-    return sorted({*names(), *attributes(), *flags()})
+    return sorted({*names(), *flags()})
 
 
 def test_the_interface_is_the_pinned_one():
     assert interface() == PINNED.read_text("utf-8").splitlines()
 
 
-def test_the_reference_has_every_function_and_class():
-    reference = (PINNED.parent.parent / "docs" / "reference.md").read_text("utf-8").split()
-    for line in names():
-        name = line.partition("(")[0]
-        assert any(name == entry or name.startswith(f"{entry}.") for entry in reference), name
+def test_the_reference_is_up_to_date_and_has_every_function_and_class():
+    reference = (DOCS / "reference.md").read_text("utf-8")
+    assert runpy.run_path(DOCS / "reference.py")["page"]() == reference
+    for name, value in exported():
+        short = name.removeprefix("harsanyi.")
+        assert inspect.ismodule(value) or f"{short}\n" in reference, name
 
 
 if __name__ == "__main__":
