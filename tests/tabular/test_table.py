@@ -1,6 +1,7 @@
 """The prepared table that single rows, reviews and scorecards share."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from sklearn.preprocessing import OneHotEncoder
 import harsanyi as hs
 from harsanyi._masking.tables import frames
 from harsanyi._masking.tables.table import prepare_table
+from harsanyi._models.adapt import adapt
 
 RANDOM = np.random.default_rng(0)
 PEOPLE = pd.DataFrame(
@@ -157,3 +159,14 @@ def test_members_whose_outputs_differ_in_shape_share_a_background():
     game = hs.tabular(hs.ensemble(members), numbers[:1], background=numbers[:9], target=True)
     odds = [np.diff(member.predict_log_proba(numbers[:9])).mean() for member in members]
     assert game([0, 0]) == approx(odds, rel=1e-6)
+
+
+def test_dropped_columns_cost_nothing_and_a_wrong_list_of_them_is_not_believed():
+    data = PEOPLE.assign(**{f"extra {j}": RANDOM.random(300) for j in range(25)})
+    columns = make_column_transformer(("passthrough", ["age", "gain"]))
+    model = make_pipeline(columns, Ridge()).fit(data, PAY)
+    concepts = hs.explain(hs.tabular(model, data[:1], background=data))
+    assert concepts.exact and concepts.calls == 4
+    assert "equals every background row" not in " ".join(str(concepts).split())
+    mistaken = replace(adapt(model), dropped=(1,))
+    assert "(not used)" not in hs.tabular(mistaken, data[:1], background=data).subject.values

@@ -267,8 +267,10 @@ class TableGame(ModelGame):
         if self.reference.baseline:
             return plain.replace(read_dividends=_dividends)
         if (trees := self.read_trees()) is not None:
-            members, rows = self.masker.variables.members, trees.reference.rows
-            null = tuple(i for i in self.null if not rows.codes(members[i]).any())
+            variables, rows = self.masker.variables, trees.reference.rows
+            unchanged = (i for i in self.null if i not in variables.unused)
+            varied = {i for i in unchanged if rows.codes(variables.members[i]).any()}
+            null = tuple(i for i in self.null if i not in varied)
             return plain.replace(
                 subject=replace(trees.reference.describe(self.subject), null=null),
                 null=null,
@@ -280,7 +282,8 @@ class TableGame(ModelGame):
         if len(self.reference.rows) == 1:
             return plain
         distinct = distinct_rows(self.masker.pool, self.masker.variables, self.reference.weights)
-        return plain.replace(distinct=distinct, inputs=len(distinct.rows))
+        null = tuple(np.flatnonzero(~distinct.differs.any(axis=0)).tolist())
+        return plain.replace(distinct=distinct, inputs=len(distinct.rows), null=null)
 
     def read_trees(self) -> RowTrees | None:
         """Read the row's game from the model's trees, if their sum is the score."""

@@ -198,6 +198,7 @@ class DistinctRows:
 def distinct_rows(pool: Rows, variables: Variables, weights: Floats) -> DistinctRows:
     """Find the distinct background rows of a pool, whose last row is x."""
     codes = np.column_stack([pool.codes(columns) for columns in variables.members])
+    codes[:, list(variables.unused)] = 0
     codes = np.where(codes[:-1] == codes[-1], 0, codes[:-1] + 1)
     whole_rows = codes.view(np.dtype((np.void, codes[0].nbytes))).ravel()
     _, rows, places = np.unique(whole_rows, return_index=True, return_inverse=True)

@@ -58,8 +58,10 @@ class TableMasker(Masker):
 
     @cached_property
     def _null(self) -> Positions:
-        owners = self.variables.owner[self.pool.varies()]
-        return tuple(np.setdiff1d(np.arange(len(self.variables.names)), owners).tolist())
+        """Among several reference rows, whose inputs multiply, unused variables count too."""
+        live = set(self.variables.owner[self.pool.varies()].tolist())
+        live -= set(self.variables.unused if len(self.pool) > 2 else ())
+        return tuple(i for i in range(len(self.variables.names)) if i not in live)
 
     @property
     def _is_one_to_one(self) -> bool:

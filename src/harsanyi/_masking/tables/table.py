@@ -12,7 +12,7 @@ from harsanyi._core import checks
 from harsanyi._core.checks import Message, Option
 from harsanyi._core.game import in_batches
 from harsanyi._core.lattice import Array, Floats, Masks
-from harsanyi._core.subject import Subject, scalar
+from harsanyi._core.subject import UNUSED, Subject, scalar
 from harsanyi._core.wording import counted
 from harsanyi._masking.maskers import shift_of
 from harsanyi._masking.model_game import batch_for
@@ -30,7 +30,6 @@ from harsanyi._masking.tables.rows import (
     one_row,
 )
 from harsanyi._masking.tables.variables import (
-    UNUSED,
     OneHot,
     Variables,
     find_one_hot,
@@ -39,7 +38,7 @@ from harsanyi._masking.tables.variables import (
     variables_of,
 )
 from harsanyi._models.adapt import adapt
-from harsanyi._models.check import default_unit, settle
+from harsanyi._models.check import agree, default_unit, settle
 from harsanyi._models.models import Model
 from harsanyi._models.scores import Score
 
@@ -103,9 +102,7 @@ class Table:
 
     @property
     def unused(self) -> tuple[int, ...]:
-        """The variables that the model is known never to read, whose values are stored nowhere."""
-        unread, members = self.variables.unread, self.variables.members
-        return tuple(i for i, columns in enumerate(members) if unread.issuperset(columns))
+        return self.variables.unused
 
     def scorer(self, target: Any) -> Score:
         return self.model.score(target)
@@ -264,6 +261,8 @@ def prepare_table(
     settled, checked = _settled(first, layout, reference, background)
     if unit is None and (better := default_unit(settled, checked.batch())):
         settled, _ = _settled(adapted(unit=better), layout, reference, background)
+    if variables.unread and not _ignores(settled, checked, variables):
+        variables = replace(variables, unread=frozenset())
     return Table(
         settled, layout, variables, movable, reference, data, samples is not None, notes=notes
     )
@@ -329,6 +328,15 @@ def _settled(
 
     _, count, settled = next(in_batches(on_first, len(reference.rows), _CHECKED_ROWS))
     return settled, reference.rows.take(slice(count))
+
+
+def _ignores(model: Model, rows: Rows, variables: Variables) -> bool:
+    """Whether the outputs stay when the unread columns take other rows' cells."""
+    read = ~np.isin(range(len(variables.columns)), list(variables.unread))
+    order = np.arange(len(rows))
+    swapped = rows.mixed(np.tile(read, (len(rows), 1)), order, np.roll(order, 1))
+    before, after = model.outputs(rows.batch()), model.outputs(swapped)
+    return bool(model.noise) or agree(after, before, model.precision or 0.0)
 
 
 def _without_failures(

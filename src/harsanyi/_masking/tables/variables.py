@@ -17,12 +17,10 @@ import numpy as np
 
 from harsanyi._core import checks, wording
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._core.subject import Scalar, scalar
+from harsanyi._core.subject import UNUSED, Scalar, scalar
 from harsanyi._masking.maskers import ALWAYS_PRESENT
 from harsanyi._masking.tables.reference import Reference
 from harsanyi._masking.tables.rows import Layout, Rows, check_width, dense, is_sparse
-
-UNUSED = "(not used)"  # shown and stored in place of a value that the model never reads
 
 _SEPARATOR = re.compile(r"[_=:.\[ -]+")
 _FIRST_ROWS = 8  # that settle most columns of other numbers
@@ -46,6 +44,11 @@ class Variables:
             if variable >= 0:
                 members[variable].append(column)
         return members
+
+    @cached_property
+    def unused(self) -> tuple[int, ...]:
+        """The variables that the model never reads, whose values are stored nowhere."""
+        return tuple(i for i, columns in enumerate(self.members) if self.unread.issuperset(columns))
 
     def only(self, kept: Array) -> "Variables":
         """Keep some of the variables. The columns of the others are never masked."""
