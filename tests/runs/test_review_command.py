@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 
 import harsanyi as hs
 from harsanyi._cli import main
@@ -118,14 +119,70 @@ def test_flags_reach_the_review(no_page):
 
 
 @pytest.mark.parametrize("model", ["score", "in_polars --polars"])
-def test_a_function_states_its_cost_with_flags(model, no_page, caplog):
+def test_a_function_states_its_cost(model, no_page, caplog):
     if "polars" in model:
         pytest.importorskip("polars")
     line = f"m.py:{model} d.csv --label y --rows 4 --samples 5 --jobs 1 --json"
     printed = json.loads(review(line).stdout)
     assert [found["concept"] for found in printed["interactions"]] == [["age", "pay rate"]]
-    assert "Each of 4 rows" in caplog.text and "--samples or --budget." in caplog.text
+    assert "Each of 4 rows" in caplog.text and "at most 160 model inputs" in caplog.text
     assert Path(f"{model.split()[0]}-review").is_dir()
+
+
+def test_minus_reviews_the_change_between_files_of_two_libraries(no_page):
+    frame = X.astype({"city": "category"})
+    (new, _), (old, _) = xgboost_file(frame), lightgbm_file(frame[["age", "city"]])
+    printed = json.loads(review("model.json d.csv --minus model.txt --json").stdout)
+    change = new.predict(frame) - old.predict(frame[["age", "city"]])
+    run = hs.load("model-minus-model-review")
+    totals = hs.shapley_values(run).sum(axis=1)
+    np.testing.assert_allclose(totals, change - change.mean(), atol=1e-3)
+    assert "new model moves" in printed["findings"][0]
+    assert f"{change.mean():+.2f}" in printed["findings"][0]
+    assert "is in use" in review("model.json d.csv --minus model.txt --html model.txt", 2).stderr
+
+
+def test_weights_equal_repeated_rows_and_are_no_input(no_page):
+    weights = np.arange(40) % 3
+    X.assign(w=weights).to_csv("weighted.csv", index=False)
+    X.loc[X.index.repeat(weights)].to_csv("repeated.csv", index=False)
+    lines = ("weighted.csv --weight w --out a", "repeated.csv --out b")
+    weighted, repeated = (
+        pd.DataFrame(json.loads(review(f"m.py:score {line} --json").stdout)["variables"])
+        for line in lines
+    )
+    pd.testing.assert_frame_equal(weighted, repeated)
+    assert "--weight names 'v'" in review("m.py:score weighted.csv --weight v", 1).stderr
+
+
+def test_the_output_takes_the_name_of_the_label_or_the_given_one(no_page):
+    X.assign(rentals=Y).to_csv("d.csv", index=False)
+    assert "explains:   rentals" in review("m.py:score d.csv --label rentals --out a").stdout
+    named = review("m.py:score d.csv --label rentals --name bikes --out b")
+    assert "explains:   bikes" in named.stdout
+
+
+def test_a_background_gives_the_shift_and_rows_a_sample_or_all(no_page):
+    X.assign(city="Bern").to_csv("before.csv", index=False)
+    line = "m.py:score d.csv --label y --background before.csv --json"
+    printed = json.loads(review(f"{line} --rows all --out a").stdout)
+    shift = pd.DataFrame(printed["shift"]).set_index("variable")["shift"]
+    assert printed["finished"] == 40
+    assert shift["city"] == pytest.approx(30 * (X["city"] == "Zug").mean())
+    assert shift.sum() == pytest.approx(shift["city"])
+    assert json.loads(review(f"{line} --rows 7 --out b").stdout)["finished"] == 7
+
+
+def test_labels_are_matched_to_the_classes_or_else_left_out(no_page):
+    labels = np.where(Y > 10, " high", " low")
+    model = LogisticRegression().fit(NUMBERS, labels)
+    joblib.dump(model, "m.joblib")
+    NUMBERS.assign(y=labels, other=X["city"]).to_csv("d.csv", index=False)
+    review("m.joblib d.csv --trust --label y --out a")
+    assert len(hs.load("a").mistakes()) == (model.predict(NUMBERS) != labels).sum() > 0
+    result = review("m.joblib d.csv --trust --label other --out b")
+    assert "The labels are not used. --label holds " in result.stderr
+    assert hs.load("b").finished == 40
 
 
 @pytest.mark.parametrize(
@@ -133,6 +190,7 @@ def test_a_function_states_its_cost_with_flags(model, no_page, caplog):
     [
         ("--against a", "--against needs --target"),
         ("--jobs 2 --scheduler x", "the cluster sets"),
+        ("--rows some", "not a valid integer"),
         ("--html d.csv", "is in use"),
         ("--html page.pdf", "End it in .html"),
     ],

@@ -8,7 +8,13 @@ import click
 
 import harsanyi as hs
 from harsanyi._cli import console
-from harsanyi._cli.model_options import ModelRequest, as_polars, model_class, model_options
+from harsanyi._cli.model_options import (
+    ModelRequest,
+    as_polars,
+    model_class,
+    model_name,
+    model_options,
+)
 from harsanyi._cli.result_options import COUNT, FILE, check_forms, check_outputs, result_options
 from harsanyi._cli.runs import cluster, show_run
 from harsanyi._cli.table_options import table_options
@@ -62,18 +68,12 @@ def review(
     any other, the cost is stated before the work starts.
     """
     request = ModelRequest(**shared)
-    title = "-minus-".join(_name(model) for model in (request.model, minus) if model)
+    title = "-minus-".join(model_name(model) for model in (request.model, minus) if model)
     request = replace(request, out=request.out or Path(f"{title}-review"))
     for model in filter(None, (request.model, minus)):
         check_outputs((request.out, request.html), model, (request.data, request.background))
     check_forms(None, request.html)
     show_run(_run(request, minus, weight, name=name, rows=rows), request)
-
-
-def _name(model: str) -> str:
-    """Name a model by its file, or by the object in file.py:name."""
-    is_file = Path(model).expanduser().is_file()
-    return Path(model).stem if is_file else model.rpartition(":")[2]
 
 
 def _run(request: ModelRequest, minus: str | None, weight: str | None, **options: Any) -> "hs.Run":
@@ -99,12 +99,9 @@ def _run(request: ModelRequest, minus: str | None, weight: str | None, **options
         "groups": loaded.groups,
         "n_jobs": request.jobs,
     }
-    labels = loaded.column("--label")
-    if labels is not None and labels.notna().all() and hasattr(loaded.model, "classes_"):
-        labels = labels.astype(object).map(lambda label: model_class(loaded.model, label))
     with cluster(request.scheduler):
         try:
-            return hs.review(loaded.model, data, y=labels, **options)
+            return hs.review(loaded.model, data, y=loaded.labels, **options)
         except OptionError as error:
             if Option("y") not in error.args:
                 raise
