@@ -155,3 +155,11 @@ def test_views_of_a_table_are_refused_for_texts(texts):
     for view in ("additive_share", "additive_interval", "h2"):
         with pytest.raises(ValueError, match="same variables"):
             getattr(texts, view)
+
+
+def test_labels_of_another_kind_than_the_classes_stop_the_run():
+    def make_game(text):
+        return hs.text(sentiment, text, output="logits")
+
+    with pytest.raises(ValueError, match="holds names, but the model's classes are numbers"):
+        hs.explain_many(make_game, TEXTS, y=["good"] * len(TEXTS), n_jobs=1)

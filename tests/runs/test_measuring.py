@@ -12,7 +12,7 @@ import harsanyi as hs
 
 N = 18
 RNG = np.random.default_rng(0)
-X, BACKGROUND = RNG.normal(size=(80, N)), RNG.normal(0.3, size=(20, N))
+X, BACKGROUND = RNG.uniform(-2, 2, (80, N)), RNG.uniform(-1.5, 2, (20, N))
 PAIRS = {pair: RNG.normal() / 5 for pair in itertools.combinations(range(15), 2)}
 TERMS = PAIRS | {(0, 1): 2.0, (2, 3, 4): 1.0, (1, 5, 6, 7): 0.3, (16,): 1.0}
 QUADRATIC = np.zeros((N, N))
@@ -75,7 +75,7 @@ def test_own_effects_and_leading_concepts_are_exact_in_every_row(run):
 
 
 def test_strengths_from_a_sample_of_rows_cover_the_truth():
-    rows = np.random.default_rng(1).normal(size=(600, N))
+    rows = np.random.default_rng(1).uniform(-2, 2, (600, N))
     found = hs.review(polynomial, rows, background=BACKGROUND, rows=60).interactions(order=2)
     truth = true_dividends(rows)
     errors = found["strength"] - [np.abs(truth[concept]).mean() for concept in found["concept"]]
@@ -144,4 +144,4 @@ def test_a_budget_buys_precision_or_is_refused():
     with pytest.raises(ValueError, match="need at least 72 masks"):
         error(40)
     with pytest.raises(ValueError, match="501 variables are over the limit"):
-        hs.review(polynomial, RNG.normal(size=(3, 501)))
+        hs.review(lambda x: x[:, 0], RNG.normal(size=(3, 501)))

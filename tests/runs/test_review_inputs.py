@@ -84,5 +84,5 @@ def test_dates_are_audited_in_ranges():
 def test_shap_can_format_a_missing_value():
     shap = pytest.importorskip("shap")
     data = X.assign(c=[None, *"pqpqpqp"])
-    shown = hs.review(additive, data)[0].to_shap().display_data
+    shown = hs.review(lambda rows: rows["c"].isna() * 1.0, data).to_shap().display_data[0]
     assert shap.utils.format_value(shown[2], "%0.03f") == "nan"

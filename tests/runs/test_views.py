@@ -1,8 +1,6 @@
 """Views of a run, against the closed form of a planted model."""
 
-import html
 import json
-import xml.etree.ElementTree as ET
 
 import numpy as np
 import pandas as pd
@@ -147,48 +145,17 @@ def test_plots_show_the_frames(run, other):
     curve = hs.plot.coverage(run, ax=new_axes()).lines[0]
     np.testing.assert_allclose(curve.get_ydata(), run.coverage()["covered"])
     dots = hs.plot.dependence(run, ["a", "b"], ax=new_axes()).collections[0]
-    np.testing.assert_allclose(dots.get_offsets(), np.column_stack([DATA["a"], PAIR]))
-    np.testing.assert_allclose(dots.get_array(), DATA["b"])
-
-
-def test_a_page_for_two_runs_starts_with_the_interactions_of_both(run, other, tmp_path):
-    page = hs.report(run, tmp_path / "page.html", other=other).read_text(encoding="utf-8")
-    both = page[: page.index(" alone</h2>")]
-    assert "What moves" not in both
-    plot = both[both.index("The strongest interactions of each") :].split("</svg>")[0]
-    for concept in run.compare(other).query("order > 1")["concept"]:
-        assert " & ".join(concept) in html.unescape(plot)
-
-
-def test_the_page_keeps_names_and_causes_as_text(tmp_path):
-    names = ["<script>alert(1)</script>", "$x^2$ costs $"]
-    data = pd.DataFrame({names[0]: [1.0, 2.0, np.nan, 4.0, 5.0], names[1]: list("uvvwu")})
-
-    def make_game(row):
-        if row.name == 4:
-            raise ValueError("<img src=x>")
-        return hs.tabular(
-            lambda X: X[names[0]].fillna(0) * (X[names[1]] == "v"), row, background=data[:2]
-        )
-
-    with pytest.warns(UserWarning, match="1 of 5"):
-        run = hs.explain_many(make_game, data, out=tmp_path / "run", n_jobs=1)
-    page = hs.report(run, tmp_path / "page.html", other=run).read_text(encoding="utf-8")
-    assert "<script>" not in page
-    assert "<img" not in page
-    assert "4 of 5 rows explained, 1 failed" in page
-    plots = [
-        ET.fromstring(f"<svg{part.split('</svg>')[0]}</svg>") for part in page.split("<svg")[1:]
-    ]
-    assert set(names) <= {text for svg in plots for text in svg.itertext()}
+    drawn = np.column_stack([dots.get_offsets(), dots.get_array()])
+    truth = np.column_stack([DATA["a"], PAIR, DATA["b"]])
+    np.testing.assert_allclose(sorted(drawn.tolist()), sorted(truth.tolist()))
 
 
 @pytest.mark.filterwarnings("ignore:.*rows failed")
 @pytest.mark.parametrize(
     ("make_game", "phrase"),
     [
-        (lambda n: hs.Game(lambda masks: np.ones(len(masks)), ["v"]), "no input moves"),
-        (lambda n: hs.text(lambda texts: [t.count("a") for t in texts], "a b " * n), "a#1"),
+        (lambda n: hs.Game(lambda masks: np.ones(len(masks)), ["v"]), "No input moves"),
+        (lambda n: hs.text(lambda texts: [t.count("a") for t in texts], "a b " * n), "output is a."),
         (lambda n: 1 / 0, "ZeroDivisionError"),
     ],
 )

@@ -1,7 +1,7 @@
 """The files of a run, as bytes: its manifest, its shards and its trees. The manual has the schema.
 
-A shard is an .npz. Its `header` is JSON, in which an array stands as [member, start, shape]: all
-arrays of one name lie end to end in one member, so that a shard of many small results stays small.
+A shard is an .npz. Its `header` is JSON, in which an array stands as [member, start, shape].
+Arrays of one name lie end to end in one member, and so do all small ones, to keep the file small.
 """
 
 import io
@@ -28,6 +28,7 @@ from harsanyi._runs.store import Background, Manifest, Settings
 if TYPE_CHECKING:  # which keeps numba out of runs that have no trees
     from harsanyi._trees.explainer import TreeExplainer
 
+_SMALL = 1 << 10  # bytes, up to which an array is not worth a member of its name
 _THOROUGH = 1 << 16  # bytes, beyond which numbers are not compressed and text only quickly
 
 # Each key of a stored block that holds one array or null, with the field that it is.
@@ -214,7 +215,7 @@ class _Packer:
             cells = ((type(cell), cell) for cell in array.tolist())
             codes = np.array([places.setdefault(cell, len(places)) for cell in cells], np.int32)
             return {"values": [cell for _, cell in places], "codes": self._pointer(name, codes)}
-        member = f"{name}.{array.dtype.name}"
+        member = f"{name if array.nbytes > _SMALL else 'small'}.{array.dtype.name}"
         start = self._sizes.get(member, 0)
         self._parts.setdefault(member, []).append(array.ravel())
         self._sizes[member] = start + array.size

@@ -179,10 +179,10 @@ class Findings:
         if self.store.manifest.sample is not None:
             rows = counted(len(main.positions), "row")
             lines.append(f"The figures are those of a random sample of {rows}.")
+        if main.estimated and not main.measured:
+            lines.append("Rows were estimated from samples of masks, so their effects are fitted.")
         if self.is_one_table:
             lines += self._method_cautions(main)
-        elif main.estimated:
-            lines.append("Rows were estimated from samples of masks, so their effects are fitted.")
         if len(self.tables) > 1 and not main.subject.is_class:
             lines.append("The rows explain different outputs of the model, which are kept apart.")
         notes = (note for effects in self.tables for note in effects.subject.notes)
@@ -288,7 +288,7 @@ class Findings:
         return f"The strongest interaction is {name}, which moves {moved} on average."
 
     def _shift(self) -> list[str]:
-        """Say how the mean moved from the background to the data, where chance cannot explain it."""
+        """Say how the mean moved from the background to the data, if chance cannot explain it."""
         background = self.store.manifest.background
         if background is None or not background.bins:
             return []
@@ -348,10 +348,11 @@ class Findings:
 
     def _method_cautions(self, main: Effects) -> list[str]:
         lines, variables = [], self.variables
-        if main.estimated and variables["se"].any():
-            how = "come from random orders" if main.measured else "are estimated from sampled masks"
+        if main.measured and variables["se"].any():
             size = variables["se"].sum() / variables["importance"].sum()
-            lines.append(f"Shapley values {how}, with a standard error of about {share(size)}.")
+            lines.append(
+                f"Shapley values come from random orders, with errors of about {share(size)}."
+            )
         if (error := max(effects.sample_error for effects in self.tables)) > 0:
             lines.append(
                 f"Other background rows could move an effect by about {error:.2g} (the largest "

@@ -165,6 +165,15 @@ class Measurer:
         """Count the most model inputs for so many rows."""
         return rows * self.inputs + self.sampled_rows(rows) * self._search
 
+    def needed_share(self, rows: Rows) -> float:
+        """Estimate from some rows the share of `inputs` that repeated values do not spare."""
+        mixer, k = self._mixer(rows.take(slice(self.rows_at_once))), len(self.table.reference.rows)
+        alone = np.eye(self.n, dtype=bool)
+        masks = lattice.mask_range(0, 1 << self.n, self.n) if self.is_exact else alone
+        needed = self._distinct(mixer, masks)[2].mean()
+        differing = (mixer.codes[k:, None] != mixer.codes[:k]).mean()  # which walks must change
+        return float(needed if self.is_exact else (needed + 2 * differing) / 3)
+
     def searched(self, rows: Rows, positions: Array, weights: Floats) -> "Measurer":
         """Measure pairs and likely triples in a sample of rows, and make the strongest leaders."""
         with progress(len(rows) * self._search, "Looking for interactions", "inputs") as advance:
@@ -260,11 +269,7 @@ class Measurer:
         and so do background rows that agree on the rest.
         """
         weights = self.table.reference.weights
-        k, hashed = len(weights), mixer.codes.astype(np.uint64) * self._multipliers
-        own = _firsts(masks.astype(np.uint64) @ hashed[k:].T)
-        other = _firsts((~masks).astype(np.uint64) @ hashed[:k].T)
-        is_own, is_other = (side == np.arange(side.shape[1]) for side in (own, other))
-        is_scored = is_own[:, :, None] & is_other[:, None, :]
+        k, (own, other, is_scored) = len(weights), self._distinct(mixer, masks)
         chosen, rows, others = np.nonzero(is_scored)
         scores = np.empty((len(self.targets), *is_scored.shape))
         scores[:, is_scored] = mixer.scores(masks, chosen, k + rows, others)
@@ -276,6 +281,20 @@ class Measurer:
         variances = np.square(scores, out=scores) @ weights - gains**2
         values = gains + (mixer.whole[:, :k] @ weights)[:, None, None]
         return values.swapaxes(1, 2), variances.swapaxes(1, 2)
+
+    def _distinct(self, mixer: Mixer, masks: Masks) -> tuple[Array, Array, Masks]:
+        """Find under each mask the first row, and background row, that gives the same inputs.
+
+        The third array says which of (masks, rows, background rows) are those firsts.
+        """
+        k, hashed = (
+            len(self.table.reference.rows),
+            mixer.codes.astype(np.uint64) * self._multipliers,
+        )
+        own = _firsts(masks.astype(np.uint64) @ hashed[k:].T)
+        other = _firsts((~masks).astype(np.uint64) @ hashed[:k].T)
+        is_own, is_other = (side == np.arange(side.shape[1]) for side in (own, other))
+        return own, other, is_own[:, :, None] & is_other[:, None, :]
 
     def _ends(self, mixer: Mixer) -> _Ends:
         """Measure each variable alone, and left out."""

@@ -35,6 +35,7 @@ _LONG, _SAMPLED = 180.0, 90.0  # seconds, past which a sample is taken, and whic
 _SHORTEST_INPUT = 1e-6  # seconds; quicker models count as that slow, so that the clock has no say
 _TIMINGS, _TIMED = 3, 0.05  # batches, and the seconds that each should take
 _QUICK = 20.0  # seconds of work, which workers would not shorten
+_THREADS = 2  # that are taken to read the trees, so that the machine has no say either
 _FEWEST_ROWS = 10
 _SHIFT_INPUTS = (500_000, 8_000_000)  # the least that the shift may take, and the most
 
@@ -63,7 +64,7 @@ def plan_review(
     manifest = replace(manifest, background=planner.background(plan) if has_background else unmoved)
     if not is_configured() and (plan.solver.is_threaded or (not n_jobs and plan.seconds < _QUICK)):
         n_jobs = 1
-    return Work(plan.solver, data, manifest, n_jobs, plan.notice, wanted is not None)
+    return Work(plan.solver, data, manifest, n_jobs, wanted is not None)
 
 
 class _Pace(NamedTuple):
@@ -86,8 +87,7 @@ class _Plan:
     solver: TableSolver
     rows: int  # to explain
     seconds: float  # of the processor, as expected
-    inputs: int  # the most that the model gets
-    notice: str
+    inputs: int  # that the model is expected to get
     is_whole: bool  # whether all background rows are used
 
 
@@ -108,11 +108,11 @@ class _Planner:
         trees = TreeSolver.of(self.table, self.targets, rows, weights, wanted or count, threads)
         if trees is None:
             return None
-        planned = wanted or _affordable(count, count * trees.seconds_per_row / 2)
+        planned = wanted or _affordable(count, count * trees.seconds_per_row / _THREADS)
         solver = FromTrees(*self._parts(self.table), trees, threads)
-        notice = _sample_notice(planned, count) if planned != (wanted or count) else ""
+        _announce_sample(planned, wanted or count)
         seconds, is_whole = planned * trees.seconds_per_row, trees.reference.seed is None
-        return _Plan(solver, planned, seconds, _SHIFT_INPUTS[1], notice, is_whole)
+        return _Plan(solver, planned, seconds, _SHIFT_INPUTS[1], is_whole)
 
     def from_model(self, wanted: int | None) -> _Plan:
         """Plan to evaluate all masks where that is cheap or asked for, and else to measure."""
@@ -121,31 +121,34 @@ class _Planner:
         measurer = Measurer(table, self._subjects, self.targets, budget, seed)
         each = None if measurer.is_exact else self._exact_inputs(wanted or count, measurer)
         self._check_limits(measurer, each is not None)
-        cost = measurer.total_inputs if each is None else each.__mul__
-        planned = wanted or _affordable(count, cost(count) * self._pace.wall)
+        rows, positions, weights = self._sample
+        each_needs = each or measurer.total_inputs(count) / count * measurer.needed_share(rows)
+        planned = wanted or _affordable(count, count * each_needs * self._pace.wall)
+
+        how, most = f"all {1 << n:,} masks", measurer.total_inputs(planned)
+        if each is not None:
+            most = planned * len(self.targets) * len(table.reference.rows) << n
+        elif not measurer.is_exact:
+            how = f"a few masks and random orders of its {n} variables"
+        notify(
+            f"Each of {counted(planned, 'row')} takes {how}, against "
+            f"{counted(table.reference.count, 'background row')}: at most {most:,} model inputs."
+        )
+        _announce_sample(planned, wanted or count)
 
         solver: TableSolver = FromGames(*self._parts(table))
-        how = f"all {1 << n:,} masks"
         if each is None:
             if sampled := measurer.sampled_rows(planned):
-                rows, positions, weights = self._sample
                 some = np.flatnonzero(np.isin(positions, self._order[:planned]))[:sampled]
                 measurer = measurer.searched(rows.take(some), positions[some], weights[some])
-                how = f"a few masks and random orders of its {n} variables"
             solver = FromMeasuring(*self._parts(table), measurer)
-        notice = Message(
-            f"Each of {counted(planned, 'row')} takes {how}, against "
-            f"{counted(table.reference.count, 'background row')}: at most {cost(planned):,} "
-            "model inputs."
-        )
-        if planned != (wanted or count):
-            notice = Message(notice, " ", *_sample_notice(planned, count).args)
-        seconds, is_whole = cost(planned) * self._pace.cpu, table.reference.seed is None
-        return _Plan(solver, planned, seconds, cost(planned), notice, is_whole)
+        inputs = int(planned * each_needs)
+        return _Plan(solver, planned, inputs * self._pace.cpu, inputs, table.reference.seed is None)
 
     def background(self, plan: _Plan) -> Background:
         """Describe the background, and how the mean score moved from it to the data."""
-        table, data = replace(plan.solver.table, capped=False), self.data
+        table, data = self.table, self.data
+        table = replace(table, capped=False) if table.capped else table
         found = Background(*shift.distributions(table, self._sample[0], self._used))
         if plan.is_whole and plan.rows == data.count:
             return found
@@ -191,7 +194,8 @@ class _Planner:
 
     @cached_property
     def _plain_table(self) -> Table:
-        return replace(self.table, model=replace(self.table.model, forest=None))
+        """The table without its trees, and without the background rows that were not drawn."""
+        return replace(self.table, model=replace(self.table.model, forest=None), data=None)
 
     @cached_property
     def _subjects(self) -> tuple[Subject, ...]:
@@ -248,13 +252,13 @@ class _Planner:
         return best._replace(wall=max(best.wall, _SHORTEST_INPUT))
 
     def _exact_inputs(self, rows: int, measurer: Measurer) -> int | None:
-        """Count a row's inputs for all its masks, if those are asked for or cheap."""
+        """Count a typical row's inputs for all its masks, if those are asked for or cheap."""
         budget, n, k = self.settings.budget, self._n, len(self.table.reference.rows)
         if (n > _EXACT_VARIABLES) if budget is None else (budget < 1 << n):
             return None
         codes = self._mixer.codes
         differing = (codes[k:, None] != codes[None, :k]).sum(axis=2)
-        each = len(self.targets) * int((2.0**differing).sum(axis=1).max())
+        each = len(self.targets) * int((2.0**differing).sum(axis=1).mean())
         is_cheap = rows * each <= max(_EXACT_INPUTS, measurer.total_inputs(rows))
         return each if budget is not None or is_cheap else None
 
@@ -326,10 +330,10 @@ def _affordable(count: int, seconds: float) -> int:
     return min(count, max(step * power for step in (1, 2, 5) if step * power <= fitting))
 
 
-def _sample_notice(planned: int, count: int) -> Message:
-    return Message(
-        f"All {count:,} rows would take more than a few minutes, so this review takes a random "
-        f"sample of {planned:,}. For all, pass ",
-        Option("rows", "all"),
-        ".",
-    )
+def _announce_sample(planned: int, asked: int) -> None:
+    if planned < asked:
+        said = (
+            f"All {asked:,} rows would take more than a few minutes, so this review takes a random "
+            f"sample of {planned:,}. For all, pass "
+        )
+        notify(Message(said, Option("rows", "all"), "."))

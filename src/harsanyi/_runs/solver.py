@@ -10,12 +10,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from harsanyi._core import cubes
-from harsanyi._core.checks import LimitError, listing
+from harsanyi._core.checks import Option, OptionError, listing
 from harsanyi._core.concepts import Concepts
 from harsanyi._core.cubes import Bits
 from harsanyi._core.game import Game, check_game
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._core.subject import Subject
+from harsanyi._core.subject import Scalar, Subject
 from harsanyi._core.terms import Dense, Sparse
 from harsanyi._masking.tables.variables import UNUSED
 from harsanyi._runs import threads
@@ -23,7 +23,7 @@ from harsanyi._runs.blocks import Block, Dividends, Failure, Probe, Shard
 from harsanyi._runs.data import Data, plain
 from harsanyi._runs.store import Settings
 from harsanyi._solve import recheck
-from harsanyi._solve.explain import concepts_of
+from harsanyi._solve.explain import explain
 from harsanyi._trees.listing import low_orders
 
 if TYPE_CHECKING:  # which keeps numba out of runs that have no trees
@@ -38,10 +38,10 @@ _MOST_EXPANDED = 1 << 14  # dividends that a row's OR concepts may come to
 
 
 class Refusal(NamedTuple):
-    """A limit that the last row of a task is past."""
+    """Why the last row of a task needs another option, such as a limit that it is past."""
 
-    error: LimitError
-    is_general: bool  # whether the other rows are past it too
+    error: OptionError
+    is_general: bool  # whether that holds for the other rows too
 
 
 class Solver(ABC):
@@ -98,13 +98,15 @@ class GameSolver(Solver):
             game = None
             try:
                 game = self._game(data[place])
+                if data.y is not None:
+                    _check_label(game.subject.predicted, data.y[place])
                 found = self._explained(game, row, place)
                 probe = probe or _probe(game, row)
             except (Exception, SystemExit) as error:
                 failures[row] = Failure.of(error)
-                if isinstance(error, LimitError):
+                if isinstance(error, OptionError):
                     is_table = game is not None and game.subject.medium == "table"
-                    refusal = Refusal(LimitError(*error.args), is_table)
+                    refusal = Refusal(OptionError(*error.args), is_table)
             else:
                 alike.setdefault((game.names, game.subject.target, game.subject.unit), []).append(
                     found
@@ -135,7 +137,7 @@ class GameSolver(Solver):
     def _explained(self, game: Game, row: int, place: int) -> "_Explained":
         settings = self.settings
         # With one seed, estimates would share their errors, which would seem to recur.
-        whole = concepts_of(game, settings.budget, settings.seed + row)
+        whole = explain(game, budget=settings.budget, seed=settings.seed + row)
         if settings.name:
             whole = replace(whole, subject=replace(whole.subject, name=settings.name))
         summary = replace(settings.summary(whole), measured=None).with_origin(table=None)
@@ -286,6 +288,16 @@ def _without_ors(terms: Sparse) -> Sparse:
     dividends = (listed or low_orders(game)).merged()
     is_or = np.zeros(len(dividends.weights), dtype=bool)
     return Sparse(game.n, dividends.weights, dividends.present, is_or, None if listed else game)
+
+
+def _check_label(predicted: Scalar, label: Scalar) -> None:
+    if predicted is not None and isinstance(predicted, str) != isinstance(label, str):
+        ours, theirs = ("numbers", "names") if isinstance(predicted, str) else ("names", "numbers")
+        raise OptionError(
+            Option("y"),
+            f" holds {ours}, but the model's classes are {theirs}. Give the labels as the model "
+            "gives its classes.",
+        )
 
 
 def _probe(game: Game, row: int) -> Probe:

@@ -16,7 +16,7 @@ from harsanyi._core.subject import Scalar
 from harsanyi._runs.bins import Bins
 from harsanyi._runs.blocks import Block, Failure, Shard
 from harsanyi._runs.data import Data, IndexForm, digest_of
-from harsanyi._solve.summarize import check_options, summary_of
+from harsanyi._solve.summarize import check_options, summarize
 
 if TYPE_CHECKING:  # which keeps numba out of runs that have no trees
     from harsanyi._trees.explainer import TreeExplainer
@@ -50,7 +50,9 @@ class Settings:
 
     def summary(self, whole: Concepts) -> Concepts:
         """Summarise a row's result."""
-        return summary_of(whole, self.size, self.r2, gates=self.gates, max_order=self.max_order)
+        return summarize(
+            whole, size=self.size, r2=self.r2, gates=self.gates, max_order=self.max_order
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ from harsanyi._runs.solver import (
     without_failures,
 )
 from harsanyi._runs.trees import TreeSolver
-from harsanyi._solve.explain import concepts_of
+from harsanyi._solve.explain import explain
 
 if TYPE_CHECKING:  # which keeps numba out of runs that have no trees
     from harsanyi._trees.explainer import TreeExplainer
@@ -211,7 +211,7 @@ class FromGames(TableSolver):
         names, blocks = self.table.variables.names, []
         for target in self.targets:
             games = (self._games.game(rows.take([row]), target) for row in range(len(rows)))
-            figures = [figures_of(concepts_of(game, 1 << len(names))) for game in games]
+            figures = [figures_of(explain(game, budget=1 << len(names))) for game in games]
             blocks.append(block_of(positions, names, figures))
         return blocks
 

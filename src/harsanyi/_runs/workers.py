@@ -23,7 +23,7 @@ from joblib import Parallel, delayed
 from joblib.parallel import LokyBackend, get_active_backend
 
 from harsanyi._core.checks import Message, Option, whole_number
-from harsanyi._core.feedback import notify, progress, warn
+from harsanyi._core.feedback import progress, warn
 from harsanyi._core.lattice import Array
 from harsanyi._core.wording import printable
 from harsanyi._runs.blocks import Failure, Shard
@@ -36,7 +36,7 @@ _Arguments = tuple[str, bytes, int]  # of `_work_remotely`, after the parcel
 
 _SECONDS = 2.0  # of work in one task, which becomes one shard
 _MOST_ROWS = 1000
-_REFUSALS = 3  # of the first rows, all for one limit, after which a run stops
+_REFUSALS = 3  # of the first rows, all for one reason, after which a run stops
 _WARNINGS = 5  # kinds passed on from the workers
 _MOST_DEATHS = 3  # in a row, each of a worker that was alone with one row
 _DIED = Failure("a worker that died, perhaps for lack of memory or from a crash in the model")
@@ -50,7 +50,6 @@ class Work:
     data: Data
     manifest: Manifest
     n_jobs: int | None
-    notice: str = ""  # on its cost
     fixed_sample: bool = True  # whether the rows to explain are the user's choice
 
     def in_memory(self) -> Store:
@@ -64,8 +63,6 @@ class Work:
         """Explain some rows, and yield each shard as it finishes, after its worker packed it."""
         if not len(rows):
             return
-        if self.notice:
-            notify(self.notice)
         job = _Job(self.solver, pack, _sklearn_config())
         warned: dict[str, str] = {}
         with (
@@ -150,7 +147,7 @@ def _as_it_is(shard: Shard) -> Shard:
 
 
 def _within_limits(outcomes: Iterator[_Outcome], fresh: bool) -> Iterator[_Outcome]:
-    """Stop a run that is past a limit as a whole: a table at once, and others after a few rows."""
+    """Stop a run that an option must mend: a table at once, and others after a few rows."""
     refusals: list[str] = []
     for outcome in outcomes:
         fresh = fresh and outcome.refusal is not None and len(outcome.rows) == 1
