@@ -5,22 +5,14 @@ theme:
   features: [navigation.sections, content.code.copy]
 plugins:
   - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [src]
-          options:
-            show_source: false
-            show_root_heading: true
-            show_bases: false
-            heading_level: 3
-            docstring_options: { warn_missing_types: false }
 markdown_extensions: [pymdownx.superfences, { toc: { permalink: true } }]
 nav:
   - index.md
   - choosing.md
   - Guides:
       - review.md
+      - scorecards.md
+      - changes.md
       - tables.md
       - models.md
       - trees.md
@@ -38,6 +30,7 @@ nav:
       - from-shap.md
       - equations.md
       - reproduction.md
+      - reproduction/results.md
       - benchmarks.md
   - Reference:
       - reference.md

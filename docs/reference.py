@@ -26,7 +26,7 @@ OPENING = """# Reference
 
 Programs written against these names keep working; other attributes are internal. You construct
 `Game`, `AnyOf` and `MeanField`, and functions return the other classes. Flags are in
-[the command line](command-line.md). `python docs/reference.py` writes this page from the docstrings.
+[the command line](command-line.md). `python docs/reference.py` writes this page.
 """
 
 

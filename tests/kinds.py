@@ -188,11 +188,9 @@ def trees_with_marginal_masking():
 
 @kind
 def difference_of_two_models():
-    new, old, rows = forest(), bumpy, ROWS.copy()
-    own = new.predict(rows[:1])[0] - old(rows[:1])[0]
-    return Kind(
-        lambda: hs.tabular(hs.difference(new, old), rows[0], background=rows), own, (new, rows)
-    )
+    new, rows = forest(), ROWS.copy()
+    model, own = hs.difference(new, bumpy), new.predict(rows[:1])[0] - bumpy(rows[:1])[0]
+    return Kind(lambda: hs.tabular(model, rows[0], background=rows), own, (new, rows))
 
 
 @kind

@@ -23,10 +23,8 @@ def test_the_demo_prints_one_screen_and_leaves_files_that_give_its_review_again(
     run = hs.review(model, pd.read_csv(tmp_path / "diabetes-2.csv"), name="progression")
     assert str(run).partition("  rows:")[0] in demo.stdout
     readme = (Path(__file__).parent.parent / "README.md").read_text("utf-8")
-    assert all(part in demo.stdout for part in readme.split("```text
-")[1].split("```")[0].split("
-
-"))
+    quoted = readme.partition("```text\n")[2].partition("\n```")[0]
+    assert all(paragraph in demo.stdout for paragraph in quoted.split("\n\n"))
     pages = {page.stem for page in tmp_path.glob("*.html")}
     assert pages == {"review", "scorecard", "patient"}
 

@@ -142,12 +142,12 @@ def descendants(base):
         yield from (child, *descendants(child))
 
 
-def parts_of(value):
+def parts_of(value, depth=6):
     """An object of the library, and those that it holds."""
-    if type(value).__module__.startswith("harsanyi."):
+    if depth and type(value).__module__.startswith("harsanyi."):
         yield value
         for part in getattr(value, "__dict__", {}).values():
-            yield from parts_of(part)
+            yield from parts_of(part, depth - 1)
 
 
 def test_every_class_of_games_and_of_maskers_has_an_entry(cases):

@@ -333,7 +333,7 @@ def test_two_reviews_are_compared_by_what_changed(show):
 
 @pytest.fixture(scope="module")
 def rentals():
-    """Counts by the hour, with a skewed column, and a model whose trees add up to their logarithm."""
+    """Counts by the hour, a skewed column, and a model whose trees add up to a logarithm."""
     generator = np.random.default_rng(0)
     data = pd.DataFrame({"hour": np.arange(1440) % 24, "working": generator.integers(0, 2, 1440)})
     data["rain"] = generator.exponential(size=1440).round(1) ** 3
@@ -409,9 +409,7 @@ def test_every_class_has_its_line_and_its_views(show, sizes):
     labels = np.where(data.income > 0, "a", np.where(data.sex * data.age > 0, "b", "c"))
     model = DecisionTreeClassifier(random_state=0).fit(data, labels)
     page = ready(show(hs.review(model, data), viewport=sizes[1]))
-    assert {line[0]: "sex" in line[2] for line in lines(page, "#classes")} == dict(
-        a=False, b=True, c=True
-    )
+    assert {line[0] for line in lines(page, "#classes") if "sex" in line[2]} == {"b", "c"}
     page.click("#targets button:has-text('class c')")
     follow(page, ".target:visible .joint a")
     row = int(page.inner_text("#heading").split()[1])

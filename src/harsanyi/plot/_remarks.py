@@ -24,7 +24,7 @@ def remarks(summary: Concepts, rows: list[int], or_look: str = "A hatched bar is
     if any(mark.is_or for mark in shown):
         lines.append(f"{or_look} an OR: any one part is enough. An AND needs all.")
     if any(mark.dagger for mark in shown):
-        lines.append("† It stands for other concepts: its dividend is about 0 or of the other sign.")
+        lines.append("† It stands for others: its dividend is about 0 or of the other sign.")
     if subject.is_logarithm:
         lines.append("Effects add up to a logarithm, so each multiplies the prediction.")
     if subject.baselines and rows:
