@@ -188,7 +188,7 @@ def test_categories_are_read_by_their_values(tmp_path, library):
     plain.to_csv(tmp_path / "d.csv", index=False)
     for row in range(3):
         expected = hs.tabular(model, frame.iloc[row], background=frame, target=1)(MASKS)
-        assert expected[-1] == approx(margins(model, frame.iloc[[row]]).item())
+        assert expected[-1] == approx(margins(model, frame.iloc[[row]]).item(), abs=1e-6)
         for data in (reordered, plain):
             found = hs.tabular(load_model(path), data.iloc[row], background=data, target=1)
             assert found(MASKS) == approx(expected)

@@ -224,6 +224,18 @@ def test_a_subclass_that_changes_a_helper_of_predict_is_only_called():
     assert full_mask(explained(model, NUMBERS, samples=3)) == approx(own)
 
 
+def test_a_subclass_is_followed_where_it_differs_on_masked_inputs_only():
+    class Floored(xgboost.XGBClassifier):
+        def predict_proba(self, rows):
+            shares = super().predict_proba(rows)[:, 1].clip(0.4)
+            return np.column_stack([1 - shares, shares])
+
+    model = Floored(n_estimators=4, n_jobs=1).fit(NUMBERS, (Y > 5) * 1)
+    game = hs.tabular(model, NUMBERS.iloc[[ROW]], baseline=0, target=1)
+    assert game([True] * 3) > 0
+    assert game([False] * 3) == approx(special.logit(0.4))
+
+
 class Smoothed(ensemble.RandomForestClassifier):
     def predict_proba(self, rows):
         return super().predict_proba(rows).round(2)

@@ -8,7 +8,7 @@ from typing import Any
 from harsanyi._core.checks import Option, OptionError, one_of
 from harsanyi._models.estimators import Estimator
 from harsanyi._models.models import Adaptable, Model, is_instance, several_inputs_error
-from harsanyi._models.wrappers import METHODS, delegate, is_estimator, is_module
+from harsanyi._models.wrappers import METHODS, delegate, is_estimator, is_module, is_redefined
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +88,12 @@ def describe(model: Any, examples: Sequence[Any] = ()) -> Estimator:
     if (inner := delegate(model)) is not None:
         seen = sklearn.handing_on(model, describe(inner, examples))
         return seen.changed(name=type(model).__name__) if isinstance(model, type(inner)) else seen
-    for library in (xgboost, lightgbm, catboost, onnx, statsmodels, interpret):
-        if library.owns(model):
-            described: Estimator = library.describe(model, examples)
-            return described
-    return sklearn.describe(model, examples, describe)
+    libraries = (xgboost, lightgbm, catboost, onnx, statsmodels, interpret)
+    if (library := next((one for one in libraries if one.owns(model)), None)) is None:
+        described = sklearn.describe(model, examples, describe)
+    else:
+        described = library.describe(model, examples)
+    return described.with_unknown_link() if is_redefined(model) else described
 
 
 def _is_several_inputs(given: Any) -> bool:

@@ -29,7 +29,6 @@ BatchOf = Callable[[Array], Any]  # from the positions of some inputs to a fresh
 _FLOAT32 = 2.0**-23  # a function may compute in float32 and return float64
 _SMALL_LOGITS = 1e-4  # they keep the rounding of the large sums that they come from
 _NOISE_SLACK = 1000  # times the noise, whose size is known from two inputs only
-_NAMED = 3  # unknown categories
 
 
 class MismatchError(ValueError):
@@ -177,25 +176,6 @@ def agree(ours: ArrayLike, theirs: ArrayLike, precision: float, magnitude: float
     return np.allclose(ours, theirs, rtol=0, atol=gap, equal_nan=True)
 
 
-def require_agreement(ours: ArrayLike, theirs: ArrayLike, precision: float, what: str) -> None:
-    """Raise a `MismatchError` unless `agree`. `what` names the model, and how it was called."""
-    if not agree(ours, theirs, precision):
-        raise _mismatch_error(what, checks.as_array(ours), checks.as_array(theirs))
-
-
-def unknown_categories(model: Model, batch: Callable[[], Any]) -> list[str]:
-    """Write notes on the first few categories in a batch that a booster never saw."""
-    if not model.category_dtype:
-        return []
-    from harsanyi._models.frames import unknown_cells
-
-    known = {column: model.categories[column] for column in model.category_dtype}
-    return [
-        f"The model never saw {cell!r} in the column {column!r}, so it counts as missing."
-        for column, cell in unknown_cells(batch(), known)[:_NAMED]
-    ]
-
-
 def _settled(model: Model, batch_of: BatchOf, count: int, raw: Any) -> tuple[Model, Array]:
     """Settle a model, and return it with its outputs for the inputs."""
     if isinstance(model, Combination):
@@ -206,9 +186,9 @@ def _settled(model: Model, batch_of: BatchOf, count: int, raw: Any) -> tuple[Mod
     if is_new:
         precision = max(checks.precision_of(returned), model.precision or 0.0)
         model = replace(model, precision=precision, magnitude=float(np.abs(_finite(outputs)).max()))
-    mismatch = (
-        _mismatch(model, outputs, batch_of, raw, count) if is_new or raw is not None else None
-    )
+    elif raw is None:
+        return model, outputs
+    mismatch = _mismatch(model, outputs, batch_of, raw, count)
     # A library's own model that has just repeated its answer needs no further test for noise.
     has_repeated = raw is not None and bool(model.link or model.forest)
     if mismatch or (is_new and not has_repeated):
@@ -314,14 +294,14 @@ def _of_both_classes(shares: Array) -> Array:
     return np.concatenate([1 - shares, shares], axis=-1) if shares.shape[-1] == 1 else shares
 
 
-def _mismatch_error(what: str, ours: Array, own: Array) -> MismatchError:
+def _mismatch_error(name: str, ours: Array, own: Array) -> MismatchError:
     if ours.shape == own.shape:
         place = np.argmax(np.nan_to_num(np.abs(ours - own.astype(np.float64)), nan=np.inf))
         theirs, mine = f"{own.flat[place]:.6g}", f"{ours.flat[place]:.6g}"
     else:
         theirs, mine = f"outputs of shape {own.shape}", f"shape {ours.shape}"
     return MismatchError(
-        f"{what} gives {theirs} for the input as you passed it, but {mine} for the same input as "
+        f"{name} gives {theirs} for the input as you passed it, but {mine} for the same input as "
         "it is rebuilt for masking. So the model reads something that rebuilding loses, such as "
         "a dtype, an index or a further argument, or it depends on the other inputs of a batch. "
         "Pass a function that prepares each input as the model needs it, and then calls the model."

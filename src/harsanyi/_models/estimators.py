@@ -96,6 +96,14 @@ class Estimator:
             fallback=replace(own, forest=None),
         )
 
+    def with_unknown_link(self) -> "Estimator":
+        """Stop reading raw scores and trees in place of a method that the user has redefined.
+
+        It may agree with them on the inputs that are checked, and differ on others.
+        """
+        inverse_link = self.inverse_link or INVERSE_LINKS.get(self.link or "")
+        return replace(self, link=None, inverse_link=inverse_link).changed(forest=None)
+
     def changed(self, **fields: Any) -> "Estimator":
         """Change some fields of `own`."""
         return replace(self, own=replace(self.own, **fields))

@@ -78,18 +78,6 @@ def codes(column: pd.Series, known: Sequence[Any]) -> Array:
     return np.take([*(place.get(text(value), -1) for value in values), -1], np.asarray(cells))
 
 
-def unknown_cells(batch: Any, categories: Categories) -> list[tuple[Any, str]]:
-    """List the column and the text of each cell that is none of the known categories."""
-    if not is_frame(batch):
-        return []
-    frame, found = as_pandas(batch), []
-    for j, known in categories.items():
-        column = frame.iloc[:, j]
-        strange = column[(codes(column, known) < 0) & column.notna().to_numpy()]
-        found += [(column.name, text(cell)) for cell in strange]
-    return list(dict.fromkeys(found))
-
-
 def text(value: Any) -> str:
     """Write a cell as text, in which 7 and 7.0 are the same."""
     whole = isinstance(value, float | np.floating) and float(value).is_integer()

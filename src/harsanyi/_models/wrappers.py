@@ -54,6 +54,20 @@ def is_fitted(model: object) -> bool:
     return bool(getattr(model, "n_features_in_", 0) or getattr(model, "tree_count_", 0))
 
 
+def is_redefined(model: Any) -> bool:
+    """Tell whether an estimator's methods may be others than those of its library's class."""
+    has_own_method = any(name in getattr(model, "__dict__", ()) for name in METHODS)
+    return has_own_method or _library_class(model) is not type(model)
+
+
+def _library_class(model: Any) -> type:
+    """Find a model's nearest class in the package that first defined how it predicts."""
+    kinds = type(model).__mro__
+    providers = [kind for kind in kinds if not vars(kind).keys().isdisjoint(METHODS)]
+    package = _package(providers[-1] if providers else kinds[0])
+    return next(kind for kind in kinds if _package(kind) == package)
+
+
 def _inside_module(module: Any) -> Any:
     """Find the child that a torch module wraps, as PEFT, `compile` and `DataParallel` do.
 
@@ -102,14 +116,12 @@ def delegate(model: Any) -> Any:
 
 def _as_base_class(model: Any, method: str) -> Any:
     """Make a subclass's object one of its library's class, if the two predict alike."""
-    kinds = type(model).__mro__
-    providers = [kind for kind in kinds if method in vars(kind)]
-    package = _package(providers[-1]) if providers else _package(kinds[0])
-    base = next(kind for kind in kinds if _package(kind) == package)
+    kinds, base = type(model).__mro__, _library_class(model)
     if base is kinds[0] or any(name in vars(model) for name in METHODS):
         return None
     added = {name for kind in kinds if kind not in base.__mro__ for name in vars(kind)}
     changed = {name for name in added if hasattr(base, name) and not _HARMLESS.fullmatch(name)}
+    changed |= added & set(METHODS)
     if method != "predict":
         changed.discard("predict")  # a classifier's own choice of a class is always asked for
     if not changed <= set(METHODS):

@@ -17,6 +17,7 @@ from harsanyi._core.lattice import Floats
 from harsanyi._models import forests, frames
 from harsanyi._models.estimators import Estimator, class_labels
 from harsanyi._models.models import Model, is_instance
+from harsanyi._models.wrappers import is_redefined
 from harsanyi._trees.forest import Forest, Tree
 
 # Other losses predict the raw score itself.
@@ -85,9 +86,8 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     )
     if link in _CLASSIFIERS:
         own = replace(own, labels=class_labels(model), decide=predicting("Class"))
-    plain = type(model).__module__.startswith("catboost.")
     method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
-    if not plain:  # a subclass that predicts in another way
+    if is_redefined(model):
         decide = model.predict if method != "predict" else None
         own = replace(own, predict=getattr(model, method), decide=decide)
     # The general class, which a file loads as, predicts raw scores unless it is told otherwise.
@@ -96,7 +96,7 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     prepare = partial(_with_codes, coded=coded)
     raw, other_link = predicting("RawFormulaVal"), None if link else _mean_and_variance
     described = Estimator(own, raw, link, other_link, method if is_public else None).behind(prepare)
-    if unread or not plain:
+    if unread:
         return described
     summed = "logits" if link in _CLASSIFIERS else "value" if link == "identity" else "margins"
     return described.changed(forest=partial(_forest, model, summed, prepare))

@@ -16,6 +16,7 @@ from harsanyi._models import forests, frames
 from harsanyi._models.estimators import Estimator, class_labels
 from harsanyi._models.models import Model, is_instance
 from harsanyi._models.scores import logistic
+from harsanyi._models.wrappers import is_redefined
 from harsanyi._trees.forest import Forest, Tree
 
 # By the names in a model's text, which has no aliases. Others predict the raw score itself.
@@ -93,10 +94,10 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     places = getattr(booster, "category_columns", None) or _places(lists, names, ranges, examples)
     categories = {j: known for j, known in zip(places, lists, strict=False) if j is not None}
     coded = [j for j, span in enumerate(ranges) if not span.startswith(("[", "none"))]
-    plain = type(model).__module__.startswith("lightgbm.")
     method = "predict_proba" if labels else "predict"
     own = Model(
-        booster.predict if plain else getattr(model, method),  # its estimators only add checks
+        # LightGBM's own estimators only add checks to their booster.
+        getattr(model, method) if is_redefined(model) else booster.predict,
         type(model).__name__,
         output,
         labels=labels,
@@ -115,8 +116,6 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
         frames.numbers if None in places else frames.with_categories, categories=categories
     )
     described = Estimator(own, raw, link, other_link, method).behind(prepare)
-    if not plain:
-        return described
     summed = "logits" if link in _CLASSIFIERS else "value" if link == "identity" else "margins"
     return described.changed(forest=partial(_forest, booster, share, summed, categories))
 

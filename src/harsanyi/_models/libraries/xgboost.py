@@ -16,6 +16,7 @@ from harsanyi._models import forests, frames
 from harsanyi._models.estimators import Estimator, class_labels
 from harsanyi._models.models import Model, is_instance
 from harsanyi._models.scores import INVERSE_LINKS
+from harsanyi._models.wrappers import is_redefined
 from harsanyi._trees.forest import Forest, Tree
 
 # Other objectives predict the raw score itself.
@@ -113,12 +114,11 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
         own = _as_classifier(own, model, objective, link, raw)
     summed = "logits" if classifies and link else "value" if link == "identity" else "margins"
     rounds = int(booster.attr("best_iteration") or -1) + 1 if wrapped else 0
-    prepare = inputs.for_library if _is_plain(model) else inputs.for_subclass
+    prepare = inputs.for_subclass if is_redefined(model) else inputs.for_library
     method = "predict" if not classifies else "predict_proba"
     is_public = wrapped and (not classifies or own.predict == model.predict_proba)
     described = Estimator(own, raw, link, method=method if is_public else None).behind(prepare)
-    is_linear = learner["gradient_booster"]["name"] == "gblinear"
-    if is_linear or not _is_plain(model):
+    if learner["gradient_booster"]["name"] == "gblinear":
         return described
     return described.changed(forest=partial(_forest, booster, rounds, summed, inputs))
 
@@ -128,11 +128,6 @@ def _classifies(booster: Any, objective: str) -> bool:
     if kind := json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type"):
         return bool(kind == "classifier")
     return objective.startswith(("binary:", "multi:"))
-
-
-def _is_plain(model: Any) -> bool:
-    """Tell XGBoost's own classes from subclasses that predict in another way."""
-    return type(model).__module__.startswith("xgboost.")
 
 
 def _as_classifier(
