@@ -13,13 +13,12 @@ from harsanyi._core import checks
 from harsanyi._core.lattice import Array
 from harsanyi._models import forests, scores
 from harsanyi._models.adapt import adapt
-from harsanyi._models.models import Adaptable, Model, is_instance
+from harsanyi._models.models import GROUPS, Adaptable, Model, group_means, is_instance
 from harsanyi._models.wrappers import has_draws, is_estimator
 from harsanyi._trees.forest import Forest
 
 T = TypeVar("T")
 
-GROUPS = 4  # of draws; the first with each of the others makes three halves
 _LEAST_SHARE = 1e-300  # of a probability that was computed from logits
 
 
@@ -257,16 +256,6 @@ def _mean_forest(model: EnsembleModel) -> Forest | None:
         return None
     share = np.eye(len(found[0].offset)) / len(found)
     return forests.added(found, [share] * len(found))
-
-
-def group_means(sums: Sequence[Any], count: int, *, halves: bool) -> list[Any]:
-    """Compute the mean of `count` draws, then if asked those of three halves of them.
-
-    Draw i is in `sums[i % GROUPS]`.
-    """
-    sizes = [len(range(group, count, GROUPS)) for group in range(GROUPS)]
-    partners = range(1, GROUPS) if halves else ()
-    return [sum(sums) / count, *((sums[0] + sums[g]) / (sizes[0] + sizes[g]) for g in partners)]
 
 
 def for_each(members: Mapping[str, Any], function: Callable[[Any], T]) -> dict[str, T]:

@@ -17,6 +17,7 @@ from harsanyi._models.scores import Contrast, Score
 from harsanyi._trees.forest import Forest
 
 ROWS = 16384  # the most a call, for a model that is no network
+GROUPS = 4  # of draws; the first with each of the others makes three halves
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,6 +244,16 @@ def shaped(returned: object, count: int, draws: int | None) -> Array:
             f"({', '.join(map(str, rows))}, outputs), but it returned shape {outputs.shape}."
         )
     return outputs.reshape(*rows, -1)
+
+
+def group_means(sums: Sequence[Any], count: int, *, halves: bool) -> list[Any]:
+    """Compute the mean of `count` draws, then if asked those of three halves of them.
+
+    Draw i is in `sums[i % GROUPS]`.
+    """
+    sizes = [len(range(group, count, GROUPS)) for group in range(GROUPS)]
+    partners = range(1, GROUPS) if halves else ()
+    return [sum(sums) / count, *((sums[0] + sums[g]) / (sizes[0] + sizes[g]) for g in partners)]
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from harsanyi._core.checks import whole_number
-from harsanyi._models.ensembles import GROUPS, group_means
+from harsanyi._models.models import GROUPS, group_means
 from harsanyi._models.networks.devices import in_float64
 from harsanyi._models.networks.returned import Part, tensor_in
 from harsanyi._models.wrappers import Drawn
