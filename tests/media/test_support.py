@@ -76,7 +76,7 @@ def test_support_that_is_spread_over_all_sources():
 def test_nothing_is_claimed_from_an_unreliable_fit():
     said = words(lambda s: 6 * s[4] - 3, measured=np.array([-3, 3.0]), reliable=False)
     assert "did not settle" in said and "[4]" not in said
-    assert "no source" in words(lambda s: s[4], measured=np.array([1, 1.1]), reliable=False)
+    assert "no source" in words(lambda s: -9, measured=np.array([-9.1, -2]), reliable=False)
 
 
 def test_named_sources_keep_their_names():

@@ -104,11 +104,11 @@ def find_support(
     masks = np.ones((len(deleted) + 1, n), dtype=bool)
     masks[:-1, leading], masks[-1] = ~deleted, False
     found = values(masks)
-    if measured is not None and not _is_needed(measured.max(), measured.min()):
+    full, costs = found[0], found[0] - found[:-1]  # by the bits of the deleted sources
+    if measured is not None and not _is_needed(full, measured.min()):
         return Support("none")
     if not reliable:
         return Support("unsettled")
-    full, costs = found[0], found[0] - found[:-1]  # by the bits of the deleted sources
     needs = _needs(costs, len(leading))
     is_met = bool(needs) and (_is_needed(full, found[needs[0]]) or _is_spread(full, found[-2]))
     if not is_met and not (leading and _is_spread(full, found.min())):
