@@ -71,7 +71,7 @@ def test_every_figure_equals_brute_force(seed, planned_rows, counted):
     tables = np.array([masked_scores(trees, owner, row, rows, weights, masks) for row in data])
     dividends = lattice.moebius(tables.copy())
 
-    chosen = explainer.interactions(data, row_weights, 1.0)
+    chosen = explainer.interactions(data, row_weights, 9)
     found = explainer.values(data, row_weights, chosen, planned_rows)
     singles = 1 << np.arange(n)
     assert explainer.background.base == approx(tables[0, 0])
@@ -104,7 +104,7 @@ def test_long_paths_against_each_background_rows_cubes(n, splits):
     explainer = explainer_of(trees, owner, rows, weights, counted=False)
     assert explainer.forest.longest > {12: 8, 20: 16, 150: 64}[n]
 
-    chosen = explainer.interactions(data, np.ones(12), 0.0)
+    chosen = explainer.interactions(data, np.ones(12), 10**9)
     found = explainer.values(data, np.ones(12), chosen, 8192)
     masks = np.vstack([~np.eye(n, dtype=bool), rng.random((8, n)) < 0.7])
     for place in (0, 11):
@@ -127,7 +127,7 @@ def test_a_conjunction_of_many_variables_has_its_closed_form():
     rows = np.array([[0.0] * 10 + [1.0] * 20])
     explainer = explainer_of([chain], np.arange(n), rows, np.ones(1), counted=False)
     row = np.array([[1.0] * 25 + [0.0] * 5])
-    found = explainer.values(row, np.ones(1), explainer.interactions(row, np.ones(1), 0.0), 1)
+    found = explainer.values(row, np.ones(1), explainer.interactions(row, np.ones(1), 1), 1)
     stake = factorial(10) * factorial(5) / factorial(15)
     assert found.shapley[0] == approx([stake / 10] * 10 + [0] * 15 + [-stake / 5] * 5, abs=1e-15)
 
@@ -139,7 +139,7 @@ def test_no_digit_depends_on_the_threads_or_on_the_other_rows():
     explainer = explainer_of(trees, np.arange(n), rows, np.full(20, 0.05), counted=False)
 
     def values(count, threads):
-        chosen = explainer.interactions(data[:64], weights[:64], 0.0, threads)
+        chosen = explainer.interactions(data[:64], weights[:64], 1100, threads)
         return explainer.values(data[:count], weights[:count], chosen, 1100, threads)
 
     alone, shared, few = values(1100, 1), values(1100, 3), values(5, 1)
@@ -157,7 +157,7 @@ def test_the_search_finds_a_parity_of_weak_variables():
     trees = [parity, *(random_tree(rng, 36, 80) for _ in range(6))]
     rows, data = rng.integers(4, size=(2, 100, n)).astype(float)
     explainer = explainer_of(trees, np.arange(n), rows, np.full(100, 0.01), counted=False)
-    chosen = explainer.interactions(data, np.ones(100), 1.0)
+    chosen = explainer.interactions(data, np.ones(100), 10**6)
     sizes = explainer.values(data, np.ones(100), chosen, 100).sums[2]
     is_larger = cubes.sizes(chosen.sets) > 2
     strongest = cubes.unpack(chosen.sets[is_larger], n)[sizes[is_larger].argmax()]

@@ -184,7 +184,7 @@ def masked_scores(model, masks, data=WIDE[:70]):
 @pytest.mark.parametrize("depth", [4, None])
 def test_wide_forests(depth, tmp_path):
     """Fully grown, they have too many dividends to list."""
-    model = ensemble.ExtraTreesRegressor(20, max_depth=depth, max_features=1, random_state=0).fit(
+    model = ensemble.ExtraTreesRegressor(80, max_depth=depth, max_features=1, random_state=0).fit(
         WIDE, WIDE_Y
     )
     concepts = hs.explain(marginal(model, WIDE[99], WIDE[:70]))

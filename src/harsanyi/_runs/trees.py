@@ -21,8 +21,6 @@ if TYPE_CHECKING:  # these load numba, which only a model with trees needs
     from harsanyi._trees.interactions import Interactions
 
 _SEARCHED_ROWS = 256
-_SEARCH_SHARE = 0.1  # of the time for all rows,
-_SEARCH_SECONDS = (0.1, 3.0)  # within these bounds
 _BLOCK_SECONDS = 10.0  # between two signs of progress, unless that leaves a block fewer rows than
 _FEWEST_ROWS = 1024
 
@@ -63,10 +61,8 @@ class TreeSolver:
         forests, interactions = [], []
         for trees in found:
             explainer = replace(trees.explainer, sample_error=trees.sample_error(features[0]))
-            seconds = np.clip(_SEARCH_SHARE * rows * explainer.seconds_per_row, *_SEARCH_SECONDS)
-            chosen = explainer.interactions(features, weights, seconds, threads)
             forests.append(explainer)
-            interactions.append(chosen)
+            interactions.append(explainer.interactions(features, weights, rows, threads))
         subjects = tuple(table.subject(target, reference) for target in targets)
         names = table.variables.names
         return cls(names, reference, encoder, tuple(forests), tuple(interactions), subjects, rows)

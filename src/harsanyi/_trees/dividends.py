@@ -66,13 +66,13 @@ class TermFinder:
     def extensions(self, parent: Positions, wanted: Masks) -> tuple[Array, Conjunctions]:
         """List the wanted variables that have any term with a parent, and a sum for each."""
         paths, patterns = self.background.forest.paths, self.background.patterns
-        leaves, order = self.leaves(parent), len(parent) + 1
+        leaves, order = self._leaves(parent, wanted), len(parent) + 1
         room, step = _parent(parent, wanted), max(1, _ENTRIES // self._most_entries)
         found = [(np.zeros((0, order + 1), np.uint64), np.zeros(0))]
         for start in range(0, len(leaves), step):
             some = leaves[start : start + step]
             emit = partial(_emit_terms, paths, patterns, some, room)
-            found.append(merged(*collected(emit, order + 1, 128 * len(some))))
+            found.append(merged(*collected(emit, order + 1, 256 * len(some))))
         keys, weights = found[-1]
         if len(found) > 2:
             keys, weights = map(np.concatenate, zip(*found, strict=True))
@@ -94,7 +94,7 @@ class TermFinder:
         Also count the steps that it took. For so few rows, it does not pay to join terms.
         """
         forest, words = self.background.forest, conditions.shape[1]
-        values, leaves = aligned_zeros(forest.n, 64 * words), self.leaves(parent)
+        values, leaves = aligned_zeros(forest.n, 64 * words), self._leaves(parent, wanted)
         count = _add_terms(
             *(forest.paths, self.background.patterns, leaves, _parent(parent, wanted)),
             *(conditions, values, np.empty((2, words), np.uint64), room_for_rows(words)),
@@ -115,19 +115,22 @@ class TermFinder:
             parts.append(sums)
         return listed, Conjunctions.joined(parts)
 
-    def leaves(self, concept: Positions) -> Array:
-        """List the leaves whose paths hold a concept, and perhaps a few others."""
-        if not concept:
+    def _leaves(self, parent: Positions, wanted: Masks) -> Array:
+        """List the leaves whose paths hold a parent and a wanted variable, and some others."""
+        if not parent:
             return np.arange(len(self.background.forest.lengths), dtype=np.int32)
-        leaves = min((self._holders[variable] for variable in concept), key=len)
-        needed = np.uint64(sum({1 << variable % 64 for variable in concept}))
-        return np.asarray(leaves[self._signatures[leaves] & needed == needed])
+        leaves = min((self._holders[variable] for variable in parent), key=len)
+        needed, either = (
+            np.bitwise_or.reduce(_signature(np.array(own))) for own in (parent, wanted.nonzero()[0])
+        )
+        signatures = self._signatures[leaves]
+        return np.asarray(leaves[(signatures & needed == needed) & (signatures & either > 0)])
 
     @cached_property
     def _signatures(self) -> Array:
-        """For each leaf, a word with the bit j % 64 of each of its variables j."""
+        """For each leaf, the union of its variables' signatures."""
         paths = self.background.forest.paths
-        bits = ONE << (paths.variables % 64).astype(np.uint64)
+        bits = _signature(paths.variables)
         return np.bitwise_or.reduceat(bits, paths.starts[:-1]) if len(bits) else bits
 
     @cached_property
@@ -135,12 +138,18 @@ class TermFinder:
         """For each variable, the leaves with a slot for it."""
         forest = self.background.forest
         variables = forest.paths.variables.astype(np.min_scalar_type(forest.n))
-        leaves = self.leaves(()).repeat(forest.lengths)[np.argsort(variables, kind="stable")]
+        leaves = np.arange(len(forest.lengths), dtype=np.int32).repeat(forest.lengths)
+        leaves = leaves[np.argsort(variables, kind="stable")]
         return np.split(leaves, np.cumsum(np.bincount(variables, minlength=forest.n))[:-1])
 
     @cached_property
     def _most_entries(self) -> int:
         return int(self.background.sizes.max(initial=1))
+
+
+def _signature(variables: Array) -> Array:
+    """Give each variable one of a word's bits."""
+    return ONE << (variables % 64).astype(np.uint64)
 
 
 @compiled_part

@@ -20,6 +20,8 @@ from harsanyi._trees.kernels import Conjunctions
 from harsanyi._trees.row import row_cubes
 from harsanyi._trees.shapley import shapley_values
 
+_SEARCH_SHARE = 0.2  # of the time for all rows' values,
+_SEARCH_SECONDS = (0.15, 3.0)  # within these bounds
 _SPREAD_VARIABLES = 32  # whose own effects are tried for their spread over the background
 _SPREAD_ROWS = 256
 _SPREAD_PARTNERS = 6
@@ -77,10 +79,11 @@ class TreeExplainer:
         return self.forest.rounded(table)
 
     def interactions(
-        self, sample: Floats, weights: Floats, seconds: float, threads: int | None = None
+        self, sample: Floats, weights: Floats, rows: int, threads: int | None = None
     ) -> Interactions:
-        """Choose what `values` measures, if need be by a search on some encoded rows."""
-        return choose_interactions(self._finder, sample, weights, seconds, threads)
+        """Choose what `values` measures on so many rows, of which `sample` is some, encoded."""
+        seconds = float(np.clip(_SEARCH_SHARE * rows * self.seconds_per_row, *_SEARCH_SECONDS))
+        return choose_interactions(self._finder, sample, weights, rows, seconds, threads)
 
     def values(
         self,

@@ -18,9 +18,10 @@ from harsanyi._trees.dividends import TermFinder
 from harsanyi._trees.flat import Paths
 from harsanyi._trees.kernels import Conjunctions, aligned_zeros, compiled, in_threads
 
-_NARROW = 14  # variables, up to which every concept is measured, unless
-_MOST_TERMS = 8_000_000  # the leaves can give more terms than these
-_FEW_CONCEPTS = 8192  # of all leaves, up to which that holds for any number of variables
+# Every concept is measured where the variables or all leaves' concepts are few, and the terms too.
+_FEW_VARIABLES, _FEW_CONCEPTS = 14, 8192
+_MOST_WORK = 10**10  # terms times rows, which take a second or two
+_COLLECTING = 1000  # rows, on which a term costs as much as it does to collect
 _LEADERS = 64
 _HIGHEST = 8  # the order at which the search ends
 _NARROWEST_BEAM, _WIDEST_BEAM = 8, 400
@@ -88,14 +89,19 @@ class Interactions:
 
 
 def choose_interactions(
-    finder: TermFinder, sample: Floats, weights: Floats, seconds: float, threads: int | None
+    finder: TermFinder,
+    sample: Floats,
+    weights: Floats,
+    rows: int,
+    seconds: float,
+    threads: int | None,
 ) -> Interactions:
-    """Choose what to measure. A search takes the encoded rows `sample`, for about `seconds`."""
+    """Choose what to measure on so many rows. A search takes `sample`, for about `seconds`."""
     forest = finder.background.forest
     n = forest.n
     by_first = in_threads(partial(_with_later, finder), [(j,) for j in range(n)], threads)
     families = list(_pair_families(by_first, n))
-    if is_complete := forest.longest <= 2 or _can_list_all(finder):
+    if is_complete := forest.longest <= 2 or _can_list_all(finder, rows):
         larger = _long_paths(forest.paths)
     else:
         padded = np.pad(weights, (0, -len(weights) % 64))
@@ -125,12 +131,13 @@ def _pair_families(by_first: Iterator[tuple[Array, Conjunctions]], n: int) -> It
             pairs, parts = [], []
 
 
-def _can_list_all(finder: TermFinder) -> bool:
+def _can_list_all(finder: TermFinder, rows: int) -> bool:
     forest = finder.background.forest
     lengths = np.minimum(forest.lengths, 64).astype(float)
     terms = np.minimum(3**lengths, finder.background.patterns.sizes * 2**lengths).sum()
-    is_narrow = np.count_nonzero(np.bincount(forest.paths.variables)) <= _NARROW
-    return bool(terms <= _MOST_TERMS and (is_narrow or (2**lengths).sum() <= _FEW_CONCEPTS))
+    is_narrow = np.count_nonzero(np.bincount(forest.paths.variables)) <= _FEW_VARIABLES
+    are_few = is_narrow or (2**lengths).sum() <= _FEW_CONCEPTS
+    return bool(are_few and terms * (rows + _COLLECTING) <= _MOST_WORK)
 
 
 def _long_paths(paths: Paths) -> list[Positions]:

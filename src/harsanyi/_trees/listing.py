@@ -17,7 +17,7 @@ _ROUNDING = 1e-13  # of the largest effect; what is smaller is left over from va
 _DENSE = 20  # variables, up to which a result holds all 2^n concepts, as that of any model does
 _MOST_LISTED = 200_000
 _MOST_WORK = 2_000_000  # words in the dividends of single cubes, before equal ones are added up
-_MASKS = 4096  # from which the variance of a game is estimated, if it cannot be listed
+_MASKS = 1024  # from which the variance of a game is estimated, if it cannot be listed
 
 
 def result_of_cubes(game: Cubes, names: tuple[str, ...], subject: Subject) -> Concepts:

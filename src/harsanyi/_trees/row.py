@@ -11,7 +11,7 @@ import numpy as np
 from harsanyi._core import cubes
 from harsanyi._core.checks import LimitError, Option
 from harsanyi._core.cubes import Bits, Cubes
-from harsanyi._core.lattice import Array, Floats, Masks
+from harsanyi._core.lattice import Array, Floats, Masks, Positions
 from harsanyi._trees.background import Background, Patterns
 from harsanyi._trees.flat import Paths
 from harsanyi._trees.kernels import (
@@ -40,6 +40,13 @@ class TreeCubes(Cubes):
             return self._conjunctions.values(cubes.pack(some.T))[0, : len(some)]
 
         return np.concatenate([[], *in_threads(work, range(0, len(masks), _MASKS), None)])
+
+    def benefit(self, variables: Positions, context: Positions = ()) -> float:
+        if not len(variables):
+            return super().benefit(variables, context)
+        word, bit = divmod(int(variables[0]), 64)
+        holders = (self.present[:, word] | self.absent[:, word]) & ONE << np.uint64(bit)
+        return self[np.flatnonzero(holders)].benefit(variables, context)
 
     def expanded(self, limit: int) -> Cubes | None:
         counts = 1 << np.minimum(cubes.sizes(self.absent), 32)
