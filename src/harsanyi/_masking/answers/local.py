@@ -35,7 +35,7 @@ class _Answer:
     ids: list[int]
     offsets: list[Span]
     lead: list[int]  # what an encoder-decoder's decoder reads first, which is not scored
-    generated: bool
+    has_own_ids: bool  # as when generated: the library cannot make them again from the text
     notes: tuple[str, ...] = ()
 
 
@@ -162,8 +162,8 @@ def _own_logits(model: TorchModel, prompts: Prompts, context: str, answer: _Answ
     The tokens are the library's own, unless the user's texts spell control tokens, which it
     would not keep as text.
     """
-    if prompts.typed_controls(context, "" if answer.generated else answer.text):
-        prompt, answer = prompts.ids(context)[0], replace(answer, generated=True)
+    if prompts.typed_controls(context, "" if answer.has_own_ids else answer.text):
+        prompt, answer = prompts.ids(context)[0], replace(answer, has_own_ids=True)
     else:
         prompt = _own_prompt(prompts, context)
     if answer.lead:
@@ -187,7 +187,7 @@ def _own_prompt(prompts: Prompts, context: str) -> list[int]:
 def _own_chat(prompts: Prompts, context: str, answer: _Answer) -> list[int]:
     """The chat template's tokens up to the end of a given reply, if it writes that as it is."""
     turns = prompts.turns(context) if prompts.form == "chat" else []
-    if answer.generated or not turns or turns[-1]["role"] == "assistant":
+    if answer.has_own_ids or not turns or turns[-1]["role"] == "assistant":
         return []
     prompt = apply_template(prompts.tokenizer, turns, tokenize=True)
     turns.append({"role": "assistant", "content": answer.text})
@@ -205,7 +205,7 @@ def _own_decoding(
     """The decoder's logits for the answer's tokens, and those tokens."""
     inputs = {"input_ids": model.tensor(np.array([prompt]))}
     inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
-    if answer.generated:
+    if answer.has_own_ids:
         forced = model.tensor(np.array([answer.lead + answer.ids[:-1]]))
         logits = model.module(**inputs, decoder_input_ids=forced).logits
         return logits[0, -len(answer.ids) :], answer.ids
