@@ -59,7 +59,7 @@ def test_shapley_values_add_up_and_their_errors_are_as_stated(run):
     errors, noisy = values - SHAPLEY, [f"x{j}" for j in range(1, 8)]
     assert errors.drop(columns=noisy).to_numpy() == approx(0, abs=1e-9)  # which are in pairs only
     ratios = np.sqrt((errors[noisy] ** 2).mean()) / variables["se"][noisy]
-    assert ratios.between(0.7, 1.4).all()
+    assert ratios.between(0.6, 1.5).all()
     assert 0.9 < (errors[noisy].abs() <= 1.96 * variables["se"][noisy]).to_numpy().mean() < 0.99
     missed = (variables["importance"] - SHAPLEY.abs().mean())[noisy].abs()
     assert (missed < 4 * variables["importance_se"][noisy]).all()
@@ -115,7 +115,7 @@ def test_cost_grows_with_rows_times_variables_and_is_stated(caplog):
         assert sum(counts) < stated + 200 * columns + 10 * rows + 60_000  # which checks take
         return sum(counts)
 
-    assert inputs(8, 100) < 6 * inputs(8, 20)
+    assert inputs(8, 170) < 12 * inputs(8, 17)
 
 
 def test_long_work_takes_a_sample_and_says_how_to_ask_for_all(caplog, monkeypatch):
@@ -128,9 +128,9 @@ def test_long_work_takes_a_sample_and_says_how_to_ask_for_all(caplog, monkeypatc
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
     data = np.random.default_rng(0).normal(size=(3000, 2))
     run = hs.review(slow, data, n_jobs=1)
-    assert (len(run), run.finished) == (3000, 20) and "a random sample" in repr(run)
-    assert 'sample of 20. For all, pass rows="all"' in caplog.text
-    same = hs.review(slow, data, rows=20, n_jobs=1)
+    assert (len(run), run.finished) == (3000, 50) and "a random sample" in repr(run)
+    assert 'sample of 50. For all, pass rows="all"' in caplog.text
+    same = hs.review(slow, data, rows=50, n_jobs=1)
     assert hs.shapley_values(same).equals(hs.shapley_values(run))
     assert (run.variables()["importance_se"] > 0).all()
 

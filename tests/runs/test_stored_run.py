@@ -13,6 +13,7 @@ import harsanyi as hs
 
 STORED = Path(__file__).with_name("stored")
 VIEWS = json.loads((STORED / "views.json").read_text(encoding="utf-8"))
+CORNERS = pd.DataFrame({"a": [0.0, 0, 1, 1], "b": [0.0, 1, 0, 1]}, index=list("wxyz"))
 # These counted summaries in a run of explain_many, and now count dividends in every run.
 RECOUNTED = ("rows", "share", "kept")
 POOLED = ("concepts", "own_effects", "pair_effects", "triple_effects")  # now by word, in texts
@@ -104,6 +105,12 @@ def test_a_stored_review_gets_the_new_verdict_and_stored_texts_are_pooled():
     assert (set(texts["concept"]), texts["rows"], texts["share"]) == ({"not", "bad"}, 3, 1)
 
 
+def test_a_stored_run_can_be_compared_with_a_new_one_of_the_same_rows():
+    now = hs.review(lambda X: 4 * X["a"] * X["b"] + X["a"], CORNERS)
+    changes = now.compare(hs.load(STORED / "format-2-trees"))
+    assert changes["concept"][0] == ("a",) and changes["change"].tolist() == approx([0.5, 0, 0])
+
+
 def test_a_run_of_format_1_says_what_it_lacks():
     run = hs.load(STORED / "format-1")
     assert "format 1" in repr(run)
@@ -118,7 +125,6 @@ def test_a_run_of_format_1_says_what_it_lacks():
 def test_an_older_run_is_not_resumed_and_stays_as_it_is(name, tmp_path):
     out = shutil.copytree(STORED / name, tmp_path / "run")
     before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
-    corners = pd.DataFrame({"a": [0.0, 0, 1, 1], "b": [0.0, 1, 0, 1]}, index=list("wxyz"))
     with pytest.raises(ValueError, match=r"format \d, from an earlier release.*another folder"):
-        hs.review(lambda X: 4 * X["a"] * X["b"], corners, out=out)
+        hs.review(lambda X: 4 * X["a"] * X["b"], CORNERS, out=out)
     assert before == {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}

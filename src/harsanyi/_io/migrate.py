@@ -245,8 +245,8 @@ def _tree(grove: Tree, splits: Array, left: Array, right: Array, values: Floats)
         int(node): asked["codes"][asked["members"][splits[node] - first]]
         for node in np.flatnonzero((left >= 0) & (splits >= first))
     }
-    parts = (asked[key][splits] for key in ("feature", "threshold", "missing_left"))
-    return DecisionTree(left, right, *parts, values[:, None], categories)
+    parts = {key: asked[key][splits] for key in ("feature", "threshold", "missing_left")}
+    return DecisionTree(left=left, right=right, values=values[:, None], categories=categories, **parts)
 
 
 def _whole_tree(grove: Tree, start: int, stop: int) -> DecisionTree:

@@ -325,15 +325,17 @@ def _encode_background(background: Background) -> Header:
 
 def _decode_background(header: Header) -> Background:
     variables = header["variables"]
-    bins = {
-        name: Bins(*(tuple(own[key]) for key in _BINS[:3]), *(own[key] for key in _BINS[3:]))
-        for name, own in variables.items()
-    }
+    bins = {name: _decode_bins(own) for name, own in variables.items()}
     shares = {name: np.array(own["shares"]) for name, own in variables.items()}
     shifts = (
         None if header[key] is None else np.array(header[key]) for key in ("shift", "shift_se")
     )
     return Background(bins, shares, *shifts)
+
+
+def _decode_bins(header: Header) -> Bins:
+    lows, highs, categories = (tuple(header[key]) for key in ("lows", "highs", "categories"))
+    return Bins(lows, highs, categories, header["has_others"], header["has_missing"])
 
 
 def _json(tree: Any) -> Array:

@@ -169,7 +169,7 @@ def _axis(bins: Bins, name: str | None) -> pd.Index:
     return pd.CategoricalIndex(bins.labels, bins.labels, ordered=True, name=name)
 
 
-def _counts(weights: Floats) -> Array:
+def _counts(weights: Array) -> Array:
     return weights.astype(np.int64) if (weights == np.round(weights)).all() else weights
 
 

@@ -126,7 +126,7 @@ class Block:
         """Keep some rows. Totals cannot be taken apart, so they go."""
         if kept.all():
             return self
-        chosen = np.flatnonzero(kept)
+        chosen = np.flatnonzero(kept).tolist()
         arrays: dict[str, Any] = {
             name: array[chosen] for name in BY_ROW if (array := getattr(self, name)) is not None
         }

@@ -96,8 +96,8 @@ class Data:
     def categories(self) -> dict[str, tuple[Scalar, ...]]:
         """Find the columns whose dtype puts their categories in an order."""
         if _is_polars(self._inputs):
-            declared = {k: getattr(t, "categories", None) for k, t in self._inputs.schema.items()}
-            lists = {k: own.to_list() for k, own in declared.items() if hasattr(own, "to_list")}
+            enums = ((k, t) for k, t in self._inputs.schema.items() if type(t).__name__ == "Enum")
+            lists = {name: dtype.categories.to_list() for name, dtype in enums}
         else:
             dtypes = self._inputs.dtypes.items() if _is_frame(self._inputs) else ()
             lists = {str(k): [*t.categories] for k, t in dtypes if getattr(t, "ordered", False)}
@@ -146,9 +146,7 @@ def digest_of(items: Iterable[Any]) -> str:
     """Hash some inputs with SHA-256, alike in every process."""
     digest = hashlib.sha256()
     for item in items:
-        for part in _content(item):
-            digest.update(len(part).to_bytes(8, "little"))
-            digest.update(part)
+        digest.update(_content(item))
     return digest.hexdigest()
 
 
@@ -214,32 +212,33 @@ def _is_sparse(value: object) -> bool:
     return any(is_instance(value, "scipy.sparse", name) for name in ("spmatrix", "sparray"))
 
 
-def _content(item: Any) -> Iterator[bytes]:
-    """Yield bytes that stand for an input."""
+def _content(item: Any) -> bytes:
+    """Write bytes that stand for an input. Each part has its length before it."""
     if isinstance(item, PathLike) and Path(item).is_file():
-        yield Path(item).read_bytes()
-    elif item is None or isinstance(item, str | bytes | int | float | PathLike):
-        yield str(item).encode(errors="surrogatepass")
-    elif isinstance(item, list | tuple | Mapping):
-        yield b"%d items" % len(item)
-        for part in item.items() if isinstance(item, Mapping) else item:
-            yield from _content(part)
-    elif _is_frame(item):
-        for name, column in (item.to_dict() if _is_polars(item) else item).items():
-            yield from _content((str(name), column.to_numpy()))
-    elif _is_sparse(item):
-        yield from _content((item.shape, item.tocoo().col.tolist(), item.tocoo().data))
-    elif hasattr(item, "__array__") or hasattr(item, "__array_interface__"):
-        yield from _array_content(as_array(item))
-    elif type(item).__module__.startswith(("pandas", "datetime", "decimal")):
-        yield str(item).encode()
-    else:
-        yield str(joblib.hash(item)).encode()
+        return _framed(Path(item).read_bytes())
+    if item is None or isinstance(item, str | bytes | int | float | PathLike):
+        return _framed(str(item).encode(errors="surrogatepass"))
+    if isinstance(item, list | tuple | Mapping):
+        parts = item.items() if isinstance(item, Mapping) else item
+        texts = {text: _content(text) for text in {own for own in parts if type(own) is str}}
+        contents = (texts[own] if type(own) is str else _content(own) for own in parts)
+        return _framed(b"%d items" % len(item)) + b"".join(contents)
+    if _is_frame(item):
+        columns = (item.to_dict() if _is_polars(item) else item).items()
+        return b"".join(_content((str(name), column.to_numpy())) for name, column in columns)
+    if _is_sparse(item):
+        return _content((item.shape, item.tocoo().col.tolist(), item.tocoo().data))
+    if hasattr(item, "__array__") or hasattr(item, "__array_interface__"):
+        return _array_content(as_array(item))
+    is_value = type(item).__module__.startswith(("pandas", "datetime", "decimal"))
+    return _framed(str(item if is_value else joblib.hash(item)).encode())
 
 
-def _array_content(array: Any) -> Iterator[bytes]:
+def _array_content(array: Array) -> bytes:
     if array.dtype.kind in "OUT":
-        yield from _content(array.tolist() if array.ndim else str(array))
-    else:
-        yield f"{array.dtype.str}{array.shape}".encode()
-        yield np.ascontiguousarray(array).tobytes()
+        return _content(array.tolist() if array.ndim else str(array))
+    return _framed(f"{array.dtype.str}{array.shape}".encode()) + _framed(array.tobytes())
+
+
+def _framed(part: bytes) -> bytes:
+    return len(part).to_bytes(8, "little") + part

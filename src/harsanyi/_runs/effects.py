@@ -346,7 +346,8 @@ class Effects:
     @cached_property
     def _outline(self) -> _Outline:
         names: dict[tuple[str, ...], None] = {}
-        subjects, labels, orders, errors, kinds, used, categories = [], [], [], [], set(), set(), {}
+        subjects, labels, orders, errors = [], [], [], []
+        kinds, used, categories = set[str](), set[str](), dict[str, tuple[Scalar, ...]]()
         vectors: dict[str, list[Array]] = {}
         for block in self.blocks():
             subjects.append(block.subject)

@@ -14,7 +14,7 @@ from harsanyi._core import wording
 from harsanyi._core.feedback import progress
 from harsanyi._core.lattice import Floats
 from harsanyi._core.printing import Printout, Table
-from harsanyi._core.subject import Subject
+from harsanyi._core.subject import Scalar, Subject
 from harsanyi._core.wording import and_list, counted, key_label, printable
 from harsanyi._runs.bins import Bins
 from harsanyi._runs.effects import Effects, strongest_of
@@ -422,7 +422,7 @@ def _most_grown(shares: pd.DataFrame) -> tuple[str, float, float]:
     return label, *shares.loc[label]
 
 
-def _only(frames: dict[object, pd.DataFrame]) -> pd.DataFrame:
+def _only(frames: dict[Scalar, pd.DataFrame]) -> pd.DataFrame:
     return next(iter(frames.values()))
 
 

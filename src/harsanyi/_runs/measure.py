@@ -229,7 +229,7 @@ class Measurer:
                 dividends=self._listed(self._concepts, dividends[place], 1),
                 sample_error=self.table.reference.standard_error(spreads[place]),
                 check_masks=None if self.is_exact else self._check_masks,
-                **{key: figures[place] for key, figures in found.items()},  # type: ignore[arg-type]
+                **{key: figures[place] for key, figures in found.items()},
             )
             blocks += self._with_sample(block, place)
         return blocks
@@ -371,7 +371,7 @@ class Measurer:
         total: float = max(_ORDERS * len(reference.rows), _FEWEST_ORDERS)
         if self.budget is not None:
             total = len(reference.rows) * (self.budget - 2 * self.n) / (2 * max(self.n - 1, 1))
-        return np.maximum((reference.weights * total + 1e-9).astype(int), 1)
+        return np.asarray(np.maximum(reference.weights * total + 1e-9, 1), dtype=int)
 
     @property
     def _extra_orders(self) -> int:
@@ -442,7 +442,7 @@ def _likely_pairs(joint: Floats) -> tuple[list[Positions], int]:
     """
     first, second = np.triu_indices(len(joint), 1)
     chances = joint[first] * joint[second]
-    count = np.count_nonzero(chances)
+    count = int(np.count_nonzero(chances))
     chosen = np.sort(lattice.largest(chances, min(count, _MOST_PAIRS)))
     pairs = list(zip(first[chosen].tolist(), second[chosen].tolist(), strict=True))
     return list(pairs), 2 if count <= _MOST_PAIRS else 1

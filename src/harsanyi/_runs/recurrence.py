@@ -39,7 +39,7 @@ def pooled(effects: Effects) -> Effects:
     return replace(effects, blocks=lambda: map(_pooled_block, effects.blocks()))
 
 
-def key_in(effects: Effects, concept: Iterable[str]) -> Key:
+def key_in(effects: Effects, concept: Iterable[Any]) -> Key:
     """Spell a concept as the run's views do."""
     names = map(word_of, concept) if effects.subject.medium == "text" else concept
     members = tuple(dict.fromkeys(names))
@@ -129,7 +129,7 @@ def misleading(effects: Effects, summary: Concepts, label: Any) -> list[tuple[Ke
 
 def _paired(sides: list[Effects], concepts: pd.DataFrame) -> Floats:
     """Find each concept's mean |change| in a row, and how often both signs agree."""
-    figures = concepts[["change", "agreement"]].to_numpy(copy=True)
+    figures: Floats = concepts[["change", "agreement"]].to_numpy(copy=True)
     step = max(1, (1 << 22) // len(sides[0].positions))
     for start in range(0, len(concepts), step):
         some = concepts["concept"].iloc[start : start + step].tolist()

@@ -10,9 +10,8 @@ from harsanyi._core.concepts import Concepts, Origin
 from harsanyi._core.cubes import Bits
 from harsanyi._core.fidelity import Fidelity, r_squared
 from harsanyi._core.lattice import Floats
-from harsanyi._core.subject import Subject, scalar
+from harsanyi._core.subject import UNUSED, Subject, scalar
 from harsanyi._core.terms import Dense, Sparse
-from harsanyi._masking.tables.variables import UNUSED
 from harsanyi._runs.blocks import Block, places
 from harsanyi._runs.store import Settings
 from harsanyi._runs.threads import single_threaded
@@ -38,7 +37,9 @@ def exact_result(block: Block, place: int, trees: "TreeExplainer | None") -> Con
         return None
     sets, effects = _dividends(block, place)
     n = len(block.names)
-    terms = Dense(n, np.bincount(sets[:, 0].astype(np.intp), effects, 1 << n))
+    table = np.zeros(1 << n)
+    table[sets[:, 0]] = effects
+    terms = Dense(n, table)
     return _complete(block, place, terms, float(terms.table.var()))
 
 

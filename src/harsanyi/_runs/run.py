@@ -308,7 +308,7 @@ class Run(Sequence[Concepts]):
         effects = recurrence.pooled(whole)
         key = _key(effects, concept)
         holding = ~np.isnan(effects.dividends([[str(name)] for name in key])).any(axis=1)
-        effect = np.full(len(holding), np.nan)
+        effect = np.full(len(effects.positions), np.nan)
         if not isinstance(key, AnyOf):
             effect = effects.dividends([key])[:, 0]
         unknown = holding & np.isnan(effect)

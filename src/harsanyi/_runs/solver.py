@@ -15,9 +15,8 @@ from harsanyi._core.concepts import Concepts
 from harsanyi._core.cubes import Bits
 from harsanyi._core.game import Game, check_game
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._core.subject import Scalar, Subject
+from harsanyi._core.subject import UNUSED, Scalar, Subject
 from harsanyi._core.terms import Dense, Sparse
-from harsanyi._masking.tables.variables import UNUSED
 from harsanyi._runs import threads
 from harsanyi._runs.blocks import Block, Dividends, Failure, Probe, Shard
 from harsanyi._runs.data import Data, plain
