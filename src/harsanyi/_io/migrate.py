@@ -246,7 +246,9 @@ def _tree(grove: Tree, splits: Array, left: Array, right: Array, values: Floats)
         for node in np.flatnonzero((left >= 0) & (splits >= first))
     }
     parts = {key: asked[key][splits] for key in ("feature", "threshold", "missing_left")}
-    return DecisionTree(left=left, right=right, values=values[:, None], categories=categories, **parts)
+    return DecisionTree(
+        left=left, right=right, values=values[:, None], categories=categories, **parts
+    )
 
 
 def _whole_tree(grove: Tree, start: int, stop: int) -> DecisionTree:

@@ -12,6 +12,7 @@ from harsanyi._core.printing import Printout
 from harsanyi._core.wording import printable
 from harsanyi._runs.bins import Bins
 from harsanyi._runs.effects import Effects
+from harsanyi._runs.findings import effect_format
 
 _PARTNERS = 5  # printed
 
@@ -87,7 +88,7 @@ class Audit:
         figures = self._effects.variables.loc[self.name]
         headline = f"{self.name}: importance {figures['importance']:.3g}, H² {figures['h2']:.3f}"
         values, partners = self.by_value(), self.partners().head(_PARTNERS)
-        signed = wording.signed_format(values["shapley"])
+        signed = effect_format(self._effects.subject, values["shapley"])
         by_value = [
             [f"{row.pop('rows'):,.0f}", *map(signed, row.values()), printable(label)]
             for label, row in values.to_dict("index").items()

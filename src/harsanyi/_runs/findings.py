@@ -299,7 +299,7 @@ class Findings:
         moved = frame[frame["shift"].abs() > _SHIFTED * chance + 1e-12].head(_NAMED)
         if rows < _FEWEST_SHIFTED or moved.empty:
             return []
-        signed, mean = _signed(subject, frame["shift"]), f"the mean of {subject.output}"
+        signed, mean = effect_format(subject, frame["shift"]), f"the mean of {subject.output}"
         if subject.is_logarithm:
             mean = f"the geometric mean of {subject.quantity}"
         parts = and_list([f"{signed(own)} from {name}" for name, own in moved["shift"].items()])
@@ -318,7 +318,10 @@ class Findings:
         rows = counted(len(change), "row")
         if not change.any() and not self.variables["importance"].any():
             return [f"Nothing changed: both models give the same scores on these {rows}."]
-        signed, typical = _signed(subject, change), _moved(subject, effects.mean(np.abs(change)))
+        signed, typical = (
+            effect_format(subject, change),
+            _moved(subject, effects.mean(np.abs(change))),
+        )
         whose = printable(f" for class {subject.target!r}") if self.covers_classes else ""
         lines = [
             f"On a typical row the new model moves {typical}{whose}, up or down. On balance the "
@@ -363,7 +366,7 @@ class Findings:
                 f"{listing_limit(main)} Shapley values, the additive share and each variable's H² "
                 "count every interaction."
             )
-        if "loss_gain" in self.interactions:
+        if "loss_gain" in self.interactions and not self.interactions.empty:
             lines.append("If the model was trained on these labels, they flatter its interactions.")
         return lines
 
@@ -446,10 +449,11 @@ def _moved(subject: Subject, size: float) -> str:
 
 def _sizes(subject: Subject, sizes: pd.Series) -> list[str]:
     """Write mean |effects|, which under a log link are changes in per cent."""
-    return [text.removeprefix("+") for text in map(_signed(subject, sizes), sizes)]
+    return [text.removeprefix("+") for text in map(effect_format(subject, sizes), sizes)]
 
 
-def _signed(subject: Subject, effects: Iterable[float]) -> Callable[[float], str]:
+def effect_format(subject: Subject, effects: Iterable[float]) -> Callable[[float], str]:
+    """Choose one format for some effects. Under a log link they are changes in per cent."""
     return wording.change_text if subject.is_logarithm else wording.signed_format(effects)
 
 

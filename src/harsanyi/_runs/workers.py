@@ -174,8 +174,9 @@ class _Queue:
             if self._returned:
                 rows = self._returned.popleft()
             else:
-                # Tasks shrink towards the end, so that the workers finish together.
-                size = min(self._size, len(self._rows) // (3 * self._workers))
+                size = self._size
+                if self._workers > 1:  # tasks shrink towards the end, so that all finish together
+                    size = min(size, len(self._rows) // (3 * self._workers))
                 size = max(size // self._least, 1) * self._least
                 rows, self._rows = self._rows[:size], self._rows[size:]
             self.sent[rows[0]] = rows
