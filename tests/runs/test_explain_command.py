@@ -316,7 +316,7 @@ def test_a_text_and_an_image():
         ("m.py:score absent.csv --row 0", 1, "no file absent.csv"),
         ("m.py:two d.csv --row 0", 1, "--output logits"),
         ("m.py:picky d.csv --row 0", 1, "RuntimeError: not this age"),
-        ("m.py:score d.csv --all --out run --drop age", 1, "KeyError: 'age'"),
+        ("m.py:score d.csv --all --out run --drop age", 1, "KeyError: age"),
         ("m.py:score one.csv --row 0", 1, "--background"),
     ],
 )

@@ -108,9 +108,11 @@ def test_what_does_not_fit_is_named(people):
 
 def test_null_and_nan_stay_two_values():
     data = pl.DataFrame({"a": [None, np.nan, 2.0, 2.0]})
-    game = hs.tabular(
-        lambda x: 10 * x["a"].is_null().cast(int) + x["a"].is_nan().cast(int).fill_null(0), data[2], background=data
-    )
+
+    def model(rows):
+        return 10 * rows["a"].is_null().cast(int) + rows["a"].is_nan().cast(int).fill_null(0)
+
+    game = hs.tabular(model, data[2], background=data)
     assert game([[0], [1]]).tolist() == [11 / 4, 0]
 
 
