@@ -375,8 +375,10 @@ def _unknown_categories(model: Model, layout: Layout, rows: Rows) -> list[str]:
         spelled = set(map(_spelling, known))
         if layout.countable[column] and all(isinstance(value, str) for value in known):
             continue  # a booster takes these numbers as codes
-        _, firsts, counts = np.unique(rows.codes([column]), return_index=True, return_counts=True)
-        cells = zip(map(scalar, rows.column(column)[firsts]), counts.tolist(), strict=True)
+        codes = rows.codes([column])
+        counts, holders = np.bincount(codes), np.empty(codes.max() + 1, np.intp)
+        holders[codes] = np.arange(len(codes))
+        cells = zip((scalar(rows.cell(at, column)) for at in holders), counts.tolist(), strict=True)
         strange = Counter({c: n for c, n in cells if c is not None and _spelling(c) not in spelled})
         if strange:
             notes.append(
