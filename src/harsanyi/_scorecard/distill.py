@@ -30,6 +30,7 @@ from harsanyi._scorecard.variables import Columns, Variable, kind_of
 
 _MOST_ROWS = 200_000  # distinct ones
 _MOST_THRESHOLDS = 256
+_HIGHEST_STAKE = 5.0
 _PROBED_ROWS = 200  # in which each variable is swapped, to see whether it matters
 _AUDITED_ROWS, _OTHER_VALUES = 1500, 32  # for the effect of an excluded variable
 
@@ -272,7 +273,8 @@ class _Distiller:
         mixed = mixed.where(scored)
         codes = [np.append(own, mixed.pick(j, own)) for own, j in zip(real, used, strict=True)]
         scores = np.hstack([self.scores[:, sample.rows], mixed_scores[:, scored]])
-        training = Training(sample, mixed, bins, codes, scores / self.units[:, None])
+        stakes = self._stakes(scores)
+        training = Training(sample, mixed, bins, codes, scores / self.units[:, None], stakes)
         path, fit = training.fit(size, max_order, max_cells)
 
         tables = finished_tables(fit, variables, [self.values[j] for j in used], self.weights)
@@ -299,6 +301,14 @@ class _Distiller:
         read = [values for j, values in enumerate(self.values) if j not in self.table.unused]
         outcomes = None if labels is None else labels.values
         return deal(read or self.values, self.weights, self.seed, _MOST_ROWS, outcomes)
+
+    def _stakes(self, scores: Floats) -> Floats:
+        """Under a log link a miss costs more where the amount is large, so half goes by amount."""
+        if self.scale.link != "log":
+            return np.ones(scores.shape[1])
+        amounts = np.exp(scores - scores.max()).mean(axis=0)
+        relative = amounts / self.sample.mean(amounts[: len(self.sample)])
+        return np.asarray((1 + relative.clip(max=_HIGHEST_STAKE)) / 2)
 
     def _names(self, concept: Iterable[int]) -> tuple[str, ...]:
         return tuple(self.variables[j].name for j in sorted(concept))

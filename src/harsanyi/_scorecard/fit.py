@@ -55,7 +55,10 @@ def mix(sample: Sample, variables: int, seed: int) -> Mixed:
 
 
 class Training:
-    """A sample's rows, followed by mixed ones, with the model's scores of both."""
+    """A sample's rows, followed by mixed ones, with the model's scores of both.
+
+    `stakes` says how much a miss counts in each row, besides the row's weight.
+    """
 
     def __init__(
         self,
@@ -64,11 +67,12 @@ class Training:
         bins: Sequence[Bins],
         codes: Sequence[Array],
         scores: Floats,
+        stakes: Floats,
     ) -> None:
         self._sample, self._bins, self._codes, self._scores = sample, bins, codes, scores
         self._real = np.arange(scores.shape[1]) < len(sample)
         self._folds = np.append(sample.folds, sample.folds[mixed.own])
-        self._mixed_weight = _MIXED_WEIGHTS[0]
+        self._stakes, self._mixed_weight = stakes, _MIXED_WEIGHTS[0]
 
     def fit(
         self, size: int | None, max_order: int, max_cells: int
@@ -109,7 +113,8 @@ class Training:
     def _weights(self, kept: Masks, mixed_weight: float | None = None) -> Floats:
         """Weigh some rows so that their sum is their effective number."""
         rows = self._rows(mixed_weight or self._mixed_weight)
-        return rows.weights * kept * rows.count / float((rows.weights**2 / rows.copies).sum())
+        weights = rows.weights * self._stakes
+        return weights * kept * float(weights.sum() / (weights**2 / rows.copies).sum())
 
     def _cross_validated(self, fit: Backfit) -> float:
         """Choose the highest weight of mixed rows that real rows do not clearly speak against."""
