@@ -107,7 +107,7 @@ def _encode_evidence(evidence: Evidence) -> Header:
         "loss_name": evidence.loss_name,
         "model_loss": evidence.model_loss,
         "additive_loss": evidence.additive_loss,
-        "excess_loss": evidence.excess_loss,
+        "loss": evidence.loss,
         "missed": [{"concept": concept, "loss_gain": gain} for concept, gain in evidence.missed],
         "excluded": [
             {"variable": proxy.variable, "effect": proxy.effect, "taken_over": proxy.taken_over}
@@ -132,7 +132,7 @@ def _decode_evidence(entry: Header) -> Evidence:
         loss_name=entry["loss_name"],
         model_loss=_pair(entry["model_loss"]),
         additive_loss=_pair(entry["additive_loss"]),
-        excess_loss=_pair(entry["excess_loss"]),
+        loss=_pair(entry["loss"]),
         missed=tuple(
             (tuple(pair["concept"]), _pair(pair["loss_gain"])) for pair in entry["missed"]
         ),

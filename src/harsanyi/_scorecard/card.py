@@ -55,9 +55,11 @@ class Scorecard:
         return float(intercept[0]) if len(intercept) == 1 else intercept.copy()
 
     @property
-    def classes_(self) -> Array | None:
-        """The class of each column of `predict_proba`."""
-        return np.array(self.scale.classes) if self.scale.classes else None
+    def classes_(self) -> Array:
+        """The class of each column of `predict_proba`. Only a classifier has it."""
+        if not self.scale.classes:
+            raise AttributeError(f"This scorecard gives {self.scale.subject.output}, and no class.")
+        return np.array(self.scale.classes)
 
     def score_rows(self, X: Any) -> Floats:
         """Score rows on the explained scale, with a column for each of several outputs."""

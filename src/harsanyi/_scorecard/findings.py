@@ -37,12 +37,11 @@ def sentences(tables: Tables, evidence: Evidence) -> list[str]:
     if count := sum(len(term.variables) > 1 for term in tables.terms):
         without = r2_text(evidence.additive_r2)
         lines.append(f"Without its {counted(count, 'interaction')} the R² is {without}.")
-    if evidence.model_loss and evidence.additive_loss and evidence.excess_loss:
-        model, excess = evidence.model_loss[0], evidence.excess_loss[0]
+    if evidence.loss and evidence.model_loss and evidence.additive_loss:
         additive = f", or {evidence.additive_loss[0]:.4g} without interactions" * bool(count)
         lines.append(
-            f"Its {evidence.loss_name} is {model + excess:.4g}{additive}, against the model's "
-            f"{model:.4g}."
+            f"Its {evidence.loss_name} is {evidence.loss[0]:.4g}{additive}, against the model's "
+            f"{evidence.model_loss[0]:.4g}."
         )
     if evidence.missed:
         pairs = and_list([key_label(concept) for concept, _ in evidence.missed])

@@ -38,10 +38,6 @@ class Term:
         np.add.at(counts, self.places(codes), weights)
         return counts
 
-    def strength(self, output: int) -> float:
-        """Return the mean size of the effect over the data."""
-        return float((abs(self.effects[..., output]) * self.rows).sum() / self.rows.sum())
-
     def shapley(self, codes: Sequence[Array], output: int, reference: Floats | None) -> Floats:
         """Share each row's effect among the variables, against reference rows from `count`."""
         order, effects = len(self.variables), self._padded[..., output]
@@ -97,6 +93,15 @@ class Tables:
         """Multiply each output by its unit."""
         terms = tuple(replace(term, effects=term.effects * units) for term in self.terms)
         return Tables(self.variables, terms, self.intercept * units)
+
+    def in_order(self, concepts: Sequence[tuple[str, ...]]) -> "Tables":
+        """Sort the tables as these concepts are, with any others last among those of their kind."""
+        ranks = {concept: rank for rank, concept in enumerate(concepts)}
+
+        def place(term: Term) -> tuple[bool, int]:
+            return len(term.variables) > 1, ranks.get(self.concept(term), len(ranks))
+
+        return replace(self, terms=tuple(sorted(self.terms, key=place)))
 
     def concept(self, term: Term) -> tuple[str, ...]:
         return tuple(self.variables[variable].name for variable in term.variables)
