@@ -185,7 +185,7 @@ def few_rows(splits):
             "default": card.predict(X_test),
         }
         row = {label: r2_score(model.predict(X_test), fit) for label, fit in fits.items()}
-        rows.append(row | {"stated": card.r2, "interactions": (card.terms().order > 1).sum()})
+        rows.append(row | {"stated": card.r2, "cells": card.terms().cells.sum()})
     print(pd.DataFrame(rows).to_string(float_format="{:.3f}".format))
 
 

@@ -100,7 +100,7 @@ def test_few_rows_do_no_worse_than_the_summed_own_effects():
         own += model.predict(mixed).reshape(len(fresh), -1).mean(axis=1)
     scores = model.predict(fresh)
     floor = r2_score(scores, own - 3 * model.predict(X).mean())
-    assert r2_score(scores, hs.distill(model, X, size=3).predict(fresh)) > floor
+    assert r2_score(scores, hs.distill(model, X).predict(fresh)) > floor
     assert r2_score(scores, hs.distill(model, X, size=0).predict(fresh)) > floor - 0.01
 
 

@@ -39,13 +39,19 @@ class Fitted:
 class Backfit:
     """An intercept and tables that approach a target of shape (outputs, rows).
 
-    Rows of weight 0 have no say, and their residuals are held-out errors. Weights count rows.
+    Rows of weight 0 have no say, and their residuals are held-out errors. Weights count rows,
+    and `rows` is the number of real ones.
     """
 
     def __init__(
-        self, bins: Sequence[Bins], codes: Sequence[Array], target: Floats, weights: Floats
+        self,
+        bins: Sequence[Bins],
+        codes: Sequence[Array],
+        target: Floats,
+        weights: Floats,
+        rows: float,
     ) -> None:
-        self.bins, self.weights, self.target = bins, weights, target
+        self.bins, self.weights, self.target, self.rows = bins, weights, target, rows
         self.codes = [column % (each.size + 1) for column, each in zip(codes, bins, strict=True)]
         self.intercept = target @ weights / weights.sum()
         self.residual = target - self.intercept[:, None]

@@ -10,6 +10,7 @@ from harsanyi._additive.backfit import Backfit, Grid, shape_of
 from harsanyi._core.lattice import Floats, Positions
 
 _CHANCE = 2.0  # times the noise, which a cell must explain
+_PER_REAL_ROW = 0.15  # of a real row's share of the error, for an interaction's cell
 _WORTH = 1.5e-6  # of the variance, which a cell must explain
 _SCREENED = 60  # variables, among which pairs are sought
 _SHORTLIST = 24  # candidates, which are screened again at each step
@@ -19,10 +20,14 @@ _PATIENCE = 2  # interactions in a row that may fail to earn their place
 _SIDES = {2: (4, 16), 3: (3, 6)}  # of the grids that screen, by order
 
 
-def cell_price(fit: Backfit) -> float:
-    """Return the sum of squares that a cell must explain: more than chance, and worth reading."""
+def cell_price(fit: Backfit, order: int) -> float:
+    """Return the sum of squares that a cell must explain: more than chance, and worth reading.
+
+    Few real rows keep the model's own effects in detail, but only coarse interactions.
+    """
     spread = ((fit.target - fit.intercept[:, None]) ** 2).sum(axis=0) @ fit.weights
-    return max(_CHANCE * fit.noise, _WORTH * float(spread), 1e-300)
+    by_real_row = _PER_REAL_ROW * float(fit.weights.sum()) / fit.rows * (order > 1)
+    return max(max(_CHANCE, by_real_row) * fit.noise, _WORTH * float(spread), 1e-300)
 
 
 def fit_additive(fit: Backfit) -> None:
@@ -30,13 +35,14 @@ def fit_additive(fit: Backfit) -> None:
     for variable in range(len(fit.bins)):
         fit.put((variable,), (fit.coarse(variable, 12),))
     fit.converge(0.01)
-    regrid(fit, cell_price(fit))
+    regrid(fit)
 
 
-def regrid(fit: Backfit, price: float) -> None:
+def regrid(fit: Backfit, markup: float = 1.0) -> None:
     """Choose every table's grid anew. An interaction keeps its grid rather than vanish."""
+    own, joint = (markup * cell_price(fit, order) for order in (1, 2))
     for concept in sorted(fit.tables, key=len, reverse=True):
-        grid = fit.improved(concept, fit.tables[concept].grid, price)
+        grid = fit.improved(concept, fit.tables[concept].grid, own if len(concept) == 1 else joint)
         if len(concept) == 1:
             fit.put(concept, (fit.shared(concept[0], grid[0]),))
         elif min(shape_of(grid)) > 1:
@@ -52,7 +58,7 @@ def add_interactions(
     """
     screen, refused = _Screen(fit, max_order), 0
     while len(fit.tables) < len(fit.bins) + most and refused < _PATIENCE:
-        price = cell_price(fit)
+        price = cell_price(fit, 2)
         grids = {
             concept: screen.grid(fit, concept, price) for concept in screen.leaders(fit, _TRIED)
         }
@@ -81,7 +87,7 @@ def add_interactions(
 
 def leading_pairs(fit: Backfit, count: int) -> Iterator[tuple[Positions, Backfit]]:
     """Yield the most promising pairs, each with the fit that has it as its only new table."""
-    screen, price = _Screen(fit, 2), cell_price(fit)
+    screen, price = _Screen(fit, 2), cell_price(fit, 2)
     for pair in screen.leaders(fit, count):
         grid = screen.grid(fit, pair, price)
         if min(shape_of(grid)) > 1:
@@ -95,7 +101,7 @@ def settle(fit: Backfit, most_cells: int) -> None:
     markup = 1.0
     for revision in range(40):
         fit.converge(0.003)
-        regrid(fit, markup * cell_price(fit))
+        regrid(fit, markup)
         excess = count_cells(fit) / most_cells
         if excess <= 1 and revision:
             return

@@ -81,7 +81,7 @@ def facts(tables: Tables, scale: Scale, output: int) -> list[tuple[str, str]]:
 
 def printout(tables: Tables, scale: Scale, evidence: Evidence) -> Printout:
     """Lay out the sentences, with the leading tables of one variable and of several."""
-    terms = frames.terms(tables, evidence)
+    terms = frames.terms(tables, evidence).sort_values("gain", ascending=False, kind="stable")
     shown: list[Table] = []
     for noun, part in (
         ("variable", terms[terms.order == 1]),

@@ -20,7 +20,7 @@ HELD_OUT, _VALIDATION = 0, 1  # folds
 FEW_ROWS = 5000
 _MIXED_WEIGHTS = (0.25, 0.04, 0.006, 0.001)  # of a mixed row, beside a real one
 _MOST_INTERACTIONS = 30
-_EARNS = 5e-4  # of the variance
+_EARNS = 5e-4  # of the variance, or half a row's share of it if that is more
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,13 +83,15 @@ class Training:
         the intercept alone, and the second fit.
         """
         seen = self._folds != HELD_OUT
-        fit = Backfit(self._bins, self._codes, self._scores, self._weights(seen))
+        fit = Backfit(
+            self._bins, self._codes, self._scores, self._weights(seen), self._sample.count
+        )
         growth.fit_additive(fit)
         self._mixed_weight = self._cross_validated(fit)
 
         choosing = seen & (self._folds != _VALIDATION) if size is None else seen
         fit = fit.reweighted(self._weights(choosing))
-        growth.regrid(fit, growth.cell_price(fit))
+        growth.regrid(fit)
         fit.converge(0.01)
         if size is None:
             fit = growth.add_interactions(fit, _MOST_INTERACTIONS, max_order, self._earns)
@@ -138,7 +140,8 @@ class Training:
     def _earns(self, falls: Floats) -> bool:
         """An interaction must clearly help on the validation rows, and perhaps on the real ones."""
         rows, tested = self._rows(self._mixed_weight), self._folds == _VALIDATION
-        least = _EARNS * sum(self._sample.variance(row[self._real]) for row in self._scores)
+        least = max(_EARNS, 0.5 / self._sample.count)
+        least *= sum(self._sample.variance(row[self._real]) for row in self._scores)
         gain, se = rows.where(tested).estimate(falls[tested])
         real_gain, real_se = rows.where(tested & self._real).estimate(falls[tested & self._real])
         return gain > max(2 * se, least) and real_gain + real_se > least

@@ -115,9 +115,8 @@ def _missed(
     codes = [each.codes(column) for each, column in zip(bins, columns, strict=True)]
     scores, held_out = data.scale.for_loss(data.scores[:, sample.rows].T), sample.folds < 2
     step, curvature = labels.newton_step(scores)
-    fit = Backfit(
-        bins, codes, step.T, sample.weights * curvature / sample.mean(curvature) * ~held_out
-    )
+    weights = sample.weights * curvature / sample.mean(curvature) * ~held_out
+    fit = Backfit(bins, codes, step.T, weights, sample.count)
     growth.fit_additive(fit)
     judge, judged = sample.where(held_out), labels.take(held_out)
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure, SubFigure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from harsanyi._additive.bins import Ranges
 from harsanyi._core import checks, wording
@@ -24,7 +24,6 @@ _SIGNED = LinearSegmentedColormap.from_list("signed", [wording.LOWERS, "#f4f4f4"
 _WELL_KNOWN = 30  # rows, from which a tile has its full size
 _LETTERS = 22
 _PANEL = (4.1, 3.1)  # inches
-_FACTORS = (1, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 30, 100, 1000)
 
 
 def table(card: Scorecard, concept: Any, *, target: Any = None, ax: Axes | None = None) -> Axes:
@@ -123,25 +122,14 @@ def _draw(ax: Axes, card: Scorecard, term: Term, output: int) -> None:
 
     subject = scale.subject_of(output)
     if scale.link == "log" and not scale.points:
-        _as_factors(axis)
+        _style.effect_axis(axis, subject)
+        axis.set_major_formatter(lambda effect, _: f"×{math.exp(effect):.4g}")
         label = f"factor on {subject.name or 'the prediction'}"
     else:
-        axis.set_major_locator(MaxNLocator(5))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:+zg}" if value else "0"))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(lambda effect, _: f"{effect:+zg}" if effect else "0")
         label = "points" if scale.points else subject.output
     axis.set_label_text(_short(label, 44), size=8.5, color=_style.GREY, **_style.literal())
-
-
-def _as_factors(axis: Any) -> None:
-    """Mark an axis of logarithms with round factors that keep their distance."""
-    low, high = axis.get_view_interval()
-    factors = [1.0]
-    for factor in _FACTORS:
-        if math.log(factor / factors[-1]) > (high - low) / 8:
-            factors.append(factor)
-    both = sorted({*factors, *(float(f"{1 / factor:.2g}") for factor in factors)})
-    shown = [factor for factor in both if low <= math.log(factor) <= high]
-    axis.set_ticks(np.log(shown), [f"×{factor:g}" for factor in shown])
 
 
 def _steps(ax: Axes, variable: Variable, effects: Floats, rows: Floats) -> Any:
@@ -196,7 +184,9 @@ def _range_axis(ax: Axes, variable: Variable, remark: str) -> tuple[Floats, Floa
         end = np.median(gaps)
         ends = np.concatenate([bins.edges[:1] - end, bins.edges, bins.edges[-1:] + end])
         ends -= 0.5 * bool(variable.whole)
-        ticks = MaxNLocator(5, integer=bool(variable.whole)).tick_values(ends[0], ends[-1])
+        ticks = MaxNLocator(6, steps=[1, 2, 5, 10], integer=bool(variable.whole)).tick_values(
+            ends[0], ends[-1]
+        )
         places = [tick for tick in ticks if ends[0] <= tick <= ends[-1]]
         labels = [f"{place:zg}" for place in places]
     elif n > 4:
