@@ -140,7 +140,8 @@ def long():
         X, name = table(data)[0], data if data == "Census" else f"{data} columns"
         leafy = model_of("LGBM", data, num_leaves=255, verbose=-1)
         compare(f"LightGBM, 255 leaves, {name}", leafy, X, 2000, {"shap": (shap_peer, 50)})
-        forest = model_of("RandomForest", data, n_estimators=30, max_features="sqrt")
+        tried = "sqrt" if data == "Census" else 0.33
+        forest = model_of("RandomForest", data, n_estimators=30, max_features=tried)
         compare(f"30 fully grown trees, {name}", forest, X, 2000, {"shap": (shap_peer, 20)})
 
 

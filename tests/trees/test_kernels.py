@@ -190,6 +190,25 @@ def test_a_trees_entries_do_not_follow_the_order_of_the_rows():
     assert all(np.array_equal(first[name], second[name]) for name in ("fails", "shares", "sizes"))
 
 
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("children", lambda children: np.where(children == 2, 1, children)),
+        ("children", lambda children: children[:-1]),
+        ("variable", lambda variable: variable + 6),
+        ("split", lambda split: split - 1),
+        ("sizes", lambda sizes: sizes + 64),
+        ("fails", lambda fails: fails[:-1]),
+    ],
+)
+def test_damaged_arrays_never_reach_compiled_code(name, damage):
+    rng = np.random.default_rng(0)
+    trees, rows = [random_tree(rng, 6, 9)], random_rows(rng, 8, 6)
+    arrays = explainer_of(trees, np.arange(6), rows, np.full(8, 1 / 8), counted=True).arrays()
+    with pytest.raises(ValueError, match="trees"):
+        TreeExplainer.from_arrays(arrays | {name: damage(arrays[name])})
+
+
 def test_limits():
     rng = np.random.default_rng(0)
     rows = random_rows(rng, 20, 6)

@@ -18,7 +18,7 @@ from harsanyi._core.checks import LimitError, Option
 from harsanyi._core.cubes import Bits
 from harsanyi._core.lattice import Array, Floats, mask_range
 from harsanyi._trees.flat import FlatForest, Paths, literal_bits
-from harsanyi._trees.kernels import ONE, compiled, compiled_part, lowest_bit, negation
+from harsanyi._trees.kernels import ALL, ONE, compiled, compiled_part, lowest_bit, negation
 
 MOST_CELLS = 1 << 23  # patterns of all leaves together, up to which they are counted
 MOST_BITS = 1 << 33  # nodes times background rows, where they are not
@@ -49,6 +49,21 @@ class Background:
     fails: Array  # words: by place on the path and then by leaf, or else by node
     shares: Floats
     base: float  # the mean score, v(∅)
+
+    def __post_init__(self) -> None:
+        """Refuse arrays that do not fit the forest, since compiled code trusts them."""
+        forest, words = self.forest, -(-self.sizes // 64)
+        if self.by_leaf:
+            lines = np.full(len(forest.lengths), forest.longest)
+        else:
+            lines = np.diff(forest.roots, append=len(forest.value))
+        is_sound = (
+            self.sizes.shape == lines.shape
+            and ((self.sizes >= 0) & (self.sizes <= self.shares.size)).all()
+            and (self.fails.shape, self.shares.shape) == ((words @ lines,), (self.sizes.sum(),))
+        )
+        if not is_sound:
+            raise ValueError("The background's patterns do not fit the trees.")
 
     @cached_property
     def patterns(self) -> Patterns:
@@ -141,6 +156,12 @@ def _starts(counts: Array) -> Array:
 
 def _words(octets: list[Array]) -> Bits:
     return np.concatenate([np.zeros(0, np.uint8), *octets]).view(np.uint64)
+
+
+@compiled_part
+def all_entries(size: int, w: int) -> Any:
+    """Return the word number `w` of a line in which each of `size` entries has its bit."""
+    return ALL >> np.uint64(max(0, 64 * w + 64 - size))
 
 
 @compiled_part

@@ -17,10 +17,9 @@ import numpy as np
 
 from harsanyi._core.cubes import Bits
 from harsanyi._core.lattice import Array, Floats, Masks, Positions
-from harsanyi._trees.background import Background, Patterns, share_of
+from harsanyi._trees.background import Background, Patterns, all_entries, share_of
 from harsanyi._trees.flat import Paths
 from harsanyi._trees.kernels import (
-    ALL,
     ONE,
     Conjunctions,
     add_where,
@@ -159,7 +158,7 @@ def _group_entries(paths: Paths, patterns: Patterns, leaf: int, w: int, parent: 
     Only entries that fail at most one other slot give terms, and a group's are alike.
     """
     fails, slot_words, sizes, share_starts, shares = patterns
-    fitting = never = ALL >> np.uint64(max(0, 64 * w + 64 - sizes[leaf]))
+    fitting = never = all_entries(sizes[leaf], w)
     count = held = 0
     for slot in range(paths.starts[leaf], paths.starts[leaf + 1]):
         place, failing = parent.places[paths.variables[slot]], fails[slot_words[slot] + w]

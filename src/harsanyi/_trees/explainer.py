@@ -139,7 +139,9 @@ class TreeExplainer:
         """Restore an explainer from the result of `arrays`."""
 
         def stored(kind: type) -> dict[str, Any]:
-            found = {name: np.array(arrays[name]) for name in _STORED[kind]}
+            found = {
+                name: np.array(arrays[name], own, order="C") for name, own in _STORED[kind].items()
+            }
             return {name: own if own.ndim else own.item() for name, own in found.items()}
 
         forest = FlatForest(splits=Splits(**stored(Splits)), **stored(FlatForest))
@@ -150,10 +152,24 @@ class TreeExplainer:
         return self._finder.extensions((), np.ones(self.forest.n, dtype=bool))
 
 
-# The names in a stored run.
-_STORED: dict[type, tuple[str, ...]] = {
-    TreeExplainer: ("sample_error",),
-    Background: ("by_leaf", "sizes", "fails", "shares", "base"),
-    FlatForest: ("n", "constant", "roots", "children", "split", "variable", "value"),
-    Splits: ("feature", "threshold", "missing_left", "codes", "members"),
+# The names and types in a stored run.
+_STORED: dict[type, dict[str, str]] = {
+    TreeExplainer: {"sample_error": "f8"},
+    Background: {"by_leaf": "?", "sizes": "i8", "fails": "u8", "shares": "f8", "base": "f8"},
+    FlatForest: {
+        "n": "i8",
+        "constant": "f8",
+        "roots": "i4",
+        "children": "i4",
+        "split": "i4",
+        "variable": "i4",
+        "value": "f8",
+    },
+    Splits: {
+        "feature": "i8",
+        "threshold": "f8",
+        "missing_left": "?",
+        "codes": "f8",
+        "members": "?",
+    },
 }

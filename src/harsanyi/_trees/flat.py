@@ -90,6 +90,25 @@ class FlatForest:
     value: Floats
     splits: Splits
 
+    def __post_init__(self) -> None:
+        """Refuse arrays that are no trees, since compiled code does not check its indices."""
+        nodes, by_node = len(self.value), (self.split, self.variable, self.value)
+        if self.children.shape != (nodes, 2) or any(own.shape != (nodes,) for own in by_node):
+            raise ValueError("The trees' arrays differ in length.")
+        inner = self.children[:, 0] >= 0
+        trees = self.roots.searchsorted(np.arange(nodes), "right")
+        is_sound = (
+            np.array_equal(np.sort(np.append(self.roots, self.children[inner])), np.arange(nodes))
+            and self.roots[0] == 0
+            and (np.diff(self.roots) > 0).all()
+            and (trees[self.children[inner]] == trees[inner, None]).all()
+            and not (self.value[inner].any() or self.value[self.roots].any())
+            and _are_below(self.split[inner], len(self.splits.feature))
+            and _are_below(self.variable, self.n)
+        )
+        if not is_sound:
+            raise ValueError("The nodes do not form trees on the model's variables.")
+
     @property
     def paths(self) -> Paths:
         return self.trace.paths
@@ -102,6 +121,11 @@ class FlatForest:
     @cached_property
     def longest(self) -> int:
         return int(self.lengths.max(initial=0))
+
+    @cached_property
+    def used(self) -> Array:
+        """The variables on any path."""
+        return np.flatnonzero(np.bincount(self.paths.variables))
 
     @cached_property
     def leaf_trees(self) -> Array:
@@ -171,6 +195,10 @@ class FlatForest:
     @cached_property
     def _condition_count(self) -> int:
         return max(1, len(self.splits.feature) + sum(len(own) for own, *_ in self.trace.chains))
+
+
+def _are_below(indices: Array, count: int) -> bool:
+    return bool(((indices >= 0) & (indices < count)).all())
 
 
 def literal_bits(conditions: Bits, literals: Array) -> Bits:
@@ -288,6 +316,7 @@ def _joined_nodes(trees: Sequence[Tree]) -> tuple[Array, Array, Array]:
     while len(level):
         is_reached[level] = True
         level = children[level[inner[level]]].ravel()
+        level = np.unique(level[~is_reached[level]])
     numbers, reached = np.cumsum(is_reached, dtype=np.int32) - 1, np.flatnonzero(is_reached)
     kept = np.where(inner[reached, None], numbers.take(children[reached], mode="clip"), -1)
     return numbers[roots], kept, reached

@@ -11,7 +11,7 @@ from harsanyi._core.lattice import Array, Floats, Masks
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """Arrays with one entry a node. Node 0 is the root.
+    """Arrays with one entry a node. Node 0 is the root, and what it cannot reach is ignored.
 
     A row goes left if its feature is at most the threshold or, at a node in `categories`, if it is
     one of that node's codes. NaN goes left where `missing_left` says so.
@@ -26,7 +26,7 @@ class Tree:
     categories: Mapping[int, Array] = field(default_factory=dict)
 
     def goes_left(self, features: Floats) -> Masks:
-        """(rows, nodes): the way that each row would take at each node."""
+        """Tell which way each row would turn at each node, in shape (rows, nodes)."""
         seen = features[:, np.where(self.left < 0, 0, self.feature)]
         left = seen <= self.threshold
         for node, codes in self.categories.items():
@@ -34,7 +34,7 @@ class Tree:
         return np.where(np.isnan(seen), self.missing_left, left)
 
     def leaves(self, features: Floats) -> Array:
-        """The leaf that each row reaches."""
+        """Find the leaf that each row reaches."""
         turns, rows = self.goes_left(features), np.arange(len(features))
         nodes = np.zeros(len(features), np.intp)
         while (inner := self.left[nodes] >= 0).any():
@@ -56,7 +56,7 @@ class Forest:
     sources: tuple[tuple[int, ...], ...]  # for each feature, the input columns that decide it
 
     def predict(self, features: Floats) -> Floats:
-        """(rows, outputs) for encoded rows."""
+        """Compute the outputs of encoded rows, in shape (rows, outputs)."""
         outputs = np.tile(self.offset, (len(features), 1))
         for tree in self.trees:
             outputs += tree.values[tree.leaves(features)]

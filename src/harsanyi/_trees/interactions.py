@@ -98,9 +98,7 @@ def choose_interactions(
 ) -> Interactions:
     """Choose what to measure on so many rows. A search takes `sample`, for about `seconds`."""
     forest = finder.background.forest
-    n = forest.n
-    by_first = in_threads(partial(_with_later, finder), [(j,) for j in range(n)], threads)
-    families = list(_pair_families(by_first, n))
+    families = list(_pair_families(finder, threads))
     if is_complete := forest.longest <= 2 or _can_list_all(finder, rows):
         larger = _long_paths(forest.paths)
     else:
@@ -109,20 +107,19 @@ def choose_interactions(
         larger = search.leaders(families)
     if larger:
         families.append(_family_around(finder, larger))
-    sets = np.vstack([cubes.pack_sets([], n), *(family.sets for family in families)])
+    sets = np.vstack([cubes.pack_sets([], forest.n), *(family.sets for family in families)])
     return Interactions(tuple(families), sets, None if is_complete else 2)
 
 
-def _with_later(finder: TermFinder, parent: Positions) -> tuple[Array, Conjunctions]:
-    return finder.extensions(parent, np.arange(finder.background.forest.n) > parent[-1])
-
-
-def _pair_families(by_first: Iterator[tuple[Array, Conjunctions]], n: int) -> Iterator[Family]:
+def _pair_families(finder: TermFinder, threads: int | None) -> Iterator[Family]:
+    """Collect all pairs that have any term."""
+    n, firsts = finder.background.forest.n, finder.background.forest.used.tolist()
+    found = in_threads(lambda j: finder.extensions((j,), np.arange(n) > j), firsts, threads)
     pairs, parts = [], []
-    for first, (seconds, terms) in enumerate(by_first):
+    for first, (seconds, terms) in zip(firsts, found, strict=True):
         pairs += [(first, second) for second in seconds.tolist()]
         parts.append(terms)
-        if pairs and (len(pairs) >= _PAIRS or first == n - 1):
+        if pairs and (len(pairs) >= _PAIRS or first == firsts[-1]):
             singles, members = np.unique(np.ravel(pairs), return_inverse=True)
             lines = len(singles) + np.arange(len(pairs))
             steps = np.column_stack([lines.repeat(2), members])
@@ -135,7 +132,7 @@ def _can_list_all(finder: TermFinder, rows: int) -> bool:
     forest = finder.background.forest
     lengths = np.minimum(forest.lengths, 64).astype(float)
     terms = np.minimum(3**lengths, finder.background.patterns.sizes * 2**lengths).sum()
-    is_narrow = np.count_nonzero(np.bincount(forest.paths.variables)) <= _FEW_VARIABLES
+    is_narrow = len(forest.used) <= _FEW_VARIABLES
     are_few = is_narrow or (2**lengths).sum() <= _FEW_CONCEPTS
     return bool(are_few and terms * (rows + _COLLECTING) <= _MOST_WORK)
 

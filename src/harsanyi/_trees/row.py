@@ -12,10 +12,9 @@ from harsanyi._core import cubes
 from harsanyi._core.checks import LimitError, Option
 from harsanyi._core.cubes import Bits, Cubes
 from harsanyi._core.lattice import Array, Floats, Masks, Positions
-from harsanyi._trees.background import Background, Patterns
+from harsanyi._trees.background import Background, Patterns, all_entries
 from harsanyi._trees.flat import Paths
 from harsanyi._trees.kernels import (
-    ALL,
     ONE,
     Conjunctions,
     collected,
@@ -114,7 +113,7 @@ def _emit_cubes(
     for leaf in range(first, last):
         start, stop = paths.starts[leaf], paths.starts[leaf + 1]
         for w in range((sizes[leaf] + 63) >> 6):
-            entries = ALL >> np.uint64(max(0, 64 * w + 64 - sizes[leaf]))
+            entries = all_entries(sizes[leaf], w)
             for slot in range(start, stop):
                 entries &= ~(fails[slot_words[slot] + w] * np.uint64(failed[slot]))
             while entries:

@@ -10,6 +10,7 @@ each F finds its few rows by ANDing conditions. Both add to a line of numbers fo
 slot, and a slot's number is moved to its variable only when the next leaf has another there.
 """
 
+from functools import lru_cache
 from math import comb
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ import numpy as np
 
 from harsanyi._core.cubes import Bits
 from harsanyi._core.lattice import Array, Floats
-from harsanyi._trees.background import Background, Patterns, share_of, write_slot
+from harsanyi._trees.background import Background, Patterns, all_entries, share_of, write_slot
 from harsanyi._trees.flat import Paths
 from harsanyi._trees.kernels import (
     ALL,
@@ -86,6 +87,7 @@ def shapley_values(
     return forest.rounded(total[0]), forest.rounded(total[1])
 
 
+@lru_cache(maxsize=8)
 def _beta(most: int) -> Floats:
     """Tabulate B(a, b) up to `most`, with 0 where a or b is."""
     table = np.zeros((most + 1, most + 1))
@@ -331,6 +333,7 @@ def _add_last_steps(
             failing, own = 0.0, steps[paths.variables[slot]]
             for w in range((patterns.sizes[leaf] + 63) >> 6 if anywhere else 0):
                 entries = patterns.fails[patterns.slot_words[slot] + w]
+                entries &= all_entries(patterns.sizes[leaf], w)
                 failing += share_of(entries, patterns.shares, patterns.share_starts[leaf] + 64 * w)
             for i in range(count):
                 own[found[0, i]] += value * failing
