@@ -188,8 +188,13 @@ def read_model_and_table(
     """
     from harsanyi.files import columns_called, load_model, model_columns
 
-    lists = {"classes": listed(classes), "category_columns": listed(category_columns)}
-    load = functools.partial(load_model, trust=trust, missing=model_missing, **lists)
+    load = functools.partial(
+        load_model,
+        trust=trust,
+        classes=listed(classes),
+        missing=model_missing,
+        category_columns=listed(category_columns),
+    )
     model = load(source) if minus is None else hs.difference(load(source), load(minus))
     named = {flag: name for flag, name in {"--label": label, **(aside or {})}.items() if name}
     frame = read(data, model=model, aside=named.values())

@@ -22,7 +22,7 @@ from harsanyi._core.checks import Option, OptionError
 
 
 def _rows(context: click.Context, option: click.Parameter, text: str | None) -> int | str | None:
-    return text if text in (None, "all") else int(COUNT.convert(text, option, context))
+    return text if text in (None, "all") else COUNT(text, option, context)
 
 
 @click.command(short_help="Review a whole model: is it additive, and what interacts?")
