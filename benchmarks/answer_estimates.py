@@ -8,7 +8,6 @@ folder. A question takes about 170 calls.
 
 import argparse
 import warnings
-from dataclasses import replace
 
 import estimator_questions as questions
 import numpy as np
@@ -29,9 +28,9 @@ N, CALLS, FRESH = questions.SOURCES, 64, 60
 
 def ours(fn):
     """What `explain` gives for the game of `hs.answer`, whose values `fn` keeps on disk."""
-    rules = replace(hs.Game(fn, map(str, range(N))), sparse_prior=True)
+    game = hs.Game(fn, map(str, range(N))).replace(sparse_prior=True)
     with warnings.catch_warnings(record=True, action="always", category=hs.HarsanyiWarning) as said:
-        concepts = hs.explain(rules, budget=CALLS)
+        concepts = hs.explain(game, budget=CALLS)
     return concepts, any(warning.category is hs.HarsanyiWarning for warning in said)
 
 

@@ -1,5 +1,7 @@
 """Few calls on an answer's sources, of which few matter."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.special import log_expit
@@ -75,6 +77,14 @@ def test_an_answer_that_ignores_its_sources_has_no_concepts():
 def test_a_rule_of_many_sources_is_found():
     game, _ = answer_game(lambda masks: masks[:, 10] + 25.0 * masks[:, :7].all(axis=1) - 12, 14)
     assert hs.explain(game, budget=80)[game.names[:7]] == pytest.approx(25)
+
+
+def test_a_rule_of_more_sources_than_are_sought_is_found_or_warned_of():
+    game, _ = answer_game(lambda masks: 0.1 * masks[:, 20] + 25.0 * masks[:, :11].all(axis=1) - 12)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        concepts = hs.explain(game)
+    is_found = concepts[game.names[:11]] == pytest.approx(25)
+    assert is_found != any("fails near the full input" in str(w.message) for w in caught)
 
 
 RULES = {  # the evidence, and when it gives the answer

@@ -108,6 +108,12 @@ def test_a_poor_summary_of_many_words_suggests_sentences():
         hs.summarize(concepts)
 
 
+def test_pruning_that_can_keep_nothing_says_how_little_that_explains():
+    concepts = hs.explain(planted_game({(0, 1): 1.0}, 3))
+    pruned = hs.summarize(concepts, size=2, method="prune", max_order=1)
+    assert (len(pruned), pruned.r2) == (0, approx(r2(pruned, concepts(all_masks(3)))))
+
+
 def test_a_fit_can_be_shortened():
     values = smooth_table(8, 2)
     short = hs.summarize(hs.summarize(explain(values), size=20), size=5)

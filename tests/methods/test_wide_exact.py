@@ -74,6 +74,11 @@ def test_many_small_effects_go_to_the_remainder_and_leave_the_large_ones_true():
     assert summary.nearly_full_r2 > 0.99
 
 
+def test_the_remainder_earns_no_r2():
+    concepts = rules_result(np.eye(N, dtype=bool), np.zeros((N, N), bool), np.ones(N))
+    assert hs.summarize(concepts, size=35).r2 == approx(0.5, abs=0.07)
+
+
 @pytest.mark.parametrize("count", [4, 12])
 @pytest.mark.parametrize("size", [None, 10])
 def test_a_planted_or_is_one_concept(count, size):

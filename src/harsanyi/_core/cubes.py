@@ -56,10 +56,12 @@ def incidence(bits: Bits, n: int) -> Any:
 
 
 def sizes(bits: Bits) -> Array:
+    """Count the variables of each set."""
     counts = np.bitwise_count(bits)
-    if counts.shape[-1] == 1:  # NumPy is slow to sum along so short an axis
-        return counts[..., 0].astype(np.int64)
-    return np.asarray(counts.sum(axis=-1, dtype=np.int64))
+    total = counts[..., 0].astype(np.int64)
+    for word in range(1, counts.shape[-1]):  # NumPy is slow to sum along so short an axis
+        total += counts[..., word]
+    return total
 
 
 def lowest(bits: Bits) -> Bits:
@@ -223,6 +225,8 @@ class MaskSet:
 
 def _by_variable(bits: Bits, shares: Floats, n: int) -> Floats:
     """For each variable, add up the shares of the sets that hold it."""
-    octets = np.ascontiguousarray(bits).view(np.uint8)[:, : -(-n // 8)]
-    by_octet = np.array([np.bincount(column, shares, 256) for column in octets.T])
-    return np.asarray(by_octet @ _OCTETS).ravel()[:n]
+    octets = np.ascontiguousarray(bits).view(np.uint8)
+    filled, width = np.flatnonzero(octets != 0), octets.shape[1]
+    rows, places = np.divmod(filled, width)
+    by_octet = np.bincount(256 * places + octets.ravel()[filled], shares[rows], 256 * width)
+    return np.asarray(by_octet.reshape(width, 256) @ _OCTETS).ravel()[:n]

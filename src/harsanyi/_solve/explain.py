@@ -82,12 +82,6 @@ def explain_together(
     return [_checked(result, game) for result, game in zip(results, games, strict=True)]
 
 
-def concepts_of(
-    game: Game, budget: int | None = None, seed: int = 0, resume: Concepts | None = None
-) -> Concepts:
-    return explain(game, budget=budget, seed=seed, resume=resume)
-
-
 def planned_calls(game: Game, budget: int | None) -> int:
     """Count the most masks that `explain` will evaluate, if the game has no shortcut."""
     with quiet():

@@ -60,13 +60,13 @@ def summarize(
         gates, source = "and-or", _complete(source, source.origin.table)
     if not len(source) and source.kind != "estimated" and source.terms.lists_all:
         return source
-    problem = _Problem.of(source)
-    wanted = None if size else r2
+    wanted, size = None if size else r2, size or READABLE
     if method == "prune":
-        summary = problem.prune(size or READABLE, wanted, max_order)
+        summary = _Problem.of(source).prune(size, wanted, max_order)
     else:
-        summary = problem.fit(size or READABLE, wanted, max_order, ors=gates == "and-or")
-    if size is None and summary.r2 < r2 - 1e-9:
+        problem = _Problem.of(source, min(size, _MAX_SIZE[method]))
+        summary = problem.fit(size, wanted, max_order, ors=gates == "and-or")
+    if wanted and summary.r2 < r2 - 1e-9:
         note = _out_of_reach(source, summary, r2, max_order) + _coarser_text(summary)
         warn(note)
         return summary.with_note(note)
@@ -92,18 +92,6 @@ def check_options(
             'method="prune" keeps true dividends, which are AND concepts, so it cannot have '
             'gates="and-or". Leave out one of the two.'
         )
-
-
-def summary_of(
-    result: Concepts,
-    size: int | None = None,
-    r2: float = 0.95,
-    method: str = "fit",
-    *,
-    gates: str = "and",
-    max_order: int | None = None,
-) -> Concepts:
-    return summarize(result, size=size, r2=r2, method=method, gates=gates, max_order=max_order)
 
 
 def readable(result: Concepts) -> Concepts:
@@ -141,9 +129,9 @@ class _Problem:
     target: Target
 
     @classmethod
-    def of(cls, source: Concepts) -> "_Problem":
+    def of(cls, source: Concepts, size: int = 0) -> "_Problem":
         sampled = source.fidelity.estimated or len(source.names) > wording.WIDE
-        return cls(source, target_of(source.terms, sampled=sampled))
+        return cls(source, target_of(source.terms, sampled=sampled, size=size))
 
     @property
     def rounding_error(self) -> float:

@@ -59,6 +59,8 @@ def estimate_sources(
         for game, calls, variables in zip(games, records, leading, strict=True):
             with as_part(step, _STEPS):
                 found = fit.fit(calls, calls.gains, seed, variables.hints, variables.columns)
+            if not variables.settled:
+                found = replace(found, cliff=rare.cliff(calls, rare.survey(calls, variables.hints)))
             suspects = tuple((variable,) for variable in variables.found)
             result = fit.as_concepts(found, calls, narrow[0].names, suspects)
             results.append(_widened(result, game, kept, seed, resume))

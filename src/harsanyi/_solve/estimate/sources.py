@@ -36,6 +36,7 @@ class LeadingVariables:
     def __init__(self, calls: Calls, known: Iterable[Positions]) -> None:
         self._calls = calls
         self.found = [members[0] for members in known if len(members) == 1]
+        self.settled = False
 
     @property
     def hints(self) -> list[Positions]:
@@ -66,6 +67,7 @@ class LeadingVariables:
             elif len(corners := _unknown(self._calls, self._corners())):
                 yield corners
             else:
+                self.settled = len(self.found) < _MOST
                 return
 
     @property

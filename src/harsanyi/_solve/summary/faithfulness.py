@@ -80,17 +80,18 @@ def _r2_interval(
     source: Concepts, target: Target, choice: Choice, lost: float
 ) -> tuple[float, float] | None:
     """Return the 95% interval of R² after `lost` of it has gone, or None if it is exact."""
-    is_sampled = isinstance(target, SampledTarget) and not target.is_counted
-    if source.exact:
-        if not isinstance(target, SampledTarget) or not is_sampled:
-            return None
-        return _sample_interval(target.check.residual(choice.terms), target.check.values)
+    interval = None
+    if isinstance(target, SampledTarget) and not target.is_counted:
+        interval = _sample_interval(target.check.residual(choice.terms), target.check.values)
+    if source.exact or (interval is None and source.r2 == 1 and source.r2_interval is None):
+        return interval
     if source.r2_interval is None and not isinstance(target, SampledTarget):
-        return None
-    # The interval widens by the chance error of the correlation that is taken to be zero.
+        return None  # a table's fit is orthogonal to what it misses
+    # The interval also widens by the chance error of the correlation that is taken to be zero.
     (low, high), lost = source.r2_interval or (source.r2, source.r2), max(lost, 0.0)
     freedom = source.calls if source.fidelity.estimated else 4 * target.n
     slack = 2 * _Z * math.sqrt(lost * (1 - source.r2) / freedom)
+    slack = math.hypot(slack, np.ptp(interval or 0) / 2)
     return low - lost - slack, high - max(lost - slack, 0.0)
 
 
@@ -135,7 +136,7 @@ def uncertainty(
     if choice.selection is None or source.is_summary:
         rows = [source.terms.row(few.term(row)) or 0 for row in range(1, len(few) + 1)]
         se, confidence = known.se[rows], known.confidence[rows]
-    if known.r2 == 1 or not len(few):
+    if known.r2 > 1 - 1e-9 or not len(few):
         return se, confidence
     if choice.selection is None:
         return se, np.minimum(confidence, _kept_by_pruning(source, few, se))
@@ -165,7 +166,8 @@ def _other_seeds(source: Concepts, target: Target, selection: Selection, sizes: 
     among the chosen concepts and their closest rivals. A concept that it passes over gets 0.
     """
     known, rng, pool = source.fidelity, np.random.default_rng(0), selection.pool
-    closeness = selection.exchanges().max(axis=0)
+    closeness = selection.exchanges().max(axis=0) if len(selection) > 1 else pool.products**2
+    closeness[selection.at] = -np.inf
     places = [
         *selection.at,
         *lattice.largest(closeness, min(_RIVALS, len(closeness) - len(selection))),
@@ -184,7 +186,8 @@ def _other_seeds(source: Concepts, target: Target, selection: Selection, sizes: 
     effects = np.zeros(products.shape)
     for repeat, start in enumerate(_forward_selections(gram, products, sizes.max())):
         other = Selection(replace(rivals, products=products[repeat]), start[: sizes[repeat]])
-        other.polish()
+        if len(other) <= 2 * READABLE:  # swaps among more take too long, and only add confidence
+            other.polish()
         effects[repeat, other.at] = other.effects
     return effects[:, : len(selection)]
 
@@ -224,6 +227,7 @@ def _other_sizes(
     )  # of the same concepts
     allowed = np.array([allowance(source, wanted, min(r2, 1.0)) for r2 in others])
     leeway = allowed * source.fidelity.variance - errors
-    change = np.searchsorted(np.cumsum(np.sort(selection.losses())), np.abs(leeway))
+    losses = selection.losses() if len(selection) > 1 else np.array([error])
+    change = np.searchsorted(np.cumsum(np.sort(losses)), np.abs(leeway))
     sizes = len(selection) + np.where(leeway > 0, -change, change)
     return np.asarray(np.clip(sizes, 1, READABLE))

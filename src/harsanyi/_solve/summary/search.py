@@ -339,6 +339,9 @@ def prune(
     strength = np.where(terms.orders[1:] <= max_order, np.abs(terms.mean[1:]), 0)
     rows = lattice.largest(strength, size + _ONE_BY_ONE)
     rows = rows[strength[rows] > 0][::-1] + 1
+    if not len(rows):
+        error = target.without(Candidates.none(target.n), np.zeros(0))[1]
+        return Choice.of_rows(target, terms, rows, [error] if error else [])
     order, errors = _removal_order(target, _own(target, terms, rows), terms.mean[rows])
     rows = rows[order][:size]
     if isinstance(target, SampledTarget):

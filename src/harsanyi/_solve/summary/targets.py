@@ -3,6 +3,7 @@
 A search sees a target only through its inner products with concepts.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
@@ -30,8 +31,8 @@ _PARENTS = 64  # chosen concepts, and single variables, whose neighbours are can
 _BEAM = 24  # promising candidates that grow further
 _GROWN = 7  # variables; a larger concept holds on so few masks that it could be fitted to chance
 _LARGEST = 24  # variables in one of the result's own concepts that a sampled fit may take
-_FITTED, _SEARCHED, _CHECKED = 6144, 2048, 4096  # uniform masks
-_OTHERS = 384  # masks of each other kind
+_FITTED, _CHECKED = 6144, 4096  # uniform masks; a fit has a sixteenth as many of each other kind
+_A_CONCEPT = 40  # uniform masks that a long summary's fit needs for each concept
 _MANY_CUBES = 100_000  # beyond which half as many masks are labelled
 _COUNTED = 16  # variables up to which errors are measured on all masks
 _SPARSE, _DENSE = 0.15, 0.85  # chances of keeping a variable
@@ -240,13 +241,14 @@ class SampledTarget(Target):
 
     total = None
 
-    def __init__(self, terms: Dense | Sparse, positions: Array) -> None:
+    def __init__(self, terms: Dense | Sparse, positions: Array, size: int) -> None:
         super().__init__(positions)
         n, rng = self.n, np.random.default_rng(0)
         self._terms, self.largest = terms, min(n - 1, _LARGEST)
         self._keeps = np.array([0.5, _SPARSE, _DENSE, 1 - 2 / n])
         is_slow = isinstance(terms, Sparse) and len(terms.cubes.weights) > _MANY_CUBES
-        fitted, others, checked = (count >> is_slow for count in (_FITTED, _OTHERS, _CHECKED))
+        fitted, checked = max(_FITTED >> is_slow, _A_CONCEPT * size), _CHECKED >> is_slow
+        others = fitted // 16
         kinds = [
             _uniform(rng, fitted, n, 1 << n <= fitted),
             *(rng.random((others, n)) < keep for keep in (_SPARSE, _DENSE)),
@@ -340,10 +342,8 @@ class SampledTarget(Target):
         return float(np.mean(self.check.residual(fit) ** 2))
 
     def rough_error(self, concepts: Candidates, effects: Floats) -> float:
-        """Measure the same quickly, with a straight line in place of the remainder."""
-        residual = self.check.values - effects.astype("f4") @ self.check.on(concepts)
-        counts = self.check.counts - self.check.counts.mean()
-        return float(residual.var() - np.mean(residual * counts) ** 2 / counts.var())
+        """Measure the same quickly for given effects, with a constant as the remainder."""
+        return float(np.var(self.check.values - effects.astype("f4") @ self.check.on(concepts)))
 
     def _labelled(self, masks: Masks) -> LabelledMasks:
         return LabelledMasks(masks, self._label(self._terms, masks))
@@ -370,12 +370,20 @@ class SampledTarget(Target):
         return np.asarray(np.linalg.lstsq(gram, moments)[0].T)
 
     def _remainder(self, residual: Floats, total: float) -> Remainder | None:
-        """Fit a broken line from 0 to the residual, by the number of variables present."""
+        """Fit a broken line from 0 to the residual, by the number of variables present.
+
+        It is flat where uniform masks lie, so that R² credits the concepts and not the remainder.
+        """
         n, counts, weights = self.n, self._sample.counts, self._mask_weights
         if max(np.abs(residual).max(), abs(total)) <= 1e-10 * np.abs(self._sample.values).max():
             return None
-        knots = np.unique([0, int(_SPARSE * n), n // 2, int(_DENSE * n), n - 1])
-        hats = np.array([np.interp(range(n), knots, knots == knot) for knot in knots[1:]])
+        reach = min(math.ceil(math.sqrt(n)), n // 4)
+        low, high = n // 2 - reach, n - n // 2 + reach
+        knots = np.unique(
+            [0, min(int(_SPARSE * n), low), low, high, max(int(_DENSE * n), high), n - 1]
+        )
+        levels = np.where(knots == high, low, knots)
+        hats = np.array([np.interp(range(n), knots, levels == k) for k in np.unique(levels[1:])])
         gram = (hats * np.bincount(counts, weights, n)) @ hats.T
         heights = np.linalg.lstsq(gram, hats @ np.bincount(counts, weights * residual, n))[0]
         return Remainder(np.ones(n, bool), np.append(heights @ hats, total))
@@ -383,7 +391,7 @@ class SampledTarget(Target):
     @cached_property
     def _searched(self) -> LabelledMasks:
         """Some of the uniform masks, on which candidates grow."""
-        rows = slice(min(_SEARCHED, self._counts[0]))
+        rows = slice(min(max(_FITTED, self._counts[0]) // 3, self._counts[0]))
         return LabelledMasks(self._sample.masks[rows], self._sample.values[rows])
 
     @cached_property
@@ -446,11 +454,11 @@ def narrowed(sets: Bits, n: int, positions: Array) -> Bits:
     return cubes.pack(cubes.unpack(sets, n)[:, positions])
 
 
-def target_of(terms: Dense | Sparse, *, sampled: bool) -> Target:
-    """Make the target of the variables in use. A few of them always get a table."""
+def target_of(terms: Dense | Sparse, *, sampled: bool, size: int) -> Target:
+    """Make the target of the variables in use, for a fit of `size`. A few always get a table."""
     positions = _in_use(terms)
     if sampled and len(positions) > FEW:
-        return SampledTarget(terms, positions)
+        return SampledTarget(terms, positions, size)
     return TableTarget(_as_table(terms, positions), positions)
 
 
