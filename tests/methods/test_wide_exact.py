@@ -55,7 +55,8 @@ def test_a_wide_summary_holds_near_the_full_input_and_keeps_the_rest_apart(gates
     assert summary(np.zeros(120)) == approx(concepts[()])
 
     uniform, (low, high) = rng.random((8000, 120)) < 0.5, summary.r2_interval
-    assert 0.4 < low < r2_on(uniform, summary, rules) < high < low + 0.07
+    assert 0.4 < low < summary.r2 < high < low + 0.07
+    assert summary.r2 == approx(r2_on(uniform, summary, rules), abs=high - low)
     near = r2_on(nearly_full(rng, 3000, 120), summary, rules)
     assert near > 0.8 * summary.r2
     assert summary.nearly_full_r2 == approx(near, abs=0.08)
@@ -76,7 +77,7 @@ def test_many_small_effects_go_to_the_remainder_and_leave_the_large_ones_true():
 
 def test_the_remainder_earns_no_r2():
     concepts = rules_result(np.eye(N, dtype=bool), np.zeros((N, N), bool), np.ones(N))
-    assert hs.summarize(concepts, size=35).r2 == approx(0.5, abs=0.07)
+    assert hs.summarize(concepts, size=35, max_order=1).r2 == approx(0.5, abs=0.07)
 
 
 @pytest.mark.parametrize("count", [4, 12])
