@@ -506,7 +506,8 @@ def same_data(first: Any, second: Any) -> bool:
     """Tell whether two records hold the same data, counting NaN as equal to itself."""
     if is_dataclass(first):
         pairs = ((getattr(first, f.name), getattr(second, f.name)) for f in fields(first))
-        return type(first) is type(second) and all(same_data(*pair) for pair in pairs)
+        is_kin = isinstance(first, type(second)) or isinstance(second, type(first))
+        return is_kin and is_dataclass(second) and all(same_data(*pair) for pair in pairs)
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
         return np.array_equal(first, second, equal_nan=True)
     if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
