@@ -5,14 +5,16 @@ rows is a review with 60 times the orders. shap explains those rows at two budge
 with the root of the budget, which gives the time at which it would equal ours, for all rows.
 """
 
+import argparse
 import logging
-import sys
 import time
 import warnings
 
 import numpy as np
 import shap
+from sklearn.datasets import load_breast_cancer
 from sklearn.neural_network import MLPRegressor
+from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
 import harsanyi as hs
@@ -20,10 +22,23 @@ import harsanyi as hs
 COLUMNS, CHECKED = 30, 12
 
 
-def network():
-    rng = np.random.default_rng(0)
+def independent(rng):
     X = rng.normal(size=(6000, COLUMNS))
-    y = X @ rng.normal(size=COLUMNS) / 3 + X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) * X[:, 3]
+    return X, X @ rng.normal(size=COLUMNS) / 3 + X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) * X[:, 3]
+
+
+def correlated(rng):
+    """The breast cancer data's 30 columns, resampled with noise, and the diagnosis as a number."""
+    X, y = load_breast_cancer(return_X_y=True)
+    rows = rng.integers(len(X), size=6000)
+    return scale(X)[rows] + rng.normal(0, 0.1, (6000, COLUMNS)), y[rows]
+
+
+DATA = {"independent": independent, "correlated": correlated}
+
+
+def network(data):
+    X, y = DATA[data](np.random.default_rng(0))
     with warnings.catch_warnings(action="ignore"):
         return MLPRegressor(hidden_layer_sizes=(64, 64), max_iter=30, random_state=0).fit(X, y), X
 
@@ -42,9 +57,9 @@ def reviewed(model, rows, background):
     return hs.shapley_values(run).to_numpy(), run.variables(), run.interactions()
 
 
-def main(count):
+def main(data, count):
     logging.getLogger("harsanyi").setLevel("ERROR")
-    model, X = network()
+    model, X = network(data)
     rows, background = X[:count], X[-100:]
     fine = hs.review(model, rows[:CHECKED], background=background, budget=5000, seed=1, n_jobs=1)
     truth = hs.shapley_values(fine).to_numpy()
@@ -52,7 +67,7 @@ def main(count):
     our_error = error(values[:CHECKED], truth)
     stated = variables["se"][[f"x{j}" for j in range(COLUMNS)]].to_numpy()
     covered = np.mean(np.abs(values[:CHECKED] - truth) <= 1.96 * stated)
-    print(f"harsanyi: {ours:.1f} s for {count:,} rows, error {our_error:.2%}")
+    print(f"{data} columns\nharsanyi: {ours:.1f} s for {count:,} rows, error {our_error:.2%}")
     print(f"  1.96 standard errors cover {covered:.0%} of the true values")
     print(f"  strongest: {', '.join(' & '.join(c) for c in interactions['concept'][:2])}")
 
@@ -69,5 +84,10 @@ def main(count):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", nargs="+", choices=DATA, default=list(DATA))
+    parser.add_argument("--rows", type=int, default=2000)
+    options = parser.parse_args()
     with threadpool_limits(1):
-        main(int(sys.argv[1]) if len(sys.argv) > 1 else 2000)
+        for name in options.data:
+            main(name, options.rows)
