@@ -143,3 +143,10 @@ def test_a_model_that_samples_resumes_its_own_estimate():
         lambda masks: masks.sum(axis=1) + rng.normal(0, 0.1, len(masks)), list("abcdefghi")
     )
     assert hs.explain(game, budget=120, resume=hs.explain(game, budget=100)).calls == 120
+
+
+@pytest.mark.parametrize("budget", [60, 256])
+def test_the_finished_result_goes_to_the_games_check(games, budget):
+    game, seen = games.network(8), []
+    hs.explain(game.replace(check=seen.append), budget=budget)
+    assert seen == [pytest.approx(game.truth(np.ones((1, 8), bool)))]

@@ -124,7 +124,8 @@ def uniform_cosines(first: Candidates, second: Candidates) -> Floats:
     one minus the cube "all absent", which shares no mask with an AND that it meets.
     """
     if not (first.is_or.any() or second.is_or.any()):
-        return _ROOTS.take(cubes.sizes(first.sets[:, None] ^ second.sets), mode="clip")
+        apart = cubes.sizes(first.sets[:, None] ^ second.sets)
+        return np.asarray(_ROOTS.take(apart, mode="clip"))
     union = cubes.sizes(first.sets[:, None] | second.sets)
     a, b, s, t = first.is_or[:, None], second.is_or, first.sizes[:, None], second.sizes
     joint = np.where(a == b, 1.0, -1.0 * (union == s + t)) * halves(union)
@@ -163,7 +164,7 @@ class Covariances:
         shared = cubes.sizes(first.sets[:, None] & second.sets)
         a, b, s, t, _ = (stride // self.table.itemsize for stride in self.table.strides)
         rows, columns = a * first.is_or + s * first.sizes, b * second.is_or + t * second.sizes
-        return self.table.take(rows[:, None] + columns + shared)
+        return np.asarray(self.table.take(rows[:, None] + columns + shared))
 
     def variances(self, concepts: Candidates) -> Floats:
         gates, sizes = concepts.is_or.astype(np.intp), concepts.sizes

@@ -12,7 +12,7 @@ from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.terms import Sparse
 from harsanyi._core.wording import WIDE
 from harsanyi._solve import orders, sampling
-from harsanyi._solve.summary.search import Choice, Pool, Selection
+from harsanyi._solve.summary.search import CandidatePool, Choice, ForwardSelection
 from harsanyi._solve.summary.targets import SampledTarget, Target
 
 READABLE = 50  # the most concepts that a wanted R² may bring
@@ -159,7 +159,9 @@ def _kept_by_pruning(source: Concepts, few: Sparse, se: Floats) -> Floats:
     return np.asarray(ndtr(np.divide(margin, 2 * se, out=np.full(len(se), np.inf), where=se > 0)))
 
 
-def _other_seeds(source: Concepts, target: Target, selection: Selection, sizes: Array) -> Floats:
+def _other_seeds(
+    source: Concepts, target: Target, selection: ForwardSelection, sizes: Array
+) -> Floats:
     """Simulate the effects (repeats, concepts) that other seeds would give the chosen concepts.
 
     Each repeat disturbs the target as the difference of two estimates would, and chooses afresh
@@ -182,10 +184,10 @@ def _other_seeds(source: Concepts, target: Target, selection: Selection, sizes: 
     factor = axes * np.sqrt(np.where(variances > 1e-12 * variances[-1], variances, 0))
 
     products = pool.products[places] + rng.normal(size=(len(sizes), len(places))) @ factor.T
-    rivals = Pool(concepts, scales, gram.__getitem__, products[0], pool.energy, pool.total)
+    rivals = CandidatePool(concepts, scales, gram.__getitem__, products[0], pool.energy, pool.total)
     effects = np.zeros(products.shape)
     for repeat, start in enumerate(_forward_selections(gram, products, sizes.max())):
-        other = Selection(replace(rivals, products=products[repeat]), start[: sizes[repeat]])
+        other = ForwardSelection(replace(rivals, products=products[repeat]), start[: sizes[repeat]])
         if len(other) <= 2 * READABLE:  # swaps among more take too long, and only add confidence
             other.polish()
         effects[repeat, other.at] = other.effects
@@ -212,7 +214,7 @@ def _forward_selections(gram: Floats, products: Floats, size: int) -> list[list[
 
 
 def _other_sizes(
-    source: Concepts, selection: Selection, error: float, wanted: float | None
+    source: Concepts, selection: ForwardSelection, error: float, wanted: float | None
 ) -> Array:
     """Simulate the number of concepts with which other seeds would reach a `wanted` R²."""
     from scipy.special import ndtri

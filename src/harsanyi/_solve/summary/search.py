@@ -27,7 +27,7 @@ _BLOCK = 256  # concepts
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class CandidatePool:
     """Candidates, with all that least squares needs to know of them and of the target."""
 
     concepts: Candidates
@@ -38,14 +38,14 @@ class Pool:
     total: float | None  # the sum that the effects must have
 
 
-class Selection:
+class ForwardSelection:
     """A choice among a pool's candidates, which starts as those at the places `at`.
 
     It works on inner products alone, and visits no mask. A sum that the effects must have borders
     the Gram matrix with one more row and column.
     """
 
-    def __init__(self, pool: Pool, at: list[int]) -> None:
+    def __init__(self, pool: CandidatePool, at: list[int]) -> None:
         self.pool, self.at = pool, at
         # Row 0 is the constraint; row i + 1 holds the cosines of chosen concept i.
         self._rows = np.vstack([pool.scales * (pool.total is not None), pool.cosines(at)])
@@ -184,7 +184,7 @@ class Choice:
 
     terms: Sparse
     errors: list[float]  # mean squared, over uniform masks, with 1, 2, ... concepts
-    selection: Selection | None = None  # unless the effects are the result's own
+    selection: ForwardSelection | None = None  # unless the effects are the result's own
 
     @classmethod
     def of_rows(
@@ -203,7 +203,7 @@ def _own(target: Target, terms: Dense | Sparse, rows: Array) -> Candidates:
 
 def fit(target: Target, allowed: Allowed, size: int, enough: float) -> Choice:
     """Choose the best `size` concepts, or fewer once the error is `enough`, and fit their mean."""
-    search, enough = _Search(target, allowed, size), max(enough, ROUNDING * target.energy)
+    search, enough = _ConceptSearch(target, allowed, size), max(enough, ROUNDING * target.energy)
     selection, errors = _both_gates(search, enough) if allowed.ors else search.best(enough)
     if isinstance(target, SampledTarget) and not allowed.ors:
         selection = search.look(selection)
@@ -213,7 +213,7 @@ def fit(target: Target, allowed: Allowed, size: int, enough: float) -> Choice:
     return Choice(target.fit(selection.chosen), errors, selection)
 
 
-def _both_gates(search: "_Search", enough: float) -> tuple[Selection, list[float]]:
+def _both_gates(search: "_ConceptSearch", enough: float) -> tuple[ForwardSelection, list[float]]:
     """Take the better of two starts. One is the best choice of ANDs, so that ORs never do harm."""
     mixed, errors = search.grow(enough)
     if search.allowed.only is not None:
@@ -223,7 +223,7 @@ def _both_gates(search: "_Search", enough: float) -> tuple[Selection, list[float
     other = search.look(ands)
     other.polish()
 
-    def rank(selection: Selection) -> tuple[float, int, float]:
+    def rank(selection: ForwardSelection) -> tuple[float, int, float]:
         """Prefer the shorter of choices that are good enough, and else the more faithful."""
         error = search.error(selection)
         return max(error, enough), len(selection), error
@@ -237,19 +237,19 @@ def _both_gates(search: "_Search", enough: float) -> tuple[Selection, list[float
 
 
 @dataclass(frozen=True)
-class _Search:
+class _ConceptSearch:
     target: Target
     allowed: Allowed
     size: int
 
-    def best(self, enough: float) -> tuple[Selection, list[float]]:
+    def best(self, enough: float) -> tuple[ForwardSelection, list[float]]:
         selection, errors = self.grow(enough)
         if len(selection) == self.size and errors[-1] > enough:
             for extra in _DETOURS:
                 selection = selection.detour(extra)
         return selection, errors
 
-    def grow(self, enough: float) -> tuple[Selection, list[float]]:
+    def grow(self, enough: float) -> tuple[ForwardSelection, list[float]]:
         """Add one concept at a time. Also return the error at each size."""
         selection, errors, looked = self.look(None), list[float](), 0
         with progress(self.size, "Fitting", "concepts") as advance:
@@ -270,7 +270,7 @@ class _Search:
                     break
         return selection, errors
 
-    def shortened(self, selection: Selection, enough: float) -> Selection:
+    def shortened(self, selection: ForwardSelection, enough: float) -> ForwardSelection:
         """Drop concepts for as long as the error stays `enough`, which later swaps may allow."""
         while len(selection) > 1 and enough > ROUNDING * self.target.energy:
             shorter = selection.copy()
@@ -281,7 +281,7 @@ class _Search:
             selection = shorter
         return selection
 
-    def without_twins(self, selection: Selection, ceiling: float) -> Selection:
+    def without_twins(self, selection: ForwardSelection, ceiling: float) -> ForwardSelection:
         """Put a and b for (a and b) and (a or b), wherever the error stays within `ceiling`.
 
         With equal effects the two pairs are the same game, and the twins look like an interaction.
@@ -300,7 +300,7 @@ class _Search:
                 selection = self.look(other)
         return selection
 
-    def look(self, selection: Selection | None) -> Selection:
+    def look(self, selection: ForwardSelection | None) -> ForwardSelection:
         """Return the same choice, among the candidates that suit its residual."""
         target, found = self.target, self.allowed.only
         chosen = Candidates.none(target.n) if selection is None else selection.chosen
@@ -309,18 +309,18 @@ class _Search:
             found = target.candidates(fitted, self.allowed, self.size)
         return self._among(chosen, found[self.allowed.among(found)], fitted)
 
-    def error(self, selection: Selection) -> float:
+    def error(self, selection: ForwardSelection) -> float:
         """Return the mean squared error of the chosen concepts over uniform masks."""
         if isinstance(self.target, SampledTarget):
             return self.target.error(self.target.fit(selection.chosen))
         return selection.error
 
-    def _rough_error(self, selection: Selection) -> float:
+    def _rough_error(self, selection: ForwardSelection) -> float:
         if isinstance(self.target, SampledTarget):
             return self.target.rough_error(selection.chosen, selection.effects)
         return selection.error
 
-    def _among(self, chosen: Candidates, others: Candidates, fitted: Sparse) -> Selection:
+    def _among(self, chosen: Candidates, others: Candidates, fitted: Sparse) -> ForwardSelection:
         target = self.target
         concepts, places = Candidates.joined([chosen, others]).distinct()
         scales, (products, energy) = target.scales(concepts), target.products(concepts, fitted)
@@ -328,8 +328,8 @@ class _Search:
         def cosines(rows: list[int]) -> Floats:
             return target.cosines(concepts[rows], concepts)
 
-        pool = Pool(concepts, scales, cosines, products * scales, energy, target.total)
-        return Selection(pool, places[: len(chosen)].tolist())
+        pool = CandidatePool(concepts, scales, cosines, products * scales, energy, target.total)
+        return ForwardSelection(pool, places[: len(chosen)].tolist())
 
 
 def prune(

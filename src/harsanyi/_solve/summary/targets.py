@@ -129,7 +129,7 @@ class TableTarget(Target):
         parts = [chosen[:_PARENTS].toggled(self.n)]
         for is_or in allowed.gates:
             # All variables take up what others leave: of the total as an AND, of the mean as an OR.
-            codes = [[len(self._present) - 1], self._strongest[size]]
+            codes = [np.array([len(self._present) - 1]), self._strongest[size]]
             codes.append(self._promising(fit, is_or, allowed.max_order))
             parts.append(Candidates.of_codes(np.concatenate(codes), is_or))
             parts.append(Candidates.of(chosen.sets, is_or))
@@ -353,11 +353,12 @@ class SampledTarget(Target):
         return terms.values(wide) - float(terms.mean[0])
 
     def _by_kind(self, numbers: Array) -> Floats:
-        return np.add.reduceat(numbers, self._starts, axis=-1, dtype=np.float64)
+        return np.asarray(np.add.reduceat(numbers, self._starts, axis=-1, dtype=np.float64))
 
     def _centred(self, numbers: Floats) -> Floats:
         """Subtract the mean of each kind of mask."""
-        return numbers - np.repeat(self._by_kind(numbers) / self._counts, self._counts, axis=-1)
+        means = self._by_kind(numbers) / self._counts
+        return np.asarray(numbers - np.repeat(means, self._counts, axis=-1))
 
     def _solve(self, on: Masks, values: Floats) -> Floats:
         """Fit effects (..., concepts) to values (..., masks) by weighted least squares."""
