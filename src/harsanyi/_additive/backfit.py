@@ -32,7 +32,7 @@ class Fitted:
 
     grid: Grid
     cells: Array  # of each row
-    mass: Floats  # of each cell
+    mass: Array  # of each cell
     values: Floats  # (outputs, cells)
 
 

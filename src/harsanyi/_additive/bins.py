@@ -51,7 +51,7 @@ class Categories:
     def codes(self, values: Array) -> Array:
         known = {category: code for code, group in enumerate(self.groups) for category in group}
         places, distinct = pd.factorize(values)
-        return np.array([known.get(value, UNKNOWN) for value in (*distinct, None)])[places]
+        return np.take([known.get(value, UNKNOWN) for value in (*distinct, None)], places)
 
     def merged(self, groups: Array) -> "Categories":
         """Join any bins, where `groups` gives each one's new number."""
@@ -142,7 +142,7 @@ def roundest(low: Floats, high: Floats) -> Floats:
     return np.where(np.isnan(edges), high, edges)
 
 
-def coarse_groups(bins: Bins, mass: Floats, effects: Floats, most: int) -> Array:
+def coarse_groups(bins: Bins, mass: Array, effects: Floats, most: int) -> Array:
     """Number the bins in about `most` groups: neighbours, or categories with similar effects."""
     if bins.size <= most:
         return np.arange(bins.size)

@@ -11,7 +11,7 @@ _PER_DIGIT = 0.15  # of an edge's price
 
 
 def partition(
-    bins: Bins, mass: Floats, sums: Floats, shrinkage: float, prices: Floats, most: int
+    bins: Bins, mass: Array, sums: Floats, shrinkage: float, prices: Floats, most: int
 ) -> Array:
     """Number each bin's group, so that the fit less the price of the groups is the highest.
 

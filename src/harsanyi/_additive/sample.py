@@ -115,4 +115,5 @@ def deal(
 def _has_neighbour(hashes: Array) -> Masks:
     """Whether each distinct row differs from another in one variable only."""
     whole = hashes.sum(axis=0)
-    return np.any([pd.Index(whole - one).duplicated(keep=False) for one in hashes], axis=0)
+    twins = [pd.Index(whole - one).duplicated(keep=False) for one in hashes]
+    return np.asarray(np.any(twins, axis=0))

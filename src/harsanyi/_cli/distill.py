@@ -28,7 +28,7 @@ def _points(ctx: click.Context, param: click.Parameter, text: str | None) -> lis
         return None
     if text.count(",") != 2:
         raise click.BadParameter(f"it takes three numbers, as in 600,50,20, but is {text!r}.")
-    return [click.FLOAT.convert(part, param, ctx) for part in text.split(",")]
+    return [click.FLOAT(part, param, ctx) for part in text.split(",")]
 
 
 @click.command(short_help="Turn a model into a scorecard of a few tables.")

@@ -56,7 +56,7 @@ def _headings(card: Scorecard) -> tuple[str, str]:
     """Name the form in which a cell shows its effect, and any second one."""
     scale = card.scale
     if scale.points:
-        return "points", "effect"
+        return "points", ""
     if scale.link == "log":
         return "factor", "change"
     return "effect", "odds" * (scale.link == "logit")

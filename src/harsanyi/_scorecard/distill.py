@@ -136,7 +136,7 @@ def _fitted(
         mixed_scores = data.summed_own_effects(mixed, used, real)
     else:
         mixed_scores = data.mixed_scores(mixed)
-    is_finite = np.isfinite(mixed_scores).all(axis=0)
+    is_finite = np.isfinite(mixed_scores.sum(axis=0))
     mixed = mixed.where(is_finite)
     codes = [np.append(own, mixed.pick(j, own)) for own, j in zip(real, used, strict=True)]
     scores = np.hstack([data.scores[:, sample.rows], mixed_scores[:, is_finite]])

@@ -42,7 +42,8 @@ class Mixed:
 def mix(sample: Sample, variables: int, seed: int) -> Mixed:
     """Draw mixed rows. Both parents are of one fold, so held-out rows leak into no other."""
     rng, few = np.random.default_rng(seed), sample.count < FEW_ROWS
-    count = min(4000 * variables, 40_000 if few else 16_000) // FOLDS
+    wanted = 40_000 if few else int(np.clip(0.7 * round(sample.count), 8000, 16_000))
+    count = min(4000 * variables, wanted) // FOLDS
     folds = [np.flatnonzero(sample.folds == fold) for fold in range(FOLDS)]
     shares = [sample.weights[rows] / sample.weights[rows].sum() for rows in folds]
     own, other = np.hstack(

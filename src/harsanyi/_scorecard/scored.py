@@ -117,7 +117,8 @@ class ScoredData:
         swapped = self._swapped(
             [variable], entries.repeat(len(others)), np.tile(others, len(entries))
         )
-        return np.nan_to_num(scores - swapped.reshape(*scores.shape, -1).mean(axis=2)).T
+        without = swapped.reshape(*scores.shape, -1).mean(axis=2)
+        return np.asarray(np.nan_to_num(scores - without).T)
 
     def stakes(self, scores: Floats) -> Floats:
         """Under a log link a miss costs more where the amount is large, so half goes by amount."""

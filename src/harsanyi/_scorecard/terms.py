@@ -52,11 +52,13 @@ class Term:
                     others = size - 1 if axis in absent else size
                     sign = -1 if axis in absent else 1
                     shares[axis] += sign * value / (order * math.comb(order - 1, others))
-        return np.asarray(shares[(slice(None), *self.places(codes))])
+        places = self.places(codes)
+        return np.array([share[places] for share in shares])
 
     def tree(self, first_feature: int) -> Tree:
         """Build the tree that gives this table, where the features are its `places`."""
-        effects, nodes = self._padded, []
+        effects = self._padded
+        nodes: list[tuple[int, int, int, float, Floats]] = []
 
         def grow(box: list[range]) -> int:
             node, axis = len(nodes), int(np.argmax([len(side) for side in box]))

@@ -97,8 +97,8 @@ class Variable:
         """Keep the categories that fresh rows may have. Unordered texts go the commonest first."""
         kept = np.flatnonzero(np.bincount(codes) > (bins.size > _MANY_CATEGORIES)).tolist()
         if self.order:
-            ranks = {(category,): rank for rank, category in enumerate(self.order)}
-            kept.sort(key=lambda code: ranks.get(bins.groups[code], len(ranks)))
+            ranks = {category: rank for rank, category in enumerate(self.order)}
+            kept.sort(key=lambda code: ranks.get(bins.groups[code][0], len(ranks)))
         elif isinstance(bins.groups[0][0], str):
             mass = np.bincount(codes, weights).round(6)
             kept.sort(key=lambda code: -mass[code])
@@ -122,7 +122,7 @@ class Variable:
             times = pd.to_datetime(table[self.columns[0]], utc=True, format="mixed")
             return np.asarray((times.dt.tz_localize(None) - _EPOCH) / _DAY, np.float64)
         places, distinct = pd.factorize(table[self.columns[0]])
-        return np.array([*map(scalar, distinct), None], dtype=object)[places]
+        return np.asarray(np.array([*map(scalar, distinct), None], dtype=object)[places])
 
     def codes(self, table: Columns) -> Array:
         return self.bins.codes(self.values(table))

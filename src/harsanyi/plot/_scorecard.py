@@ -153,8 +153,8 @@ def _curves(ax: Axes, card: Scorecard, term: Term, across: int, output: int, fac
     lefts, widths = _range_axis(ax, variable, "with both variables' own tables")
     joint = np.moveaxis(term.effects[..., output], across, -1)[:, term.groups[across]]
     groups = term.groups[1 - across]
-    levels = np.bincount(groups, other.rows * other.effects[:, output])
-    levels /= np.bincount(groups, other.rows) + 1e-300
+    totals = np.bincount(groups, other.rows * other.effects[:, output])
+    levels = totals / (np.bincount(groups, other.rows) + 1e-300)
     lines = []
     for curve, level, colour in zip(joint, levels, _style.SERIES, strict=False):
         heights = factor * (curve + level + along.effects[:, output])
