@@ -74,15 +74,27 @@ def add_interactions(
             continue
         best = max(net, key=net.__getitem__)
         screen.taken.add(best)
-        larger = fit.copy()
-        larger.put(best, grids[best])
-        larger.sweep()
-        if earns is None or earns(fit.misses - larger.misses):
-            fit, refused = larger, 0
-            fit.sweep()
-        else:
+        if earns is not None and not earns(_falls(fit, best, grids[best])):
             refused += 1
+            continue
+        fit, refused = fit.copy(), 0
+        fit.put(best, grids[best])
+        fit.sweep()
+        fit.sweep()
     return fit
+
+
+def _falls(fit: Backfit, concept: Positions, grid: Grid) -> Floats:
+    """Return each row's fall in squared error, beyond what the same edges give the own tables."""
+    trial = fit.copy()
+    for variable, axis in zip(concept, grid, strict=True):
+        own = trial.tables[variable,].grid[0]
+        trial.put((variable,), (trial.shared(variable, own, axis),))
+    without = trial.copy()
+    trial.put(concept, grid)
+    for each in (without, trial):
+        each.sweep()  # both alike, since a sweep alone lowers the error
+    return without.misses - trial.misses
 
 
 def leading_pairs(fit: Backfit, count: int) -> Iterator[tuple[Positions, Backfit]]:
