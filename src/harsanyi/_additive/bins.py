@@ -51,7 +51,8 @@ class Categories:
     def codes(self, values: Array) -> Array:
         known = {category: code for code, group in enumerate(self.groups) for category in group}
         places, distinct = pd.factorize(values)
-        return np.take([known.get(value, UNKNOWN) for value in (*distinct, None)], places)
+        codes = np.array([known.get(value, UNKNOWN) for value in (*distinct, None)])
+        return np.asarray(codes[places])
 
     def merged(self, groups: Array) -> "Categories":
         """Join any bins, where `groups` gives each one's new number."""
