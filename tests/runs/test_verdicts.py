@@ -164,6 +164,7 @@ def test_a_column_that_the_model_never_uses_is_stored_nowhere(kind, tmp_path):
         own.tobytes() in content or b"%d" % own in content for own in data["number"].values
     )
     assert "person" not in repr(run[0])
+    assert list(run.audit("who").by_value().index) == ["(not used)"]
 
 
 def test_no_background_row_is_stored(tmp_path):

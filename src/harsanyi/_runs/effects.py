@@ -24,7 +24,7 @@ from harsanyi._core import cubes
 from harsanyi._core.game import MAX_VALUES
 from harsanyi._core.keys import positions_of
 from harsanyi._core.lattice import Array, Floats, Positions
-from harsanyi._core.subject import Scalar, Subject
+from harsanyi._core.subject import UNUSED, Scalar, Subject
 from harsanyi._runs.bins import Bins, are_dates, column_of
 from harsanyi._runs.blocks import Block, places
 from harsanyi._runs.data import plain
@@ -203,14 +203,17 @@ class Effects:
         return pd.DataFrame(table, self.index, pd.Index(names), copy=False)
 
     def cells(self, names: Sequence[str] | None = None) -> pd.DataFrame:
-        """Tabulate what variables show in each row. One that the model never uses shows NaN."""
+        """Tabulate what variables show in each row. One that the model never uses says so."""
         names = self.names if names is None else names
-        rows, parts = [], {name: list[Array]() for name in names}
+        rows, used, parts = [], set(self.used), {name: list[Array]() for name in names}
         for block in self.blocks():
             rows.append(block.rows)
             for name, column in parts.items():
-                is_stored = name in block.cells
-                column.append(block.cells[name] if is_stored else np.full(len(block.rows), np.nan))
+                if name in block.cells:
+                    column.append(block.cells[name])
+                else:
+                    filler = np.array([np.nan if name in used else UNUSED], dtype=object)
+                    column.append(filler.repeat(len(block.rows)))
         order, categories = np.argsort(np.concatenate(rows)), self._outline.categories
         columns = {
             name: column_of(_joined(column)[order], categories.get(name, ()))

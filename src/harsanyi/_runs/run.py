@@ -338,19 +338,13 @@ class Run(Sequence[Concepts]):
             raise ValueError(
                 "Mistakes need a classifier and each row's true class. Pass the labels as y."
             )
-        targets = self._row_targets(effects).to_numpy()
-        sureness = np.where(targets == effects.y, -effects.prediction, effects.prediction)
         wrong = np.flatnonzero(effects.y != effects.predicted)
-        wrong = wrong[np.argsort(-sureness[wrong], kind="stable")][
-            : top and checks.whole_number("top", top)
-        ]
-        found = []
+        wrong = wrong[np.argsort(-self._sureness(effects)[wrong], kind="stable")]
+        wrong, found = wrong if top is None else wrong[: checks.whole_number("top", top)], []
         with progress(len(wrong), "Summarising the mistakes", "rows") as advance:
             for place in wrong:
-                predicted = (
-                    scalar(effects.predicted[place]) if self.findings.covers_classes else None
-                )
-                summary = self.summary(effects.positions[place], target=predicted)
+                target = scalar(effects.predicted[place]) if self.findings.covers_classes else None
+                summary = self.summary(effects.positions[place], target=target)
                 found.append(recurrence.misleading(effects, summary, effects.y[place]))
                 advance(1)
         columns = {
@@ -545,6 +539,13 @@ class Run(Sequence[Concepts]):
         for block in effects.blocks():
             targets[effects.positions.searchsorted(block.rows)] = block.subject.target
         return pd.Series(targets, dtype=object)
+
+    def _sureness(self, effects: Effects) -> Array:
+        """Find how high each row's predicted class scores, or else how low its true one does."""
+        if self.findings.covers_classes:
+            return np.asarray(np.max([own.prediction for own in self._tables.values()], axis=0))
+        is_true = self._row_targets(effects).to_numpy() == effects.y
+        return np.where(is_true, -effects.prediction, effects.prediction)
 
     def _from_summaries(
         self, effects: Effects, key: Key, positions: Array, target: Scalar
