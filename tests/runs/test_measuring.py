@@ -106,6 +106,17 @@ def test_the_strongest_is_named_only_where_that_is_settled():
     assert "The strongest interaction is x0 & x1" in said(10)
 
 
+def test_an_interaction_that_the_search_missed_is_owned_up_to():
+    def model(x):
+        return x[:, 5] + (x[:, :4] > 0).all(axis=1)
+
+    run = hs.review(
+        model, np.abs(X[:6]) * [[1], [1], [1], [1], [1], [-1]], background=-np.abs(X[:3])
+    )
+    assert run.interactions().empty and run.h2 > 0.01
+    assert "No interaction is listed for x" in repr(run)
+
+
 def test_cost_grows_with_rows_times_variables_and_is_stated(caplog):
     def inputs(rows, columns):
         counts, data = [], np.random.default_rng(0).normal(size=(rows, columns))

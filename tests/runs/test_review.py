@@ -303,6 +303,15 @@ def test_a_function_that_changed_is_not_resumed(tmp_path):
             hs.review(model, X[:9], background=background, out=tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:.*different answers")
+def test_a_model_that_samples_is_still_itself(tmp_path):
+    def noisy(rows):
+        return rows["a"] + RNG.normal(0, 0.01, len(rows))
+
+    for _ in range(2):
+        assert hs.review(noisy, X[:5], out=tmp_path).finished == 5
+
+
 @pytest.mark.parametrize("model", [TREES, function])
 def test_rows_that_two_shards_hold_count_once(model, tmp_path):
     truth = hs.review(model, X, out=tmp_path / "one").interactions()

@@ -27,6 +27,7 @@ _DECISIVE = 0.05  # the share of failed rows that could change a verdict,
 _DECISIVE_IF_ALIKE = 0.005  # and that where they have something in common
 _SHIFTED = 4  # standard errors by which a mean must move to be worth a sentence
 _FEWEST_SHIFTED = 30  # rows
+_NOTABLE = 1e-4  # an H²
 _NOTES = 5
 
 
@@ -365,6 +366,14 @@ class Findings:
             lines.append(
                 f"{listing_limit(main)} Shapley values, the additive share and each variable's H² "
                 "count every interaction."
+            )
+        listed = {name for concept in self.interactions["concept"] for name in concept}
+        if missed := [
+            name for name in variables.index[variables["h2"] > _NOTABLE] if name not in listed
+        ]:
+            lines.append(
+                f"No interaction is listed for {and_list([*map(printable, missed[:_NAMED])])}, "
+                "though H² shows some. They are rare, weak, or of many variables."
             )
         if "loss_gain" in self.interactions and not self.interactions.empty:
             lines.append("If the model was trained on these labels, they flatter its interactions.")

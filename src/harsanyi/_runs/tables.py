@@ -38,6 +38,7 @@ if TYPE_CHECKING:  # which keeps numba out of runs that have no trees
 
 _COMPARED = 2000  # failed rows, and finished ones, from which what the first share is found
 _UNTOUCHED = 32  # rows of a block that are also given to the model as they came
+_NOISES = 8  # times the model's difference from itself, within which it is the same model
 _TOLERANCE = 1e-5  # relative; float32 networks differ by less from one processor to another
 
 
@@ -78,11 +79,11 @@ class TableSolver(Solver):
             if found := other_subject(block.subject, again[place].subject):
                 return found
             scores = self.table.scores(self._rows(data, block.rows), [self.targets[place]])[0]
-            if len(changed := np.flatnonzero(_differs(block, block.prediction, scores))):
+            if len(changed := np.flatnonzero(self._differs(block, block.prediction, scores))):
                 before, now = block.prediction[changed[0]], scores[changed[0]]
                 return f"row {block.rows[changed[0]]} gave {before:.7g} and now gives {now:.7g}"
             ends = [np.append(own.own[0], own.masked[0]) for own in (block, again[place])]
-            if block.rows[0] == first[0] and _differs(block, *ends).any():
+            if block.rows[0] == first[0] and self._differs(block, *ends).any():
                 return f"the effects in row {first[0]} have changed"
         return None
 
@@ -100,6 +101,13 @@ class TableSolver(Solver):
 
     def _rows(self, data: Data, places: Array) -> Rows:
         return self.table.rows(data.table(places))
+
+    def _differs(self, block: Block, before: Floats, now: Floats) -> Array:
+        """Tell where a block's numbers moved by more than rounding or the model's noise can."""
+        subject = block.subject
+        size = max(np.abs(block.prediction).max(), np.abs(block.shapley).max(), subject.magnitude)
+        reach = max(_TOLERANCE, 4 * subject.precision) * size + _NOISES * self.table.model.noise
+        return np.asarray(~(np.abs(before - now) <= reach))
 
     def _solved(
         self, positions: Array, data: Data, places: Array
@@ -243,12 +251,6 @@ def _of_rows(part: Any, kept: Array, count: int) -> Any:
 
 def _decided(decisions: Array | None) -> Array | None:
     return None if decisions is None else plain(decisions)
-
-
-def _differs(block: Block, before: Floats, now: Floats) -> Array:
-    subject = block.subject
-    size = max(np.abs(block.prediction).max(), np.abs(block.shapley).max(), subject.magnitude)
-    return np.asarray(~(np.abs(before - now) <= max(_TOLERANCE, 4 * subject.precision) * size))
 
 
 def _trait(name: str, failed: Array, finished: Array) -> str | None:
