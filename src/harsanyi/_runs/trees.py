@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # these load numba, which only a model with trees needs
 
 _SEARCHED_ROWS = 256
 _BLOCK_SECONDS = 10.0  # between two signs of progress, unless that leaves a block fewer rows than
-_FEWEST_ROWS = 1024
+_FEWEST_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,8 @@ class TreeSolver:
     @property
     def seconds_per_row(self) -> float:
         """A guess for one thread, which needs no clock."""
-        return sum(part.seconds_per_row for part in (*self.forests, *self.interactions))
+        parts = zip(self.forests, self.interactions, strict=True)
+        return sum(values.seconds_per_row + sums.seconds_per_row for values, sums in parts)
 
     @property
     def rows_at_once(self) -> int:

@@ -10,7 +10,7 @@ Concepts are collected by parent: all that add one variable to the same smaller 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +21,10 @@ from harsanyi._trees.background import Background, Patterns, all_entries, share_
 from harsanyi._trees.flat import Paths
 from harsanyi._trees.kernels import (
     ONE,
+    Collector,
     Conjunctions,
     add_where,
     aligned_zeros,
-    collected,
     compiled,
     compiled_part,
     conjoin,
@@ -68,10 +68,9 @@ class TermFinder:
         leaves, order = self._leaves(parent, wanted), len(parent) + 1
         room, step = _parent(parent, wanted), max(1, _ENTRIES // self._most_entries)
         found = [(np.zeros((0, order + 1), np.uint64), np.zeros(0))]
+        collect = Collector(order + 1, 64 * min(step, len(leaves)))
         for start in range(0, len(leaves), step):
-            some = leaves[start : start + step]
-            emit = partial(_emit_terms, paths, patterns, some, room)
-            found.append(merged(*collected(emit, order + 1, 256 * len(some))))
+            found.append(collect(_emit_terms, paths, patterns, leaves[start : start + step], room))
         keys, weights = found[-1]
         if len(found) > 2:
             keys, weights = map(np.concatenate, zip(*found, strict=True))

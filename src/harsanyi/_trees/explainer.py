@@ -113,7 +113,7 @@ class TreeExplainer:
     def largest_variance(self, owner: Array, row: Floats, rows: Floats, weights: Floats) -> float:
         """Find the largest variance of a row's dividends over some weighted background rows.
 
-        It tries the variables with the most value under their splits, and the pairs of the first few.
+        It tries the variables with the most value under their splits, and pairs of the first few.
         `owner` is each feature's variable.
         """
         step, forest, paths = -(-len(rows) // _SPREAD_ROWS), self.forest, self.forest.paths

@@ -203,7 +203,8 @@ def _are_below(indices: Array, count: int) -> bool:
 
 def literal_bits(conditions: Bits, literals: Array) -> Bits:
     """Look up in which rows some literals hold."""
-    return conditions[literals >> 1] ^ (literals[:, None] & 1).astype(np.uint64) * ALL
+    flips = (literals[:, None] & 1).astype(np.uint64) * ALL
+    return np.asarray(conditions[literals >> 1] ^ flips)
 
 
 @compiled

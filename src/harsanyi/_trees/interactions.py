@@ -24,7 +24,7 @@ _MOST_WORK = 10**10  # terms times rows, which take a second or two
 _COLLECTING = 1000  # rows, on which a term costs as much as it does to collect
 _LEADERS = 64
 _HIGHEST = 8  # the order at which the search ends
-_NARROWEST_BEAM, _WIDEST_BEAM = 8, 400
+_NARROWEST_BEAM, _WIDEST_BEAM = 4, 400
 _PAIRS = 512  # in one family
 _HELD = 1 << 19  # dividends of one task, which stay in the processor's cache
 
@@ -178,7 +178,7 @@ class _Search:
             added = np.flatnonzero(dividends.any(axis=1))
             concepts = (tuple(sorted((*parent, variable))) for variable in added.tolist())
             strengths = self._strengths(dividends[added]).tolist()
-            return dict(zip(concepts, strengths, strict=True)), 3e-4 + 4e-8 * steps
+            return dict(zip(concepts, strengths, strict=True)), 3e-4 + 8e-8 * steps
 
         found: dict[Positions, float] = {}
         for start in range(0, len(beam), _NARROWEST_BEAM):

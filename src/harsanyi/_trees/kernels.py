@@ -43,6 +43,11 @@ def compiled_part(function: Callable[..., Any]) -> Any:
     return compiled(function, no_cpython_wrapper=True)
 
 
+def _instruction(generator: Callable[..., Any]) -> Any:
+    """Make a function for compiled code from one that writes its LLVM instructions."""
+    return intrinsic(generator)
+
+
 def in_threads(work: Callable[[T], R], tasks: Sequence[T], threads: int | None) -> Iterator[R]:
     """Yield the tasks' results in order, so that no sum of them depends on the threads.
 
@@ -50,7 +55,7 @@ def in_threads(work: Callable[[T], R], tasks: Sequence[T], threads: int | None) 
     """
     if threads is None:
         allowed = os.environ.get("OMP_NUM_THREADS", "")
-        threads = numba.config.NUMBA_NUM_THREADS
+        threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         threads = min(threads, int(allowed)) if allowed.isdigit() else threads
     if min(threads, len(tasks)) <= 1:
         yield from map(work, tasks)
@@ -59,7 +64,7 @@ def in_threads(work: Callable[[T], R], tasks: Sequence[T], threads: int | None) 
         yield from pool.map(work, tasks)
 
 
-@intrinsic
+@_instruction
 def count_bits(typing: Any, word: Any) -> Any:
     """Count the bits that are set."""
 
@@ -69,7 +74,7 @@ def count_bits(typing: Any, word: Any) -> Any:
     return numba.int64(numba.uint64), generate
 
 
-@intrinsic
+@_instruction
 def lowest_bit(typing: Any, word: Any) -> Any:
     """Find the place of the lowest bit that is set, or 64."""
 
@@ -79,7 +84,7 @@ def lowest_bit(typing: Any, word: Any) -> Any:
     return numba.int64(numba.uint64), generate
 
 
-@intrinsic
+@_instruction
 def add_eight(typing: Any, target: Any, at: Any, factor: Any, source: Any, start: Any) -> Any:
     """Do `target.flat[at : at + 8] += factor * source.flat[start : start + 8]` as one vector.
 
@@ -261,8 +266,16 @@ def _merge(keys: Bits, weights: Floats, table: Array) -> int:
     return count
 
 
-def collected(emit: Callable[[Bits, Floats], int], width: int, guess: int) -> tuple[Bits, Floats]:
-    """Run a kernel that writes keys and weights while they fit, and returns how many it has."""
-    keys, weights = np.empty((guess, width), np.uint64), np.empty(guess)
-    count = emit(keys, weights)
-    return (keys[:count], weights[:count]) if count <= guess else collected(emit, width, count)
+class Collector:
+    """Runs kernels that write keys and weights while they fit, and return how many they have."""
+
+    def __init__(self, width: int, guess: int) -> None:
+        self._keys, self._weights = np.empty((guess, width), np.uint64), np.empty(guess)
+
+    def __call__(self, emit: Callable[..., int], *arguments: Any) -> tuple[Bits, Floats]:
+        """Return the distinct keys that a kernel writes, and the sums of their weights."""
+        while (count := emit(*arguments, self._keys, self._weights)) > len(self._keys):
+            self._keys = np.empty((2 * count, self._keys.shape[1]), np.uint64)
+            self._weights = np.empty(2 * count)
+        keys, weights = merged(self._keys[:count], self._weights[:count])
+        return keys.copy(), weights.copy()

@@ -4,7 +4,7 @@ A leaf and a background pattern F that does not meet the row's failed slots X gi
 leaf is reached where the variables of F are present and those of X are absent.
 """
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from harsanyi._trees.background import Background, Patterns, all_entries
 from harsanyi._trees.flat import Paths
 from harsanyi._trees.kernels import (
     ONE,
+    Collector,
     Conjunctions,
-    collected,
     compiled,
     in_threads,
     lowest_bit,
@@ -72,10 +72,11 @@ def row_cubes(background: Background, row: Floats, most_words: int = _MOST_WORDS
     failed = (holds.astype(np.int32)[literals >> 1] == literals & 1).view(np.uint8)
     step = max(1, _ENTRIES // int(background.sizes.max(initial=1)) // width)
     keys, weights, waiting = np.zeros((1, width), np.uint64), np.zeros(1), []
-    for first in range(0, leaves := len(forest.lengths), step):
+    leaves = len(forest.lengths)
+    collect = Collector(width, 16 * min(step, leaves))
+    for first in range(0, leaves, step):
         last = min(first + step, leaves)
-        emit = partial(_emit_cubes, forest.paths, background.patterns, failed, first, last)
-        waiting.append(collected(emit, width, 16 * (last - first)))
+        waiting.append(collect(_emit_cubes, forest.paths, background.patterns, failed, first, last))
         if last == leaves or sum(own.size for own, _ in waiting) > most_words // 4:
             keys, weights = merged(
                 *map(np.concatenate, zip((keys, weights), *waiting, strict=True))

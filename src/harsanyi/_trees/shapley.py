@@ -12,7 +12,7 @@ slot, and a slot's number is moved to its variable only when the next leaf has a
 
 from functools import lru_cache
 from math import comb
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,30 @@ class _Entries(NamedTuple):
     shares: Floats
     places: Array  # by pattern, its entry while duplicates are joined, and else -1
 
+    @classmethod
+    def empty(cls, planes: int, count: int, patterns: int) -> "_Entries":
+        fails = np.zeros((planes, count), np.uint8)
+        return cls(fails.view(np.uint64), fails, np.empty(count), np.full(patterns, -1))
+
+
+class _Rows(NamedTuple):
+    """Room for what is known of each row at one leaf."""
+
+    lines: Floats  # (planes, rows, 8): what its slots have gathered
+    planes: Bits  # the slots whose condition is false,
+    false: Array  # the same as bytes,
+    failed: Array  # and the slots that it fails, which differ by the negations
+    losses: Floats
+    words: Bits  # three lines of bits
+    found: Array  # two lists of rows
+
+    @classmethod
+    def empty(cls, planes: int, count: int) -> "_Rows":
+        false, failed = np.zeros((2, planes, count), np.uint8)
+        lines, words = aligned_zeros(planes, count, 8), np.zeros((3, count // 64), np.uint64)
+        found = np.stack([room_for_rows(count // 64)] * 2)
+        return cls(lines, false.view(np.uint64), false, failed, np.zeros(count), words, found)
+
 
 def shapley_values(
     background: Background, conditions: Bits, planned_rows: int, threads: int | None
@@ -67,17 +91,11 @@ def shapley_values(
     def work(part: int) -> Floats:
         first, last = part * leaves // parts, (part + 1) * leaves // parts
         values = np.zeros((2, forest.n, rows))
-        words = np.zeros((3, rows // 64), np.uint64)
-        found = np.stack([room_for_rows(rows // 64)] * 2)
-        fails, false = np.zeros((planes, entries), np.uint8), np.zeros((planes, rows), np.uint8)
-        room = _Entries(fails.view(np.uint64), fails, np.empty(entries), np.full(tabulated, -1))
-        _add_values(
-            *(paths, patterns, conditions, first, last, planned_rows, beta, values[0], room),
-            *(aligned_zeros(planes, rows, 8), false.view(np.uint64), false),
-            *(aligned_zeros(2, tabulated, 8), np.zeros((tabulated, 2)), words[0], found[0]),
-            np.full((3, 8 * planes), -1),
-        )
-        _add_last_steps(paths, patterns, conditions, first, last, values[1], words, found)
+        room, own = _Entries.empty(planes, entries, tabulated), _Rows.empty(planes, rows)
+        table = aligned_zeros(2, tabulated, 8), np.zeros((tabulated, 2))
+        span, state = (paths, patterns, conditions, first, last), np.full((3, 8 * planes), -1)
+        _add_values(*span, planned_rows, beta, values[0], room, own, *table, state)
+        _add_last_steps(*span, values[1], own.words, own.found)
         return values
 
     results = in_threads(work, range(parts), threads)
@@ -107,18 +125,15 @@ def _add_values(
     beta: Floats,
     values: Floats,
     entries: _Entries,
-    lines: Floats,  # (planes, rows, 8): what each row's slots have gathered
-    planes: Bits,  # for each row, the slots whose condition is false
-    rows: Array,  # the same as bytes
-    table: Floats,  # (2, patterns, 8): what is still to be looked up by those
+    rows: _Rows,
+    table: Floats,  # (2, patterns, 8): what the rows are still to look up
     potentials: Floats,
-    holds: Array,
-    found: Array,
     state: Array,
 ) -> None:
     """Add the Shapley values from the leaves `first` to `last`."""
     variables, current, negated = state[0], state[1], state[2]  # by slot, slot and plane
-    length = waiting = np.int64(0)  # the slots of the last leaf, and of the table
+    length: Any = np.int64(0)  # the slots of the last leaf; a literal 0 would compile parts twice
+    waiting = length  # those of the table
     for leaf in range(first, last + 1):
         start, before = paths.starts[leaf], length
         length = paths.starts[leaf + 1] - start if leaf < last else 0
@@ -127,23 +142,23 @@ def _add_values(
         for slot in range(length):
             same &= paths.literals[start + slot] >> 1 == current[slot]
         if waiting and not same:
-            _look_up(table, waiting, rows, lines)
+            _look_up(table, waiting, rows.false, rows.lines)
             waiting = 0
         for slot in range(max(length, before)):
             variable = paths.variables[start + slot] if slot < length else -1
             if variable != variables[slot] and variables[slot] >= 0:
-                _move(lines[slot >> 3], slot & 7, values[variables[slot]])
+                _move(rows.lines[slot >> 3], slot & 7, values[variables[slot]])
             variables[slot] = variable
         if leaf == last:
             break
-        for plane in range(len(planes)):
+        for plane in range(len(rows.planes)):
             negated[plane] = 0
         for slot in range(length):
             literal = paths.literals[start + slot]
             negated[slot >> 3] |= (literal & 1) << (slot & 7)
             if literal >> 1 != current[slot]:
                 current[slot] = literal >> 1
-                write_slot(planes[slot >> 3], slot, conditions[literal >> 1], ALL)
+                write_slot(rows.planes[slot >> 3], slot, conditions[literal >> 1], ALL)
         count = _read_entries(paths, patterns, leaf, entries)
         if _table_pays(entries, count, length, planned_rows):
             flips = negated[0] | negated[1] << 8
@@ -151,9 +166,7 @@ def _add_values(
             waiting = length
         else:
             literals = paths.literals[start : start + length]
-            _add_matches(
-                entries, count, literals, negated, conditions, rows, beta, lines, holds, found
-            )
+            _add_matches(entries, count, literals, negated, conditions, beta, rows)
 
 
 @compiled_part
@@ -268,18 +281,22 @@ def _add_matches(
     literals: Array,
     negated: Array,
     conditions: Bits,
-    rows: Array,
     beta: Floats,
-    lines: Floats,
-    holds: Array,
-    found: Array,
+    rows: _Rows,
 ) -> None:
     """For each of a leaf's patterns F, find the rows that pass all of F, and add their shares."""
-    fails, planes, size = entries.fails, (len(literals) + 7) >> 3, rows.shape[1]
+    fails, planes, size = entries.fails, (len(literals) + 7) >> 3, len(rows.losses)
+    lines, failed, losses, found = rows.lines, rows.failed, rows.losses, rows.found[0]
+    holds, matched = rows.words[0], rows.words[1]
+    for plane in range(planes):
+        kept, flips = (1 << min(len(literals) - 8 * plane, 8)) - 1, negated[plane]
+        own, false = failed[plane], rows.false[plane]
+        for row in range(size):
+            own[row] = (false[row] ^ flips) & kept
+    for w in range(len(holds)):
+        holds[w], matched[w] = ALL, 0
     for entry in range(count):
         a, share = 0, entries.shares[entry]
-        for w in range(len(holds)):
-            holds[w] = ALL
         for plane in range(planes):
             pattern = np.uint64(fails[plane, entry])
             while pattern:
@@ -288,18 +305,22 @@ def _add_matches(
                 for w in range(len(holds)):
                     holds[w] &= words[w] ^ flip
                 pattern, a = pattern & (pattern - ONE), a + 1
-        gains, losses = beta[a], beta[a + 1]
+        gain, loss = beta[a], beta[a + 1]
         for i in range(find_rows(holds, found)):
-            row, m = found[i], np.uint64(0)
+            at, m = found[i], np.uint64(0)
             for plane in range(planes):
-                kept = (1 << min(len(literals) - 8 * plane, 8)) - 1
-                m += np.uint64(count_bits((rows[plane, row] ^ negated[plane]) & kept))
-            gain, loss = share * gains[m + ONE], -share * losses[m]
+                m += np.uint64(count_bits(failed[plane, at]))
+            losses[at] -= share * loss[m]
             for plane in range(planes):
-                kept = (1 << min(len(literals) - 8 * plane, 8)) - 1
-                at, failed = 8 * (plane * size + row), (rows[plane, row] ^ negated[plane]) & kept
-                add_eight(lines, at, gain, BYTE_BITS, 8 * fails[plane, entry])
-                add_eight(lines, at, loss, BYTE_BITS, 8 * failed)
+                bits = 8 * fails[plane, entry]
+                add_eight(lines, 8 * (plane * size + at), share * gain[m + ONE], BYTE_BITS, bits)
+        for w in range(len(holds)):
+            holds[w], matched[w] = ALL, matched[w] | holds[w]
+    for i in range(find_rows(matched, found)):
+        at = found[i]
+        for plane in range(planes):
+            add_eight(lines, 8 * (plane * size + at), losses[at], BYTE_BITS, 8 * failed[plane, at])
+        losses[at] = 0
 
 
 @compiled
