@@ -28,7 +28,8 @@ from harsanyi._cli.compare import DEMO
 from harsanyi.bayes._table_network import perceptron
 from harsanyi.bayes._track import Recorder
 
-COMPARISONS, BAYESIAN_COMPARISONS, TRAININGS = 40, 20, 3
+COMPARISONS, BAYESIAN_COMPARISONS, TRAININGS = 40, 10, 3
+ROWS, COLUMNS = 2000, 8
 
 
 def census_frame():
@@ -56,32 +57,33 @@ class Diluted(nn.Module):
 
 def verdicts():
     """Every comparison has trainings and explained rows of its own."""
-    x, y = (part[:4000] for part in census_arrays())
+    x, y = census_arrays()
+    x, y = x[:ROWS, :COLUMNS], y[:ROWS]
     line, seeds, found = LogisticRegression().fit(x, y), itertools.count(), defaultdict(list)
 
-    def trainings(make, columns):
+    def trainings(make):
         for seed in itertools.islice(seeds, TRAININGS):
-            network = make(perceptron([columns, 32, 32, 1], seed))
-            bayes.fit(network, x[:, :columns], y, epochs=15, lr=0.01, seed=seed, progress=False)
+            network = make(perceptron([COLUMNS, 32, 32, 1], seed))
+            bayes.fit(network, x, y, epochs=10, lr=0.01, seed=seed, progress=False)
             yield network
 
-    def judge(models, pairs, columns, seed):
+    def judge(models, pairs, seed):
         options = {"pairs": pairs.values(), "masking": "segments", "progress": False, "seed": seed}
-        result = bayes.compare_models(models, x[:, :columns], y, **options)
+        result = bayes.compare_models(models, x, y, **options)
         for name, pair in zip(pairs, result.pairs, strict=True):
             found[name].append(pair)
 
     for seed in range(COMPARISONS):
-        a, b = (list(trainings(lambda network: network, 12)) for _ in "ab")
+        a, b = (list(trainings(lambda network: network)) for _ in "ab")
         models = {"a": a, "b": b, "one a": a[0], "one b": b[0]}
         pairs = {"null": ("a", "b"), "null, one training a side": ("one a", "one b")}
         for share in (0.5, 0.25):
             models[f"{share}"] = [Diluted(network, line, share) for network in a]
             pairs[f"planted: {share} of the interactions"] = (f"{share}", "b")
-        judge(models, pairs, 12, seed)
+        judge(models, pairs, seed)
     for seed in range(BAYESIAN_COMPARISONS):
-        models = {name: list(trainings(bayes.MeanField, 8)) for name in "ab"}
-        judge(models, {"null, BNNs with draws as needed": ("a", "b")}, 8, seed)
+        models = {name: list(trainings(bayes.MeanField)) for name in "ab"}
+        judge(models, {"null, BNNs with draws as needed": ("a", "b")}, seed)
     for name, pairs in found.items():
         ratio = np.median([pair.ratio for pair in pairs])
         print(f"{name}: median ratio {ratio:.2f}, {dict(Counter(p.verdict for p in pairs))}")

@@ -51,7 +51,7 @@ def test_all_comparisons_from_an_untrained_module(mlp, blobs):
     assert [pair.name for pair in pairs] == ["mean", "noise", "noise", "matched", "learned"]
     assert scores["draws"].tolist() == [8, 0, 0, 8, 8, 0]
     assert (scores["test"] > 0.8).all() and (scores["trainings"] == 2).all()
-    assert all(pair.covers_seed for pair in pairs)
+    assert all(pair.covers_seed for pair in pairs if pair.verdict)
     assert pairs[3].unaveraged == pytest.approx(pairs[4].ratio)
     assert 0 <= scores["train"]["matched DNN"] - scores["train"]["BNN"] < 0.03
     tenth = {layer: sigma / 10 for layer, sigma in networks["BNN"].layer_sigmas().items()}

@@ -1,5 +1,7 @@
 import json
 import math
+import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -158,3 +160,11 @@ def test_other_files_are_refused(text, message):
     Path("result.json").write_text(text)
     with pytest.raises(ValueError, match=message):
         papers.tables("result.json")
+
+
+def test_the_manual_shows_the_stored_results():
+    folder = Path(__file__).parents[2] / "docs" / "reproduction"
+    page = (folder / "results.md").read_text("utf-8")
+    assert runpy.run_path(folder / "update.py")["updated"](page) == page
+    shown = set(re.findall(r"<!-- ([\w-]+) -->", page)) - {"end"}
+    assert shown == {path.stem for path in folder.glob("*.json")} == set(papers.EXPERIMENTS)

@@ -163,11 +163,12 @@ def test_stages_are_the_trainings_of_so_many_epochs(tmp_path):
 
 def test_planted_orders_are_equally_common_and_their_effects_are_read_back():
     rows, effects = noise._planted_orders(4000).train, [1.0, 0.5, -2.0, 0.0, 3.0, 0.25]
-    active = np.array([rows.X[:, members].prod(1) for members in noise._CONCEPTS])
+    active = np.array([(rows.X[:, members] > 0).all(1) for members in noise._CONCEPTS])
     assert active.mean(1) == pytest.approx([0.5] * 6, abs=0.04)
-    assert np.array_equal(active.sum(0), rows.y)
+    assert np.array_equal(active.sum(0) - 3, rows.y)
 
-    def model(x):
+    def model(signs):
+        x = (signs + 1) / 2
         ands = (
             u * x[:, members].prod(1) for u, members in zip(effects, noise._CONCEPTS, strict=True)
         )
@@ -178,6 +179,6 @@ def test_planted_orders_are_equally_common_and_their_effects_are_read_back():
 
 def test_fixed_noise_stays_fixed_while_the_means_learn(tmp_path):
     data = noise._planted_orders(160)
-    trained = Lab("tiny", tmp_path).train(data, "MLP-3", "fixed noise", sigma=0.2)
-    assert list(trained.model.layer_sigmas().values()) == pytest.approx([0.2] * 3)
+    trained = Lab("tiny", tmp_path).train(data, "MLP-2 without dropout", "fixed noise", sigma=0.2)
+    assert list(trained.model.layer_sigmas().values()) == pytest.approx([0.2] * 2)
     assert not torch.equal(trained.model.mu, trained.untrained().model.mu)

@@ -51,7 +51,7 @@ class Pair:
         unaveraged: `ratio` with mean networks, or members, in place of the means over draws.
         verdict: "weaker" or "stronger" if both `ratio` and `unaveraged` say so; "averaging" if
             only the first does; else "unclear". None if a model has collapsed.
-        covers_seed: Whether both sides had several trainings.
+        covers_seed: Whether the verdict rests on several different trainings a side.
         text: The finding in sentences.
     """
 
@@ -321,7 +321,7 @@ class _Side:
     @property
     def varies(self) -> bool:
         """Whether there are several trainings that differ, and so show the seed's effect."""
-        return bool(np.ptp(self.profiles.first, axis=0).any())
+        return bool(len(self.trainings) > 1 and np.ptp(self.unaveraged.first, axis=0).any())
 
     @property
     def score(self) -> float:
@@ -421,7 +421,7 @@ def _judge(top: _Side, bottom: _Side, heading: str) -> Pair:
         absolute=ratio.absolute.value,
         unaveraged=unaveraged,
         verdict=verdict,
-        covers_seed=top.varies and bottom.varies,
+        covers_seed=verdict is not None and top.varies and bottom.varies,
         text=text,
     )
 

@@ -124,7 +124,7 @@ def _plan(
     if recipe == "small SGD":
         options |= {"lr": 0.1, "final_lr": 0.01, "batch_size": 128}
     if recipe == "fixed noise":
-        options |= {"batch_size": 256, "kl_weight": 0}
+        options |= {"lr": 0.03, "final_lr": 0.003, "batch_size": 256, "kl_weight": 0}
     if recipe == "adversarial":
         options |= {"adversarial": 0.1, "adversarial_steps": 20}
     return Plan(data, model, recipe, seed, options | dict(changes))

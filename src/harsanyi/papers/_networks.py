@@ -27,7 +27,7 @@ def build(name: str, shape: tuple[int, ...], outputs: int, seed: int) -> nn.Modu
     size = math.prod(shape)
     makers = {
         "MLP-2": lambda: _mlp(shape, outputs, layers=2, dropout=0.5),
-        "MLP-3": lambda: _mlp(shape, outputs, layers=3),
+        "MLP-2 without dropout": lambda: _mlp(shape, outputs, layers=2),
         "MLP-5": lambda: _mlp(shape, outputs, layers=5),
         "MLP-8": lambda: _mlp(shape, outputs, layers=8),
         "MLP-8 with dropout": lambda: _mlp(shape, outputs, layers=8, dropout=0.1),

@@ -242,15 +242,15 @@ _THEOREMS = ("Theorem 2.5", "Theorem 2.6")
 
 
 def run_theorem(lab: Lab) -> Outcome:
-    seeds = range(lab.setting("trainings", (5, 3, 1, 1)))
+    seeds = range(lab.setting("trainings", (5, 2, 1, 1)))
     draws = lab.setting("draws", (400, 200, 50, 4))
     data = _planted_orders(lab.setting("rows", (5120, 5120, 2560, 160)))
     sigmas = (0.1,) if lab.scale == "tiny" else (0.03, 0.1, 0.2, 0.3)
     parts = []
     for seed in seeds:
-        plain = lab.train(data, "MLP-3", "fixed noise", seed, sigma=0)
+        plain = lab.train(data, "MLP-2 without dropout", "fixed noise", seed, sigma=0)
         for sigma in (0, *sigmas):
-            noisy = lab.train(data, "MLP-3", "fixed noise", seed, sigma=sigma)
+            noisy = lab.train(data, "MLP-2 without dropout", "fixed noise", seed, sigma=sigma)
             found = lab.cached(_shares, noisy, plain, draws).assign(sigma=sigma)
             parts.append(found.assign(**{"test R²": noisy.score}))
     shares = stack(parts)
@@ -258,13 +258,17 @@ def run_theorem(lab: Lab) -> Outcome:
 
 
 def _planted_orders(count: int) -> Dataset:
-    """Draw rows in which a concept's variables are all 1, or else show any other pattern."""
+    """Draw rows of ±1 in which all of a concept's variables are 1, or else any smaller number.
+
+    Near misses must be common, and the inputs centred. Otherwise even a network without noise
+    makes do with lower orders, and the control fails.
+    """
     rng, columns = np.random.default_rng(0), []
     for order in _PLANTED_ORDERS:
-        codes = np.where(rng.random(count) < 0.5, -1, rng.integers(2**order - 1, size=count))
-        columns.append(all_masks(order)[codes])
-    X = np.hstack(columns).astype(np.float32)
-    rows = LabelledRows(X, np.sum([X[:, members].prod(1) for members in _CONCEPTS], axis=0))
+        ones = np.where(rng.random(count) < 0.5, order, rng.integers(order, size=count))
+        columns.append(rng.random((count, order)).argsort(1) < ones[:, None])
+    X = 2 * np.hstack(columns).astype(np.float32) - 1
+    rows = LabelledRows(X, sum(present.all(1) - np.float32(0.5) for present in columns))
     cut = count * 4 // 5
     return Dataset(rows[:cut], rows[cut:], tuple(f"x{i}" for i in range(X.shape[1])), "planted")
 
@@ -275,7 +279,7 @@ def _planted_dividends(model: Any, rows: Any) -> Any:
     for members in _CONCEPTS:
         masks = all_masks(len(members))
         inputs = np.repeat(rows[:, None], len(masks), axis=1)
-        inputs[..., members] = masks
+        inputs[..., members] = 2 * masks - 1
         with torch.no_grad():
             values = model(torch.from_numpy(inputs).flatten(0, 1)).double().numpy()
         found.append(values.reshape(-1, len(rows), len(masks)) @ (-1.0) ** (~masks).sum(1))
@@ -284,7 +288,7 @@ def _planted_dividends(model: Any, rows: Any) -> Any:
 
 def _shares(noisy: Trained, plain: Trained, draws: int) -> pd.DataFrame:
     """Measure the dividends, and scale both theorems' curves to the share of order 1."""
-    rows, sigma = noisy.data.test.X[:16], noisy.plan.options["sigma"]
+    rows, sigma = noisy.data.test.X[:8], noisy.plan.options["sigma"]
     models = {"learned": plain.model}
     if sigma:
         models = {

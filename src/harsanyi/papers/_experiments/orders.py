@@ -31,7 +31,7 @@ _COMPARISONS = {
     ("mean network", "matched DNN"): "learned: mean network / matched DNN",
 }
 _SCORED_ROWS = 4000
-_INPUTS = {"tables": (20, 20, 4, 2), "images": (20, 10, 2, 2)}
+_INPUTS = {"tables": (20, 10, 4, 2), "images": (20, 5, 2, 2)}
 
 
 def run_strength(lab: Lab) -> Outcome:
@@ -212,14 +212,14 @@ _STAGES = (1, 2, 3, 5, 8, 12, 20, 30, 50, 80, 120, 200)  # epochs
 
 
 def run_overfitting(lab: Lab) -> Outcome:
-    seeds = range(lab.setting("trainings", (3, 3, 1, 1)))
-    inputs = lab.setting("inputs", (100, 30, 5, 2))
+    inputs = lab.setting("inputs", (100, 20, 5, 2))
     parts = []
     for data in lab.datasets:
+        trainings = lab.setting(f"trainings on {data.title}", (3, 3 if data.features else 2, 1, 1))
         for recipe in ("DNN", "BNN"):
             last = lab.epochs(data, recipe)
             epochs = [*(epoch for epoch in _STAGES if epoch < last), last]
-            for seed in seeds:
+            for seed in range(trainings):
                 stages = lab.stages(data, ICML_MODELS[data.name], recipe, seed, epochs)
                 parts.append(
                     lab.cached(_tracked, stages[last], stages, inputs).assign(network=recipe)

@@ -192,8 +192,8 @@ def _draw_split(curves: pd.DataFrame) -> Figure:
 
 
 def run_tictactoe(lab: Lab) -> Outcome:
-    seeds = range(lab.setting("trainings", (5, 3, 1, 1)))
-    inputs = lab.setting("inputs", (100, 30, 5, 1))
+    seeds = range(lab.setting("trainings", (5, 2, 1, 1)))
+    inputs = lab.setting("inputs", (100, 20, 5, 1))
     networks = [
         lab.train(tic_tac_toe(), model, "small SGD", seed)
         for model in ("MLP-5", "ResMLP-5")
