@@ -323,6 +323,7 @@ class MediaExamples(Examples):
         labels, classes = _data.as_labels(y, count)[rows], self._classes(game)
         predicted = torch.tensor(self._predict(model, game, X, rows))
         if classes is None:
+            self._check_is_amount(model)
             truth = torch.tensor(labels.reshape(len(rows), -1).astype(np.float64))
         else:
             truth = torch.eye(len(classes), dtype=torch.float64)[_indices(labels, classes)]
@@ -381,6 +382,16 @@ class MediaExamples(Examples):
             f"y holds {listing(distinct, 5)}, but the classes of {game.model.name} are "
             f"{listing(own or indices, 5)}. Give labels of those."
         )
+
+    def _check_is_amount(self, model: Any) -> None:
+        """Refuse to take a network's one output for an amount where y may hold two classes."""
+        is_unknown = isinstance(model, nn.Module) and "output" not in self._options
+        if is_unknown and len(distinct := pd.unique(self._labels.ravel()).tolist()) == 2:
+            raise ValueError(
+                f"y holds only {listing(distinct)}, and nothing shows whether the network's one "
+                'output is a class\'s logit or an amount. Pass output="logits", "probabilities" '
+                'or "value".'
+            )
 
     def _predict(self, model: Any, game: Any, X: Any, rows: Array) -> Floats:
         """Predict probabilities, or values, for some rows of X."""
