@@ -77,7 +77,7 @@ def verdicts():
         a, b = (list(trainings(lambda network: network)) for _ in "ab")
         models = {"a": a, "b": b, "one a": a[0], "one b": b[0]}
         pairs = {"null": ("a", "b"), "null, one training a side": ("one a", "one b")}
-        for share in (0.5, 0.25):
+        for share in (0.5, 0.25, 0.1):
             models[f"{share}"] = [Diluted(network, line, share) for network in a]
             pairs[f"planted: {share} of the interactions"] = (f"{share}", "b")
         judge(models, pairs, seed)
