@@ -228,7 +228,7 @@ def _plan(names: Sequence[str], noise_scales: Sequence[float]) -> list[_Step]:
         _Step(
             "learned",
             ("mean network", "matched DNN"),
-            "What was never learned: the mean network against a matched DNN",
+            "What was learned: the mean network against a matched DNN",
         ),
     ]
     if not (plan := [step for step in steps if step.name in names]):

@@ -121,9 +121,11 @@ class Examples(ABC):
                     drawn = _fixed_draws(model, draws, derive(self.seed, index, row))
                     found.append(_measure(self._few_variables(make(drawn, row), row)))
                     advance(1)
-        strength, *noises = (_stacked(part, len(trainings)) for part in zip(*found, strict=True))
+        strength, noise, most = (
+            _stacked(part, len(trainings)) for part in zip(*found, strict=True)
+        )
         assert strength is not None
-        return Profiles(strength, *noises)
+        return Profiles(strength, noise, most)
 
     def notes(self, model: Any, inputs: int) -> list[str]:
         """Say what is measured."""
@@ -164,7 +166,7 @@ def examples_of(
     return SegmentExamples((inputs, targets), encoded(test, network, task), task, seed, **layout)
 
 
-def encoded(rows: tuple[Any, Any] | None, network: nn.Module, task: Task) -> _Labelled | None:
+def encoded(rows: Sequence[Any] | None, network: nn.Module, task: Task) -> _Labelled | None:
     """Check held-out (X, y), and encode its labels as those of the training are."""
     if rows is None:
         return None

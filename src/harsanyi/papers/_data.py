@@ -173,12 +173,12 @@ TITLES = {
     "sst2": "SST-2",
     "cola": "CoLA",
 }
-_ADULT = (
+_CENSUS_COLUMNS = (
     *("age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation"),
     *("relationship", "race", "sex", "capital-gain", "capital-loss", "hours-per-week"),
     *("native-country", "income"),
 )
-_TV_NEWS = {
+_TV_FEATURES = {
     1: "shot length",
     2: "motion",
     4: "frame difference",
@@ -269,7 +269,7 @@ def load(name: str, cache: Path, sources: Mapping[str, Source] = SOURCES) -> Dat
 def _census(train: Path, test: Path) -> Dataset:
     """Read both files without incomplete rows; categories become integer codes."""
     frame = pd.concat(
-        pd.read_csv(path, names=_ADULT, skipinitialspace=True, na_values="?", comment="|")
+        pd.read_csv(path, names=_CENSUS_COLUMNS, skipinitialspace=True, na_values="?", comment="|")
         for path in (train, test)
     ).dropna()
     rich = frame.pop("income").astype(str).str.startswith(">50K").to_numpy(np.int64)
@@ -287,12 +287,12 @@ def _tv_news(archive: Path) -> Dataset:
         for channel in ("BBC", "CNN" if "CNN" in members else "NDTV"):
             with files.open(members[channel]) as file:
                 parts.append(load_svmlight_file(file, n_features=4125, zero_based=False))
-    X = np.concatenate([rows[:, [i - 1 for i in _TV_NEWS]].toarray() for rows, _ in parts])
+    X = np.concatenate([rows[:, [i - 1 for i in _TV_FEATURES]].toarray() for rows, _ in parts])
     y = np.concatenate([labels > 0 for _, labels in parts]).astype(np.int64)
     order = np.random.default_rng(0).permutation(len(y))
     smaller = np.bincount(y).min()
     kept = np.concatenate([order[y[order] == label][:smaller] for label in (0, 1)])
-    return _table(pd.DataFrame(X[kept], columns=list(_TV_NEWS.values())), y[kept])
+    return _table(pd.DataFrame(X[kept], columns=list(_TV_FEATURES.values())), y[kept])
 
 
 def _bike(path: Path) -> Dataset:

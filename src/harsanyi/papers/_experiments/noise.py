@@ -268,7 +268,8 @@ def _planted_orders(count: int) -> Dataset:
         ones = np.where(rng.random(count) < 0.5, order, rng.integers(order, size=count))
         columns.append(rng.random((count, order)).argsort(1) < ones[:, None])
     X = 2 * np.hstack(columns).astype(np.float32) - 1
-    rows = LabelledRows(X, sum(present.all(1) - np.float32(0.5) for present in columns))
+    active = np.array([present.all(1) for present in columns], np.float32)
+    rows = LabelledRows(X, (active - 0.5).sum(0))
     cut = count * 4 // 5
     return Dataset(rows[:cut], rows[cut:], tuple(f"x{i}" for i in range(X.shape[1])), "planted")
 
@@ -328,6 +329,7 @@ def _draw_theorem(shares: pd.DataFrame) -> Figure:
         _pictures.lines(axes, part, "order", "share", "curve")
         for line in axes.lines:
             line.set_linestyle("--" if line.get_label() in _THEOREMS else "-")
-        axes.set(title=f"σ = {sigma}", ylabel="share of the planted effect", ylim=(-0.05, 1.25))
+        axes.set(title=f"σ = {sigma}", ylabel="share of the planted effect", ylim=(-1, 1.5))
+        axes.axhline(0, color="grey", lw=0.6)
         axes.label_outer()
     return _pictures.legend(figure)

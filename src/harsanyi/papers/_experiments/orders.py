@@ -58,7 +58,7 @@ def _comparisons(
     """Make a row for each pair, then one for each network and order."""
     train, test = (split.sample(_SCORED_ROWS) for split in (first.data.train, first.data.test))
     bnns, dnns, matched = ([one.model for one in each] for each in trained)
-    given = {"bnn": bnns, "dnn": dnns, "matched": matched, "test": (test.X, test.y)}
+    given: dict[str, Any] = {"bnn": bnns, "dnn": dnns, "matched": matched, "test": (test.X, test.y)}
     untrained = [dnn.untrained().model for dnn in trained[1]]
     noisy = [bayes.MeanField(network, _UNTRAINED_SIGMA) for network in untrained]
     control = dict(zip(_UNTRAINED, (noisy, untrained), strict=True))
