@@ -198,7 +198,7 @@ def test_texts_of_any_length_are_compared_on_at_most_twelve_words():
 def test_models_that_cannot_be_compared_are_named(mlp, blobs):
     with pytest.raises(ValueError, match="The a is explained in log-odds and the b in value"):
         bayes.compare_models({"a": mlp(4, 2), "b": mlp(4, 1)}, *blobs)
-    with pytest.raises(ValueError, match='logit or an amount. Pass output="logits"'):
+    with pytest.raises(ValueError, match=r'logit or an amount\. Pass output="logits"'):
         bayes.compare_models({"a": mlp(4, 1), "b": mlp(4, 1)}, *blobs)
     with pytest.raises(ValueError, match="y holds 5, 6, but the classes"):
         bayes.compare_models({"a": mlp(4, 3), "b": mlp(4, 3)}, blobs[0], blobs[1] + 5)
