@@ -19,9 +19,6 @@ from harsanyi._cli import main
 PINNED = Path(__file__).with_name("public_interface.txt")
 DOCS = PINNED.parent.parent / "docs"
 MODULES = [f"harsanyi{name}" for name in ("", ".bayes", ".files", ".metrics", ".papers", ".plot")]
-    "harsanyi",
-    *(f"harsanyi.{name}" for name in ["bayes", "files", "metrics", "papers", "plot"]),
-)
 CONSTRUCTED = ("AnyOf", "Game", "MeanField")  # users get all other classes from functions
 
 

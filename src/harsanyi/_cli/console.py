@@ -71,12 +71,12 @@ def plain_feedback() -> Iterator[None]:
     logger = logging.getLogger("harsanyi")
     with warnings.catch_warnings(), feedback.remembering_warnings() as shown:
 
-        def show_once(warning: Any, *_: Any, **__: Any) -> None:
+        def show_once(warning: Any, *_: Any) -> None:
             if (fact := feedback.without_remedy(warning)) not in shown:
                 shown.add(fact)
                 click.echo(f"Warning: {message(warning)}", err=True)
 
-        warnings.showwarning = show_once
+        warnings.showwarning = show_once  # type: ignore[assignment]
         logger.addFilter(respell)
         try:
             yield
@@ -90,8 +90,8 @@ def only_results() -> Iterator[None]:
 
     The process's descriptor 1 is not restored, since C libraries flush their output at exit.
     """
-    results = sys.stdout
-    if results is sys.__stdout__:
+    results: TextIO = sys.stdout
+    if results == sys.__stdout__:
         results.flush()
         results = os.fdopen(os.dup(1), "w", encoding=results.encoding, errors=results.errors)
         os.dup2(2, 1)

@@ -99,6 +99,19 @@ def unique_names(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(str(name) for name in given)
 
 
+def in_row_order(name: str, column: T, rows: object) -> T:
+    """Refuse a Series with the rows' index in another order, since either order may be meant."""
+    if hasattr(column, "iloc") and hasattr(rows, "iloc"):
+        own, theirs = (getattr(each, "index", None) for each in (column, rows))
+        assert own is not None and theirs is not None
+        if len(own) == len(theirs) and not own.equals(theirs) and own.isin(theirs).all():
+            raise ValueError(
+                f"{name} has the index of the rows in another order. Pass {name}.loc[rows.index] "
+                f"to match them by label, or {name}.to_numpy() to match them by position."
+            )
+    return column
+
+
 def as_masks(masks: object, n: int) -> Masks:
     """One mask or a batch of them, as booleans of shape (m, n)."""
     array = as_array(masks)

@@ -402,7 +402,7 @@ class Concepts:
 
     def support(self) -> Support:
         """Find the sources that an answer rests on, and how they depend on each other."""
-        measured = self.measured and np.atleast_2d(self.measured.values).mean(axis=0)
+        measured = np.atleast_2d(self.measured.values).mean(axis=0) if self.measured else None
         values = self.terms.values if self.origin.table is None else self._true_values
         importances, reliable = self.shapley_values(), self.fidelity.reliable
         return find_support(values, importances, measured=measured, reliable=reliable)

@@ -7,7 +7,7 @@ the user's untouched object gives on the untouched inputs. That reading's score 
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -143,18 +143,19 @@ def prediction_of(model: Model, score: Score, batch: Any, raw: Any = None) -> Ow
     return _prediction(model, score, outputs, model.magnitude)
 
 
-def default_unit(model: Model, batch: Any) -> str | None:
+def default_unit(model: Model, batches: Iterable[Any]) -> str | None:
     """Choose the unit that suits averages over real rows, or None if the model's default does.
 
     That is the scale on which a model's trees add up. Otherwise it is the probability, where some
-    of the real rows in `batch` have no log-odds.
+    of the real rows in `batches` have no log-odds.
     """
     score, forest = model.score(), model.forest and model.forest()
     if forest and score.leaf_weights(forest.output, len(forest.offset)) is None:
         unit = score.exact_unit(forest.output)
         notify(f"The trees of {model.name} add up on the {unit} scale, which is explained.")
         return unit
-    if not _is_certain_of_some(model, batch):
+    has_shares = any(str(one.output).endswith("probabilities") for one in model.sides or [model])
+    if not has_shares or not any(_is_certain_of_some(model, batch) for batch in batches):
         return None
     notify(
         f"{model.name} gives some rows a probability of 0 or 1, which has no log-odds. So the "
@@ -353,7 +354,10 @@ def _is_certain_of_some(model: Model, batch: Any) -> bool:
         return any(_is_certain_of_some(side, part) for side, part in parts)
     if not str(model.output).endswith("probabilities"):
         return False
-    outputs = model.outputs(batch)
+    try:
+        outputs = model.outputs(batch)
+    except Exception:  # a row that the model rejects is reported where it is used
+        return False
     # Floats crowd around 0, so a class that rounds to 1 beside a tiny other keeps its log-odds.
     is_lone = outputs.shape[-1] == 1 or model.output == "separate probabilities"
     return bool((outputs <= 0).any() or (is_lone and (outputs >= 1).any()))

@@ -130,7 +130,8 @@ def class_labels(model: Any) -> tuple[Any, ...] | None:
     if np.ndim(classes[0]):
         raise OptionError(
             f"{type(model).__name__} predicts {len(classes)} labels at once. Pass a function for "
-            "one of them, such as lambda X: model.predict_proba(X)[0], with ",
+            "one of them, such as lambda X: model.predict_proba(X)[0], or [:, 0] for a chain, "
+            "with ",
             *(Option("output", "probabilities"), "."),
         )
     return tuple(np.asarray(classes).tolist())

@@ -192,7 +192,7 @@ class TargetData:
             names = [*dict.fromkeys(name for concept in concepts for name in concept)]
             own = effects.matrix("own", names)
             for place, concept, column in zip(part, concepts, table.T, strict=True):
-                alone = sum(own[name].to_numpy() for name in concept)
+                alone = own[list(concept)].to_numpy().sum(axis=1)
                 entries[place] |= self._by_values(entries[place]["members"], column, alone)
             strongest = np.hstack([strongest, np.broadcast_to(part, table.shape)])
             sizes = np.hstack([sizes, np.nan_to_num(table)])
@@ -204,7 +204,7 @@ class TargetData:
         """Choose the interactions to list, and those to chart by value."""
         count = max(_DIVIDENDS // len(self.effects.positions), _FEWEST)
         is_charted = np.arange(len(found)) < self.share * min(count, _LISTED // 2)
-        is_listed, partnered = np.arange(len(found)) < self.share * _LISTED, set()
+        is_listed, partnered = np.arange(len(found)) < self.share * _LISTED, set[int]()
         pairs = np.flatnonzero(found["order"] == 2)
         for place, concept in zip(pairs, found["concept"].iloc[pairs], strict=True):
             members = {self.ranks[name] for name in concept}
@@ -218,7 +218,7 @@ class TargetData:
 
     def _interaction_entry(self, record: Entry) -> Entry:
         figures = ("strength", "h2", "se", "share", "consistency", "gain", "loss_gain", "loss_se")
-        entry = {key: number(record[key]) for key in figures if key in record}
+        entry: Entry = {key: number(record[key]) for key in figures if key in record}
         if entry.get("gain") is not None:
             entry["gainText"] = f"{record['gain']:z.2%}"
         if record.get("dependent"):
@@ -300,7 +300,8 @@ def numbers(values: Any, digits: int = 6) -> list[float | None]:
     is_finite = np.isfinite(column)
     top = np.abs(column[is_finite]).max(initial=0.0) or 1.0
     rounded = column.round(min(digits - 1 - math.floor(math.log10(top)), 300)).astype(object)
-    return list(np.where(is_finite, rounded, None))
+    rounded[~is_finite] = None
+    return list(rounded)
 
 
 def shortened(text: str, letters: int = _LONGEST) -> str:

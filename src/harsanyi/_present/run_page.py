@@ -236,7 +236,7 @@ def _mistakes(run: Run) -> list[Entry]:
     effects = run.table()
     if effects.y is None or effects.predicted is None or not run.has_summaries:
         return []
-    prefixes = {}
+    prefixes: dict[int, str] = {}
     for place, target in reversed([*enumerate(run.targets[:_TARGETS])]):
         prefix = f"class-{place}-" if place else ""
         prefixes |= dict.fromkeys(run.table(target).positions.tolist(), prefix)

@@ -12,7 +12,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from harsanyi._core.checks import Option, OptionError, as_array
+from harsanyi._core.checks import Option, OptionError, as_array, in_row_order
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import Scalar, scalar, scalars
 from harsanyi._masking.tables.reference import row_weights
@@ -60,6 +60,7 @@ class Data:
         self.count = int(inputs.shape[0] if _is_sparse(inputs) else len(inputs))
         if not self.count:
             raise ValueError(f"{role} is empty; there must be at least one input to explain.")
+        weights, y = in_row_order("sample_weight", weights, inputs), in_row_order("y", y, inputs)
         self.weights: Floats | None = None
         if weights is not None:
             self.weights = row_weights("sample_weight", weights, self.count)

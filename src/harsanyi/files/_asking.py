@@ -48,7 +48,8 @@ def ask_model(
     for name in asked:
         column, usual = columns[name], typed[name]
         if _is_text(usual) or name in codes or column.padded or trial.typed[name] is not usual:
-            best = _with_gaps(trial, name, _best_spelling(trial, name, usual), missing)
+            spelled = _best_spelling(trial, name, usual, name in codes)
+            best = _with_gaps(trial, name, spelled, missing)
             trial = replace(trial, typed={**trial.typed, name: best})
             if best is not usual:
                 found[name] = _remarked(column, best)
@@ -132,10 +133,11 @@ def _forms(
             yield {**typed, **changes, **dates}
 
 
-def _best_spelling(trial: _Trial, name: str, usual: Typed) -> Typed:
+def _best_spelling(trial: _Trial, name: str, usual: Typed, is_code: bool) -> Typed:
     """The spelling of a column that the model knows in most rows.
 
-    In a tie words stay as they are written, and numbers stay numbers.
+    In a tie words stay as they are written. Numbers stay numbers, unless they are codes of which
+    some would be lost or joined, as 1.10 and 1.1 would.
     """
     column, unknown = trial.columns[name], trial.unknown(name)
     usual_count = trial.known(name, trial.cells(name, usual), unknown)
@@ -144,7 +146,8 @@ def _best_spelling(trial: _Trial, name: str, usual: Typed) -> Typed:
         others += [_respelled(column, spell) for spell in _SPELLINGS]
     others = [other for other in others if not other.values.equals(usual.values)]
     counts = [trial.known(name, trial.cells(name, other), unknown) for other in others]
-    wins_ties = _is_text(usual) and usual_count > 0
+    loses_codes = is_code and usual.values.nunique() < len({*column.stripped} - {""})
+    wins_ties = (_is_text(usual) or loses_codes) and usual_count > 0
     if max(counts, default=-1) + wins_ties <= usual_count:
         return usual
     is_needed = usual_count < 0 or trial.has_categories(name, unknown)

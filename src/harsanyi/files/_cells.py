@@ -84,7 +84,11 @@ class Column:
         self.codes, distinct = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)
         self.written: list[Any] = np.where(pd.isna(distinct), "", distinct).tolist()
         self.stripped = [cell.strip() if isinstance(cell, str) else cell for cell in self.written]
-        self.levels = [None if cell in markers else cell for cell in self.stripped]
+        numbers = {_loose(marker) for marker in markers if looks_numeric(marker)}
+        self.levels = [
+            None if cell in markers or (numbers and _loose(cell) in numbers) else cell
+            for cell in self.stripped
+        ]
         # The cells of text that must be numbers if the column is to be numeric.
         self.words = [c for c in self.levels if isinstance(c, str) and c.lower() not in _NO_NUMBER]
 

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from harsanyi._core import checks
@@ -72,9 +73,9 @@ def read_table(
     remarks: list[str] = []
     try:
         if file.suffix.lower() in (".parquet", ".pq"):
-            frame = _in_model_spelling(
-                _named(_parquet(file), columns, adapted, remarks), adapted, remarks
-            )
+            frame = _named(_parquet(file), columns, adapted, remarks)
+            frame = _as_stated(frame, missing or (), types or {}, date_format)
+            frame = _in_model_spelling(frame, adapted, remarks)
         else:
             if file.suffix.lower() in _WORKBOOKS:
                 lines, remarks = sheet_lines(file, sheet)
@@ -170,6 +171,19 @@ def _asked(
     codes = {names[j] for j in model.categorical}
     own = {name: typed[name] for name in names}
     return ask_model(predict, columns, own, asked, codes, notation.missing or ()) if asked else {}
+
+
+def _as_stated(
+    frame: pd.DataFrame, missing: Collection[str], types: Mapping[str, type], dates: str | None
+) -> pd.DataFrame:
+    """Apply the user's markers, types and format of dates to a frame that has its own types."""
+    texts = {own for name in types if types[name] is str for own in columns_called(name, frame)}
+    for name in frame if missing or texts or dates else ():
+        column = Column(frame[name], ["", *missing])
+        is_marked = np.array([level is None for level in column.levels])[column.codes]
+        typed = column.as_text() if name in texts else column.as_dates(dates) if dates else None
+        frame[name] = column.spread(typed) if typed else frame[name].mask(is_marked)
+    return frame
 
 
 def _in_model_spelling(

@@ -1,7 +1,7 @@
 """A model and a table, prepared once for all rows: the unit, the variables and the background."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -43,6 +43,7 @@ from harsanyi._models.models import Model
 from harsanyi._models.scores import Score
 
 _USUAL_ROWS = 100  # of the background
+_MORE_ROWS = 5000  # of the background, among which a certain one changes the default unit
 _CHECKED_ROWS = 100  # on which the model is settled
 _TYPICAL_ROWS = 10_000  # that are drawn by their weights, for a typical row
 _NAMED = 3  # causes in one note
@@ -239,6 +240,7 @@ def prepare_table(
 
     data, one_hot = None, []
     if background is not None:
+        checks.in_row_order("background_weight", background_weight, background)
         data = background_reference(layout.rows(background, "background"), background_weight)
         if groups is None or grouped:
             one_hot = find_one_hot(data, layout, grouped)
@@ -259,13 +261,23 @@ def prepare_table(
         data = _without_failures(first, variables, data)
         reference = data.sample(size, seed)
     settled, checked = _settled(first, layout, reference, background)
-    if unit is None and (better := default_unit(settled, checked.batch())):
+    if unit is None and (
+        better := default_unit(settled, _real_batches(checked, data, layout, row))
+    ):
         settled, _ = _settled(adapted(unit=better), layout, reference, background)
     if variables.unread and not _ignores(settled, checked, variables):
         variables = replace(variables, unread=frozenset())
     return Table(
         settled, layout, variables, movable, reference, data, samples is not None, notes=notes
     )
+
+
+def _real_batches(checked: Rows, data: Reference, layout: Layout, row: Any) -> Iterator[Any]:
+    """Yield real rows that may show a probability of 0 or 1: those checked, the row, and more."""
+    yield checked.batch()
+    yield layout.row(row, "row").batch()
+    if len(data.rows) > len(checked):
+        yield data.sample(_MORE_ROWS, 0).rows.batch()
 
 
 def _layout(model: Model, row: Any, background: Any, baseline: Any, names: Any) -> Layout:

@@ -58,7 +58,7 @@ def numbers_groups(model: Any) -> bool:
     classes = getattr(model, "classes_", None)
     if classes is not None and len(classes) and np.isscalar(classes[0]):
         return np.asarray(classes).dtype.kind in "iuf" and not set(classes) <= {0, 1}
-    return is_instance(model, "sklearn.base", "ClusterMixin")
+    return hasattr(model, "fit_predict")  # of clusterers, mixtures and outlier detectors
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -121,8 +121,18 @@ def _comes_from(model: Any, modules: tuple[str, ...]) -> bool:
     return any(kind.__module__.startswith(modules) for kind in type(model).__mro__)
 
 
+def _scores_pairs(model: Any) -> bool:
+    is_pairwise = getattr(model, "decision_function_shape", "") == "ovo" and len(model.classes_) > 2
+    return is_pairwise or any(map(_scores_pairs, _parts(model)))
+
+
 def _one_score_a_class(model: Any) -> Any:
     """Set a copy of a support vector machine to score each class, and not each pair of them."""
+    if any(map(_scores_pairs, _parts(model))):
+        raise ValueError(
+            f"{type(model).__name__} holds a machine that scores pairs of classes, and no class "
+            'alone. Set its decision_function_shape to "ovr", which changes no prediction.'
+        )
     if getattr(model, "decision_function_shape", "") != "ovo":
         return model
     twin = copy.copy(model)

@@ -98,7 +98,9 @@ class TorchModel(Model):
 
     def apparent_output(self, outputs: Array, batch_of: Callable[[], Any]) -> str:
         """Take several outputs as logits, unless their values or their last operator deny it."""
-        count, problem = outputs.shape[-1], _problem_type(self.module)
+        count, problem = outputs.shape[-1], _problem_type(self.module, outputs.shape[-1])
+        if outputs.dtype.kind in "iu":
+            raise ask_for_output(f"{self.name} returns whole numbers, which may be classes.")
         if count == 1 or problem == "regression":
             return "value"
         if scores.adds_to_one(outputs, 4 * count * (self.precision or 0.0)):
@@ -107,7 +109,8 @@ class TorchModel(Model):
         is_pooled = isinstance(self.module, Ensemble) and self.module.pooled
         network = self.module.module if isinstance(self.module, Ensemble) else self.module
         ends_linear = type(_last_layers(network)[-1]) is nn.Linear
-        if not ends_linear and (is_pooled or (outputs >= 0).all()):
+        is_bounded = (outputs >= 0).all() or (outputs <= 0).all() or (abs(outputs) <= 1).all()
+        if not ends_linear and (is_pooled or is_bounded):
             one = self.with_ensemble(cast(Ensemble, self.module).per_draw(1)) if is_pooled else self
             activation = final_activation(lambda: torch.as_tensor(one.run(batch_of())))
         if activation in ("sigmoid", "hardsigmoid") and not is_pooled:
@@ -246,9 +249,13 @@ def _required_arguments(module: nn.Module) -> list[str]:
     return [one.name for one in named if one.default is one.empty]
 
 
-def _problem_type(module: nn.Module) -> str | None:
-    """Read what a transformers model says that its head was trained for."""
-    return getattr(getattr(architecture(module), "config", None), "problem_type", None)
+def _problem_type(module: nn.Module, count: int | None = None) -> str | None:
+    """Read what a transformers head anywhere inside was trained for, if it has `count` outputs."""
+    configs: Iterator[Any] = (
+        getattr(part, "config", None) for part in architecture(module).modules()
+    )
+    heads = (config for config in configs if getattr(config, "problem_type", None))
+    return next((head.problem_type for head in heads if count in (None, head.num_labels)), None)
 
 
 def _last_layers(module: nn.Module) -> list[nn.Module]:

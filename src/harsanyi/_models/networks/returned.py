@@ -11,8 +11,9 @@ from harsanyi._core.checks import listing
 
 Part = int | str | None  # a position, a key or an attribute
 # After these, outputs are bounded, and so are no logits. 1 / (1 + exp(-x)) ends in "reciprocal".
-_ACTIVATIONS = {"exp", "hardsigmoid", "reciprocal", "relu", "sigmoid", "softplus"}
-_PRODUCTS = {"addmm", "convolution", "linear", "mm"}  # which may just hand an activation on
+_ACTIVATIONS = {"exp", "hardsigmoid", "log_sigmoid", "reciprocal", "relu", "sigmoid", "softplus"}
+_ACTIVATIONS |= {"hardtanh", "tanh"}
+_PRODUCTS = {"addmm", "bmm", "convolution", "linear", "mm"}  # which may just hand an activation on
 _SMALL = 1 << 16  # elements in a tensor that may hold one input's outputs
 
 
@@ -48,7 +49,9 @@ def final_activation(call: Callable[[], Tensor]) -> str | None:
     for name, results in reversed(recorder.results.items()):
         if torch.isin(returned, torch.cat(results).to(returned)).all():
             return name if name in _ACTIVATIONS else None
-    return None
+    last = next(reversed(recorder.results), "")
+    is_scaled = last in _ACTIVATIONS and len(recorder.results[last][-1]) == returned.numel()
+    return f"scaled {last}" if is_scaled else None
 
 
 class _Recorder(TorchDispatchMode):
@@ -64,9 +67,11 @@ class _Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        name = func.overloadpacket.__name__.strip("_")
-        if name in _ACTIVATIONS | _PRODUCTS and result.numel() <= _SMALL:
-            self.results[name] = [*self.results.pop(name, ()), result.flatten().clone()]
+        name = func.overloadpacket.__name__.strip("_").removesuffix("_forward")
+        if name in _ACTIVATIONS | _PRODUCTS:
+            values = result[0] if isinstance(result, tuple) else result
+            if values.numel() <= _SMALL:
+                self.results[name] = [*self.results.pop(name, ()), values.flatten().clone()]
         return result
 
 
