@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import harsanyi as hs
 
-SIZES = [(300, 10), (3000, 10), (300, 100)]
+SIZES = [(100, 18), (1000, 18), (100, 180)]
 
 
 def model(X):
@@ -25,12 +25,13 @@ def measure(rows, columns):
     X = np.random.default_rng(0).normal(size=(rows, columns))
     with tempfile.TemporaryDirectory() as folder:
         tracemalloc.start()
-        start = time.process_time()
-        run = hs.review(model, X, out=folder, rows="all", n_jobs=1)
+        hs.review(model, X, out=folder, rows="all", n_jobs=1)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        run.variables(), run.interactions()
-        return time.process_time() - start, peak / 2**20
+    start = time.process_time()
+    run = hs.review(model, X, rows="all", n_jobs=1)
+    run.variables(), run.interactions()
+    return time.process_time() - start, peak / 2**20
 
 
 if __name__ == "__main__":
