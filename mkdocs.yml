@@ -12,7 +12,6 @@ nav:
   - Guides:
       - review.md
       - scorecards.md
-      - changes.md
       - tables.md
       - models.md
       - trees.md

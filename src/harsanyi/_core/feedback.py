@@ -43,7 +43,8 @@ def notify(message: str) -> None:
 def warn(message: str) -> None:
     """Warn that a result may mislead, pointing at the first frame outside this package."""
     level, frame = 1, inspect.currentframe()
-    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("harsanyi."):
+    inner = ("harsanyi.", "functools")  # the second calls our cached properties
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith(inner):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, HarsanyiWarning, stacklevel=level)
 
