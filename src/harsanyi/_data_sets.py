@@ -69,7 +69,7 @@ def review(
         out: a folder for the run, which the same call resumes. Without it nothing is written.
         n_jobs: as in `explain_many`. By default, quick work stays in this process. For a tree
             model it counts threads.
-        samples: the most background rows; by default 100, and all for a tree model.
+        samples: the most background rows; by default 100, or all for trees where that is cheap.
         budget: the most masks for one row's Shapley values. More make them more precise, and
             2**n makes every figure exact.
         seed: chooses the background rows, any sample of rows, and the orders of the variables.
