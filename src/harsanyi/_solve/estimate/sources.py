@@ -26,6 +26,7 @@ _MOST = 8  # leading variables of one game
 _TRIES = 2  # differences that may fade into many small ones before a game counts as settled
 _LARGE, _LEAST = 0.15, 1.0  # a difference that matters: of the range, and in log-odds
 _FADED = 0.75  # of that
+_DECISIVE = 2  # times that: a variable with a smaller step is only removed alone
 _JOINT = 4  # leading variables that are tried in all their combinations
 _STEERED = 12  # calls that follow, without a budget, where the fit is most in doubt
 
@@ -37,6 +38,7 @@ class LeadingVariables:
         self._calls = calls
         self.found = [members[0] for members in known if len(members) == 1]
         self.settled = False
+        self._weak: set[int] = set()
 
     @property
     def hints(self) -> list[Positions]:
@@ -104,6 +106,8 @@ class LeadingVariables:
             differing = np.flatnonzero(calls.masks[low] != calls.masks[high])
             if len(differing) == 1:
                 self.found.append(int(differing[0]))
+                if self._values[high] - self._values[low] < _DECISIVE * self._large:
+                    self._weak.add(self.found[-1])
                 return
             suspicion = self._suspicion(calls.masks[high])[differing]
             order = np.argsort(-suspicion, kind="stable")
@@ -128,7 +132,7 @@ class LeadingVariables:
     def _corners(self) -> Masks:
         """Return the full mask less some leading variables, and those variables alone."""
         found, n = self.found, self._calls.n
-        first = found if len(found) <= _JOINT else found[: _JOINT - 1]
+        first = [variable for variable in found if variable not in self._weak][:_JOINT]
         removed = [part for k in range(2, len(first) + 1) for part in combinations(first, k)]
         removed += [(variable,) for variable in found] + [tuple(found)]
         masks = cubes.unpack(cubes.pack_sets(removed, n), n)

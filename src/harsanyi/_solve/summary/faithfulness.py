@@ -21,6 +21,9 @@ _NEARLY_FULL = 1024  # masks
 _Z = 1.96  # standard errors to either side of a 95% interval
 _REPEATS = 24  # simulated seeds, in all of which a concept must return for a confidence of 0.95
 _RIVALS = 120  # concepts that compete with the chosen ones there
+# Two estimates differ by twice the variance of one. That is doubled again for the chance in their
+# searches, which meet other candidates and end in other optima.
+_DISTURBANCE = 4
 _NEW = 1e-6  # the least squared distance of a rival from the concepts that it joins
 
 
@@ -164,8 +167,8 @@ def _other_seeds(
 ) -> Floats:
     """Simulate the effects (repeats, concepts) that other seeds would give the chosen concepts.
 
-    Each repeat disturbs the target as the difference of two estimates would, and chooses afresh
-    among the chosen concepts and their closest rivals. A concept that it passes over gets 0.
+    Each repeat disturbs the target as another estimate's errors would, and chooses afresh among
+    the chosen concepts and their closest rivals. A concept that it passes over gets 0.
     """
     known, rng, pool = source.fidelity, np.random.default_rng(0), selection.pool
     closeness = selection.exchanges().max(axis=0) if len(selection) > 1 else pool.products**2
@@ -179,7 +182,7 @@ def _other_seeds(
 
     error = (1 - known.r2) * known.variance
     near_error = error if known.nearly_full_error is None else known.nearly_full_error**2
-    covariance = 2 * target.noise(concepts, error, near_error, source.calls)
+    covariance = _DISTURBANCE * target.noise(concepts, error, near_error, source.calls)
     variances, axes = np.linalg.eigh(covariance * np.outer(scales, scales))
     factor = axes * np.sqrt(np.where(variances > 1e-12 * variances[-1], variances, 0))
 
