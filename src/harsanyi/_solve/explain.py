@@ -8,7 +8,7 @@ import numpy as np
 from harsanyi._core import checks
 from harsanyi._core.checks import LimitError, Message, Option
 from harsanyi._core.concepts import Concepts, check_concepts
-from harsanyi._core.feedback import notify, quiet, warn
+from harsanyi._core.feedback import notify, warn
 from harsanyi._core.game import Game, check_game
 from harsanyi._solve import recheck
 from harsanyi._solve.exact import MAX_INPUTS, MAX_VARIABLES, affordable, exact
@@ -80,12 +80,6 @@ def explain_together(
 
         results = estimate_sources(games, calls, seed, spend_all=budget is not None)
     return [_checked(result, game) for result, game in zip(results, games, strict=True)]
-
-
-def planned_calls(game: Game, budget: int | None) -> int:
-    """Count the most masks that `explain` will evaluate, if the game has no shortcut."""
-    with quiet():
-        return _calls(game, budget, 0)
 
 
 def _whole_numbers(budget: int | None, seed: int) -> tuple[int | None, int]:
