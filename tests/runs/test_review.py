@@ -118,6 +118,11 @@ def test_a_linear_model_is_additive_with_no_interaction(kind, columns):
     assert "no variables interact" in repr(run)
 
 
+def test_a_constant_model_is_additive():
+    run = hs.review(GradientBoostingRegressor(n_estimators=2).fit(X, np.ones(len(X))), X)
+    assert run.additive_share == 1 and "No variable moves" in repr(run)
+
+
 def test_runs_do_not_understate_weak_variables(tmp_path):
     def make_game(row):
         return hs.tabular(lambda x: 100 * x.a + 0.5 * x.b, row, baseline=0)

@@ -325,7 +325,7 @@ class Effects:
             labels=self._labels(some),
             seed=self.store.manifest.settings.seed,
         )
-        is_exact = self.is_additive and self.variance(self.prediction) > self._floor
+        is_exact = self.is_additive and len(self.positions) > 1
         return replace(verdict, share=1.0, interval=(1.0, 1.0)) if is_exact else verdict
 
     @cached_property

@@ -1,6 +1,7 @@
 """Planning a review: its targets, its solver, and how many rows it can afford."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -109,7 +110,8 @@ class _Planner:
         if trees is None:
             return None
         planned = wanted or _affordable(count, count * trees.seconds_per_row / _THREADS)
-        solver = FromTrees(*self._parts(self.table), trees, threads)
+        used = sorted({j for explainer in trees.forests for j in explainer.forest.used.tolist()})
+        solver = FromTrees(*self._parts(self.table, used), trees, threads)
         _announce_sample(planned, wanted or count)
         seconds, is_whole = planned * trees.seconds_per_row, trees.reference.seed is None
         return _Plan(solver, planned, seconds, _SHIFT_INPUTS[1], is_whole)
@@ -136,12 +138,12 @@ class _Planner:
         )
         _announce_sample(planned, wanted or count)
 
-        solver: TableSolver = FromGames(*self._parts(table))
+        solver: TableSolver = FromGames(*self._parts(table, self._used))
         if each is None:
             if sampled := measurer.sampled_rows(planned):
                 some = np.flatnonzero(np.isin(positions, self._order[:planned]))[:sampled]
                 measurer = measurer.searched(rows.take(some), positions[some], weights[some])
-            solver = FromMeasuring(*self._parts(table), measurer)
+            solver = FromMeasuring(*self._parts(table, self._used), measurer)
         inputs = int(planned * each_needs)
         return _Plan(solver, planned, inputs * self._pace.cpu, inputs, table.reference.seed is None)
 
@@ -149,7 +151,7 @@ class _Planner:
         """Describe the background, and how the mean score moved from it to the data."""
         table, data = self.table, self.data
         table = replace(table, capped=False) if table.capped else table
-        found = Background(*shift.distributions(table, self._sample[0], self._used))
+        found = Background(*shift.distributions(table, self._sample[0], plan.solver.used))
         if plan.is_whole and plan.rows == data.count:
             return found
         rows = background_reference(table.rows(data.table(np.arange(data.count))), data.weights)
@@ -173,8 +175,10 @@ class _Planner:
     def _n(self) -> int:
         return len(self.table.variables.names)
 
-    def _parts(self, table: Table) -> tuple[Table, tuple[Scalar, ...], str, tuple[int, ...]]:
-        return table, self.targets, self.settings.name, self._used
+    def _parts(
+        self, table: Table, used: Sequence[int]
+    ) -> tuple[Table, tuple[Scalar, ...], str, tuple[int, ...]]:
+        return table, self.targets, self.settings.name, tuple(used)
 
     @cached_property
     def _order(self) -> Array:

@@ -49,7 +49,7 @@ class TableSolver(Solver):
     table: Table
     targets: tuple[Scalar, ...]
     name: str  # of the output
-    used: tuple[int, ...]  # the variables that were seen to move it
+    used: tuple[int, ...]  # the variables that are known to move it
 
     @property
     def notes(self) -> tuple[str, ...]:
