@@ -46,9 +46,9 @@ def marginal(model, row, data, **options):
 def brute_force(score, row, data, masks):
     """The mean score over the rows of `data`, with the masks' columns taken from `row`."""
     both = pd.concat([data, row], ignore_index=True)
-    donors = np.tile(np.arange(len(data)), len(masks))
+    others = np.tile(np.arange(len(data)), len(masks))
     columns = {
-        name: both[name].array.take(np.where(masks[:, j].repeat(len(data)), len(data), donors))
+        name: both[name].array.take(np.where(masks[:, j].repeat(len(data)), len(data), others))
         for j, name in enumerate(data)
     }
     return score(pd.DataFrame(columns)).reshape(len(masks), -1).mean(axis=1, dtype=float)
