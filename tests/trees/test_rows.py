@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -206,7 +207,8 @@ def test_wide_forests(depth, tmp_path):
     assert summary.r2 == approx(1 - np.mean((summary(masks) - truth) ** 2) / truth.var(), abs=0.1)
     hs.save(concepts, tmp_path / "wide.npz")
     assert hs.load(tmp_path / "wide.npz") == concepts
-    assert hs.by_order(concepts)["strength"][2] > 0
+    with nullcontext() if depth else pytest.warns(hs.HarsanyiWarning, match="above order 2"):
+        assert hs.by_order(concepts)["strength"][2] > 0
 
 
 def test_a_model_past_the_limit_is_refused(small):
