@@ -16,7 +16,7 @@ test: $(VENV)/.dev
 	$(PYTEST)
 
 test-fast: $(VENV)/.dev
-	$(PYTEST) tests/core tests/methods tests/estimate tests/tabular tests/libraries tests/files \
+	$(PYTEST) tests/core tests/methods tests/estimate tests/tabular tests/libraries tests/trees \
 		tests/test_kinds.py tests/test_public_interface.py
 
 test-timm: $(VENV)/timm/.installed
@@ -40,6 +40,8 @@ bench: $(PEERS)/.bench
 	$(PEERS)/bin/python benchmarks/exact.py
 	$(PEERS)/bin/python benchmarks/summaries.py
 	$(PEERS)/bin/python benchmarks/trees.py
+	$(PEERS)/bin/python benchmarks/review_any_model.py
+	$(PEERS)/bin/python benchmarks/scorecard.py
 
 # One stamp for each extra that is installed. The tests import a small part of what they install.
 # xgboost-cpu has no wheel for macOS, where xgboost itself is small.
