@@ -23,7 +23,7 @@ CONSTRUCTED = ("AnyOf", "Game", "MeanField")  # users get all other classes from
 
 
 def signature(value):
-    if not inspect.isroutine(value):
+    if not (inspect.isroutine(value) and callable(value)):
         return ""
     parameters = inspect.signature(value).parameters.values()
     bare = [part.replace(annotation=part.empty) for part in parameters if part.name != "self"]

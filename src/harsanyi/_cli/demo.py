@@ -41,7 +41,7 @@ def demo(bayes: bool, out: Path | None) -> None:
         raise ImportError('--bayes needs torch. In the harsanyi checkout: pip install ".[torch]"')
     model, patients = _trained()
     run = hs.review(model, patients, name=_OUTPUT)
-    card = hs.distill(model, patients, size=2, max_cells=150, name=_OUTPUT)
+    card = hs.distill(model, patients, size=3, name=_OUTPUT)
     verdict = " ".join(run.findings.sentences())
     click.echo(f"Boosted trees predict how diabetes progresses in {len(patients)} patients.\n")
     click.echo(f"{textwrap.fill(verdict, 96)}\n\n{card}")
@@ -96,4 +96,5 @@ def _trained() -> tuple[Any, "pd.DataFrame"]:
 
     patients, progression = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
     patients = patients.rename(columns=_NAMES)
-    return GradientBoostingRegressor(random_state=0).fit(patients, progression), patients
+    model = GradientBoostingRegressor(n_estimators=50, min_samples_leaf=30, random_state=0)
+    return model.fit(patients, progression), patients
