@@ -26,7 +26,8 @@ from harsanyi._runs.solver import ROUNDING, without_failures
 NOT_FINITE = "The model returned NaN or infinity for a mix of this row and a background row."
 _FEW = 6  # variables, all of whose masks cost about as much as walks do
 _CELLS = 1 << 22  # of the masks that are held at once
-_MIXED_CELLS, _FEWEST_MIXED = 1 << 18, 2048  # for one call: they fit the processor's cache
+# For one call. An array's cells fit the processor's cache; a call with a frame is slow to start.
+_ARRAY_CELLS, _FRAME_CELLS, _FEWEST_MIXED = 1 << 16, 1 << 18, 2048
 _INPUTS = 1 << 18  # for the rows that are measured at once
 _ORDERS, _FEWEST_ORDERS = 2, 24  # for each background row, and for all of them however few
 _REPEATED = 0.25  # of the background rows with one order get a second, which shows the error
@@ -61,7 +62,8 @@ class Mixer:
 
     def scores(self, masks: Masks, chosen: Array, own: Array, other: Array) -> Floats:
         """Score row `own[i]` where `masks[chosen[i]]`, and row `other[i]` elsewhere."""
-        step = max(_FEWEST_MIXED, _MIXED_CELLS // masks.shape[1])
+        cells = _FRAME_CELLS if self.pool.block is None else _ARRAY_CELLS
+        step = max(_FEWEST_MIXED, cells // masks.shape[1])
         found = np.empty((len(self.targets), len(own)))
         for part in (slice(start, start + step) for start in range(0, len(own), step)):
             inputs = masks.take(chosen[part], axis=0), own[part], other[part]
