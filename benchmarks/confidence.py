@@ -1,6 +1,6 @@
 """Do an estimate's `se` and `confidence` hold with another seed?
 
-    python benchmarks/confidence.py [--inputs 4] [--seeds 3]
+    python benchmarks/confidence.py [--inputs 5] [--seeds 3]
 
 A concept is confident at 0.95 or more. It returns if another seed's result holds it too, with an
 effect within three of the first result's standard errors. Every ordered pair of seeds counts.
@@ -100,7 +100,7 @@ def estimate(model, index, seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--inputs", type=int, nargs="+", default=[4])
+    parser.add_argument("--inputs", type=int, nargs="+", default=[5])
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     with threadpool_limits(1), quiet(), warnings.catch_warnings(action="ignore"):

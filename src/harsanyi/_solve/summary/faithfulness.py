@@ -8,7 +8,7 @@ import numpy as np
 from harsanyi._core import lattice
 from harsanyi._core.concepts import Concepts, Origin
 from harsanyi._core.fidelity import Fidelity, r_squared
-from harsanyi._core.lattice import Array, Floats
+from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.terms import Sparse
 from harsanyi._core.wording import WIDE
 from harsanyi._solve import orders, sampling
@@ -24,6 +24,7 @@ _RIVALS = 120  # concepts that compete with the chosen ones there
 # Two estimates differ by twice the variance of one. That is doubled again for the chance in their
 # searches, which meet other candidates and end in other optima.
 _DISTURBANCE = 4
+_TIE = 1.1  # the ratio of two choices' errors within which a search may end at either
 _NEW = 1e-6  # the least squared distance of a rival from the concepts that it joins
 
 
@@ -172,6 +173,9 @@ def _other_seeds(
     """
     known, rng, pool = source.fidelity, np.random.default_rng(0), selection.pool
     closeness = selection.exchanges().max(axis=0) if len(selection) > 1 else pool.products**2
+    # The other gate of a chosen set can say the same, with the help of single variables.
+    within = (pool.concepts.sets[:, None] & ~selection.chosen.sets == 0).all(axis=2)
+    closeness[within[:, selection.chosen.sizes <= 3].any(axis=1)] = np.inf
     closeness[selection.at] = -np.inf
     places = [
         *selection.at,
@@ -189,21 +193,36 @@ def _other_seeds(
     products = pool.products[places] + rng.normal(size=(len(sizes), len(places))) @ factor.T
     rivals = CandidatePool(concepts, scales, gram.__getitem__, products[0], pool.energy, pool.total)
     effects = np.zeros(products.shape)
-    for repeat, start in enumerate(_forward_selections(gram, products, sizes.max())):
-        other = ForwardSelection(replace(rivals, products=products[repeat]), start[: sizes[repeat]])
-        if len(other) <= 2 * READABLE:  # swaps among more take too long, and only add confidence
-            other.polish()
+    starts = _forward_selections(gram, products, sizes.max(), np.ones(len(places), bool))
+    and_starts = _forward_selections(gram, products, sizes.max(), ~concepts.is_or)
+    for repeat, size in enumerate(sizes):
+        disturbed = replace(rivals, products=products[repeat])
+        other = _polished(disturbed, starts[repeat][:size])
+        if repeat % 2 and concepts.is_or.any():  # as a search with both gates also starts from ANDs
+            second = _polished(disturbed, and_starts[repeat][:size])
+            if second.error - other.error <= (_TIE - 1) * selection.error:
+                other = second
+                other.simplify()
         effects[repeat, other.at] = other.effects
     return effects[:, : len(selection)]
 
 
-def _forward_selections(gram: Floats, products: Floats, size: int) -> list[list[int]]:
-    """Choose up to `size` candidates greedily for each row of products, all rows at once."""
+def _polished(pool: CandidatePool, start: list[int]) -> ForwardSelection:
+    selection = ForwardSelection(pool, start)
+    if len(start) <= 2 * READABLE:  # swaps among more take too long, and only add confidence
+        selection.polish()
+    return selection
+
+
+def _forward_selections(
+    gram: Floats, products: Floats, size: int, allowed: Masks
+) -> list[list[int]]:
+    """Choose up to `size` allowed candidates greedily for each row of products, all at once."""
     rows, products = np.arange(len(products)), products.copy()
     lengths, basis = np.ones(products.shape), np.zeros((len(rows), size, len(gram)))
     chosen = []
     for step in range(size):
-        is_new = lengths > _NEW
+        is_new = (lengths > _NEW) & allowed
         if not is_new.any(axis=1).all():
             break
         best = np.where(is_new, products**2 / np.maximum(lengths, _NEW), -1).argmax(axis=1)
