@@ -256,11 +256,10 @@ class _ConceptSearch:
             for count in range(1, self.size + 1):
                 if not selection.add() and not (selection := self.look(selection)).add():
                     return selection, errors
-                if count <= _POLISHED:
+                due = count in (*_LOOK_AT, self.size) or count >= max(1.5 * looked, _LOOK_AT[-1])
+                if count <= _POLISHED and not due:
                     selection.polish()
-                error = self._rough_error(selection)
-                due = count in _LOOK_AT or count >= max(1.5 * looked, _LOOK_AT[-1])
-                if due or count == self.size or error <= enough:
+                if due or (error := self._rough_error(selection)) <= enough:
                     selection, looked = self.look(selection), count
                     selection.polish()
                     error = self.error(selection)
