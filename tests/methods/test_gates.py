@@ -171,8 +171,9 @@ def test_a_run_keeps_the_gates_apart(tmp_path):
         )
 
     run = run_with(gates="and-or", max_order=2)
-    frame = run.concepts().query("rows > 0")  # the others are dividends that no summary holds
-    assert dict(zip(frame.concept, frame.rows, strict=True)) == {keys[0]: 2, keys[1]: 1}
+    frame = run.concepts()
+    rows = dict(zip(frame.concept, frame.rows, strict=True))
+    assert (rows[keys[0]], rows[keys[1]]) == (2, 3)  # the pair has a dividend in an OR's rows too
     assert "any of: x0 | x1" in str(run)
     assert {row["gate"] for row in json.loads(run.to_json())["concepts"]} == {"or", "and"}
     with pytest.raises(ValueError, match="its gates is 'and-or'"):
