@@ -162,6 +162,16 @@ def test_other_files_are_refused(text, message):
         papers.tables("result.json")
 
 
+def test_a_figure_4_of_the_first_release_shows_all_that_it_holds():
+    columns = ["data", "seed", "comparison", "ratio", "ratio at order 1", "verdict", "setting"]
+    row = ["Census", 0, "1: mean network", 0.19842, 0.97744, "weaker", "enough draws"]
+    header = {"format": 1, "experiment": "icml-fig4", "scale": "reduced", "settings": {}}
+    numbers = {"pairs": {"columns": columns, "rows": [row]}}
+    Path("result.json").write_text(json.dumps(header | {"data": {}, "numbers": numbers}))
+    shown = papers.tables("result.json")
+    assert all(str(cell) in shown for cell in [*columns, *row])
+
+
 def test_the_manual_shows_the_stored_results():
     folder = Path(__file__).parents[2] / "docs" / "reproduction"
     page = (folder / "results.md").read_text("utf-8")

@@ -12,7 +12,7 @@ from harsanyi._io.results import Arrays, Header, decode_subject, encode_subject
 from harsanyi._scorecard.card import Scorecard
 from harsanyi._scorecard.evidence import Evidence, Proxy, Step
 from harsanyi._scorecard.scale import Points, Scale
-from harsanyi._scorecard.terms import Tables, Term
+from harsanyi._scorecard.terms import CardTerm, Tables
 from harsanyi._scorecard.variables import Variable
 
 
@@ -51,7 +51,7 @@ def encode(card: Scorecard) -> tuple[Header, dict[str, Array]]:
 def decode(header: Header, arrays: Arrays) -> Scorecard:
     """Undo `encode`."""
     terms = tuple(
-        Term(
+        CardTerm(
             tuple(term["variables"]),
             tuple(np.array(places, np.intp) for places in term["places"]),
             arrays[f"effects_{number}"],

@@ -23,7 +23,7 @@ from harsanyi._io.results import FORMAT, Header
 from harsanyi._runs.bins import Bins
 from harsanyi._runs.blocks import Block, Dividends, Failure, Probe, Shard, Sums, Totals
 from harsanyi._runs.data import IndexForm
-from harsanyi._runs.store import Background, Manifest, Settings
+from harsanyi._runs.store import BackgroundShares, Manifest, Settings
 
 if TYPE_CHECKING:  # which keeps numba out of runs that have no trees
     from harsanyi._trees.explainer import TreeExplainer
@@ -311,7 +311,7 @@ def _decode_block(header: Header, unpacker: _Unpacker) -> Block:
     )
 
 
-def _encode_background(background: Background) -> Header:
+def _encode_background(background: BackgroundShares) -> Header:
     return {
         "variables": {
             name: {key: getattr(bins, key) for key in _BINS}
@@ -323,14 +323,14 @@ def _encode_background(background: Background) -> Header:
     }
 
 
-def _decode_background(header: Header) -> Background:
+def _decode_background(header: Header) -> BackgroundShares:
     variables = header["variables"]
     bins = {name: _decode_bins(own) for name, own in variables.items()}
     shares = {name: np.array(own["shares"]) for name, own in variables.items()}
     shifts = (
         None if header[key] is None else np.array(header[key]) for key in ("shift", "shift_se")
     )
-    return Background(bins, shares, *shifts)
+    return BackgroundShares(bins, shares, *shifts)
 
 
 def _decode_bins(header: Header) -> Bins:

@@ -62,7 +62,7 @@ class OwnPrediction:
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class Settled:
     """What trying a model on one input has settled."""
 
     model: Model
@@ -78,7 +78,7 @@ def probe(
     subject: Subject,
     target: object,
     raw: Any = None,
-) -> Findings:
+) -> Settled:
     """Try a model on the full and the empty mask, to settle its score and its own prediction.
 
     `raw` is the input as the user gave it, as a batch of one. By default the target is the class
@@ -113,7 +113,7 @@ def probe(
         magnitude=score.magnitude(outputs),
     )
     prediction = _prediction(model, score, own, float(np.abs(_finite(outputs)).max()))
-    return Findings(model, score, subject.noted(*model.notes), prediction)
+    return Settled(model, score, subject.noted(*model.notes), prediction)
 
 
 def settle(model: Model, batch_of: BatchOf, count: int, *, raw: Any = None) -> Model:

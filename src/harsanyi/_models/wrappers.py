@@ -152,7 +152,7 @@ def _copy_as(kind: type, model: Any, /, **changes: Any) -> Any:
     return twin
 
 
-class _Token:
+class _Opaque:
     """Stands in for a batch, and refuses to be looked at, even by `isinstance`."""
 
     def __getattribute__(self, name: str) -> Any:
@@ -176,7 +176,7 @@ class _Echo:
 
 
 def _echoes(twin: Any, method: str) -> bool:
-    token = _Token()
+    token = _Opaque()
     try:
         with warnings.catch_warnings(action="ignore"):
             name, batch, has_options = getattr(twin, method)(token)

@@ -10,7 +10,7 @@ from harsanyi._additive.sample import Z
 from harsanyi._core import wording
 from harsanyi._present.page import render
 from harsanyi._scorecard import Scorecard, findings
-from harsanyi._scorecard.terms import Term
+from harsanyi._scorecard.terms import CardTerm
 
 _FEW_ROWS = 30
 _MOST_COLUMNS = 12  # that still fit a printed page
@@ -80,7 +80,7 @@ def _section(card: Scorecard, output: int) -> dict[str, Any]:
     }
 
 
-def _cells(card: Scorecard, term: Term, output: int, limit: float, sizes: list[float]) -> Any:
+def _cells(card: Scorecard, term: CardTerm, output: int, limit: float, sizes: list[float]) -> Any:
     """Word each cell's effect, in an array of the table's shape."""
     factor = card.scale.points.factor if card.scale.points else 1
     forms = {
@@ -100,7 +100,7 @@ def _cells(card: Scorecard, term: Term, output: int, limit: float, sizes: list[f
     return np.array(cells, dtype=object).reshape(term.rows.shape)
 
 
-def _view(card: Scorecard, term: Term, cells: Any) -> dict[str, Any]:
+def _view(card: Scorecard, term: CardTerm, cells: Any) -> dict[str, Any]:
     """Lay a table out in lines. An interaction has the axis that needs least room across."""
     concept = card.content.concept(term)
     labels = [list(map(_unbroken, axis)) for axis in card.content.labels(term)]
@@ -127,7 +127,7 @@ def _unbroken(label: str) -> str:
     return re.sub(r"([<≤≥]) ", "\\1\N{NO-BREAK SPACE}", wording.printable(label))
 
 
-def _choice(card: Scorecard, term: Term) -> dict[str, Any]:
+def _choice(card: Scorecard, term: CardTerm) -> dict[str, Any]:
     return {
         "variable": term.variables[0],
         "name": wording.printable(card.content.concept(term)[0]),

@@ -58,7 +58,7 @@ def summary_effects(effects: Effects, summary: Concepts) -> dict[Any, tuple[Key,
 
 def recurring(effects: Effects) -> pd.DataFrame:
     """List one target's concepts, the strongest first, with the columns of `Run.concepts`."""
-    effects, tally = pooled(effects), _Tally()
+    effects, tally = pooled(effects), _NamedSums()
     # Where the rows are alike, orders that some of them do not keep are left out for all.
     highest = effects.order if effects.is_alike else None
     has_summaries = effects.store.manifest.settings.keep != "nothing"
@@ -176,7 +176,7 @@ def _pooled_block(block: Block) -> Block:
     )
 
 
-class _Tally:
+class _NamedSums:
     """For each concept, weighted sums: 1 where it has an effect, if positive, |effect|, effect."""
 
     def __init__(self) -> None:

@@ -22,7 +22,7 @@ from harsanyi._runs import shift
 from harsanyi._runs.data import Data
 from harsanyi._runs.measure import Measurer, Mixer
 from harsanyi._runs.solver import shared_subject, without_failures
-from harsanyi._runs.store import Background, Manifest, Settings, shuffled
+from harsanyi._runs.store import BackgroundShares, Manifest, Settings, shuffled
 from harsanyi._runs.tables import FromGames, FromMeasuring, FromTrees, TableSolver
 from harsanyi._runs.trees import TreeSolver
 from harsanyi._runs.workers import Work, is_configured
@@ -61,7 +61,7 @@ def plan_review(
     plan = planner.from_trees(wanted, n_jobs) or planner.from_model(wanted)
     manifest = Manifest.of(data, settings, plan.solver.trees)
     manifest = replace(manifest, sample=None if plan.rows == data.count else plan.rows)
-    unmoved = Background({}, {}, np.zeros((len(planner.targets), len(table.variables.names))))
+    unmoved = BackgroundShares({}, {}, np.zeros((len(planner.targets), len(table.variables.names))))
     manifest = replace(manifest, background=planner.background(plan) if has_background else unmoved)
     if not is_configured() and (plan.solver.is_threaded or (not n_jobs and plan.seconds < _QUICK)):
         n_jobs = 1
@@ -147,11 +147,11 @@ class _Planner:
         inputs = int(planned * each_needs)
         return _Plan(solver, planned, inputs * self._pace.cpu, inputs, table.reference.seed is None)
 
-    def background(self, plan: _Plan) -> Background:
+    def background(self, plan: _Plan) -> BackgroundShares:
         """Describe the background, and how the mean score moved from it to the data."""
         table, data = self.table, self.data
         table = replace(table, capped=False) if table.capped else table
-        found = Background(*shift.distributions(table, self._sample[0], plan.solver.used))
+        found = BackgroundShares(*shift.distributions(table, self._sample[0], plan.solver.used))
         if plan.is_whole and plan.rows == data.count:
             return found
         rows = background_reference(table.rows(data.table(np.arange(data.count))), data.weights)

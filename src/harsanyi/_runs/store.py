@@ -56,7 +56,7 @@ class Settings:
 
 
 @dataclass(frozen=True, eq=False)
-class Background:
+class BackgroundShares:
     """What a review keeps of its background: no row, and no bins if it is the data itself."""
 
     bins: Mapping[str, Bins]  # for each variable that the model uses,
@@ -79,7 +79,7 @@ class Manifest:
     # The calls that are known to share a model, each by a random name. The last wrote this.
     origins: tuple[str, ...] = field(default=(), compare=False)
     sample: int | None = field(default=None, compare=False)  # random rows to explain, if not all
-    background: Background | None = field(default=None, compare=False)
+    background: BackgroundShares | None = field(default=None, compare=False)
     failures_share: str = field(default="", compare=False)  # as in "town = 'Bern'"
 
     @classmethod

@@ -10,7 +10,7 @@ from harsanyi._additive.sample import Z
 from harsanyi._core.wording import key_label
 from harsanyi._scorecard.evidence import Evidence, Step
 from harsanyi._scorecard.scale import Scale
-from harsanyi._scorecard.terms import Tables, Term
+from harsanyi._scorecard.terms import CardTerm, Tables
 
 _NO_GAIN = (0.0, 0.0)
 
@@ -30,7 +30,7 @@ def terms(tables: Tables, evidence: Evidence) -> pd.DataFrame:
     return frame if evidence.model_loss else frame.drop(columns=["loss_gain", "loss_se"])
 
 
-def cells(tables: Tables, term: Term, scale: Scale, output: int) -> pd.DataFrame:
+def cells(tables: Tables, term: CardTerm, scale: Scale, output: int) -> pd.DataFrame:
     """List one table's cells, under their labels. A range holds its `low`, and not its `high`."""
     labels, concept = tables.labels(term), tables.concept(term)
     effects, columns = term.effects[..., output].flatten(), {}

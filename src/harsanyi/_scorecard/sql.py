@@ -8,7 +8,7 @@ import numpy as np
 from harsanyi._additive.bins import UNKNOWN, Bins, Ranges
 from harsanyi._core.lattice import Floats
 from harsanyi._scorecard.scale import Scale
-from harsanyi._scorecard.terms import Tables, Term
+from harsanyi._scorecard.terms import CardTerm, Tables
 from harsanyi._scorecard.variables import NONE_HOT, Variable, category_text
 
 _AT_ONCE = 100  # terms in one sum, since SQLite limits the depth of an expression
@@ -50,7 +50,7 @@ class _Writer:
         sums = ["\n+ ".join(parts[i : i + _AT_ONCE]) for i in range(0, len(parts), _AT_ONCE)]
         return sums[0] if len(sums) == 1 else "\n+ ".join(f"({each})" for each in sums)
 
-    def _case(self, term: Term, axis: int, effects: Floats) -> str:
+    def _case(self, term: CardTerm, axis: int, effects: Floats) -> str:
         """Write one axis of a table, with the later axes inside it."""
         if axis == len(term.variables):
             return _number(float(effects))

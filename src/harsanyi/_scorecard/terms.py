@@ -15,7 +15,7 @@ from harsanyi._trees.forest import Tree
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class CardTerm:
     """One table. A row with a value that no bin holds gets 0, which is the table's average."""
 
     variables: Positions
@@ -84,7 +84,7 @@ class Tables:
     """An intercept and the tables that are added to it. Each variable has a table of its own."""
 
     variables: tuple[Variable, ...]
-    terms: tuple[Term, ...]
+    terms: tuple[CardTerm, ...]
     intercept: Floats  # (outputs,)
 
     def scores(self, codes: Sequence[Array], rows: int) -> Floats:
@@ -100,15 +100,15 @@ class Tables:
         """Sort the tables as these concepts are, with any others last among those of their kind."""
         ranks = {concept: rank for rank, concept in enumerate(concepts)}
 
-        def place(term: Term) -> tuple[bool, int]:
+        def place(term: CardTerm) -> tuple[bool, int]:
             return len(term.variables) > 1, ranks.get(self.concept(term), len(ranks))
 
         return replace(self, terms=tuple(sorted(self.terms, key=place)))
 
-    def concept(self, term: Term) -> tuple[str, ...]:
+    def concept(self, term: CardTerm) -> tuple[str, ...]:
         return tuple(self.variables[variable].name for variable in term.variables)
 
-    def labels(self, term: Term) -> list[list[str]]:
+    def labels(self, term: CardTerm) -> list[list[str]]:
         """Name the places along each axis of a table."""
         axes = zip((self.variables[j] for j in term.variables), term.groups, strict=True)
         return [variable.labels(variable.bins.merged(groups)) for variable, groups in axes]
@@ -141,7 +141,7 @@ def finished_tables(
         positions = [used.index(j) for j in concept]
         axes = np.argsort(positions)
         effects = effects.transpose(*axes, -1)
-        term = Term(tuple(sorted(positions)), tuple(groups[a] for a in axes), effects, effects)
+        term = CardTerm(tuple(sorted(positions)), tuple(groups[a] for a in axes), effects, effects)
         counts = term.count(codes, weights)[(slice(-1),) * len(concept)]
         terms.append(replace(term, rows=counts))
     return _purified(Tables(kept, tuple(terms), intercept))

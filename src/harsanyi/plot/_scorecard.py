@@ -16,7 +16,7 @@ from harsanyi._additive.bins import Ranges
 from harsanyi._core import checks, wording
 from harsanyi._core.lattice import Floats
 from harsanyi._scorecard import Scorecard, findings
-from harsanyi._scorecard.terms import Term
+from harsanyi._scorecard.terms import CardTerm
 from harsanyi._scorecard.variables import MISSING, Variable
 from harsanyi.plot import _style
 
@@ -89,7 +89,7 @@ def _checked(card: Any) -> Scorecard:
     return checks.instance(card, Scorecard, "Pass the result of distill.")
 
 
-def _term(card: Scorecard, concept: Any) -> Term:
+def _term(card: Scorecard, concept: Any) -> CardTerm:
     names = {concept} if isinstance(concept, str) else set(concept)
     terms = {card.content.concept(term): term for term in card.content.terms}
     for own, term in terms.items():
@@ -98,14 +98,14 @@ def _term(card: Scorecard, concept: Any) -> Term:
     raise KeyError(f"The scorecard has no table {concept!r}. It has {checks.listing(terms)}.")
 
 
-def _leading(card: Scorecard, top: int) -> list[Term]:
+def _leading(card: Scorecard, top: int) -> list[CardTerm]:
     ranked = [card.content.terms[i] for i in np.argsort(-card.terms().gain, kind="stable")]
     own = [term for term in ranked if len(term.variables) == 1]
     joint = [term for term in ranked if len(term.variables) > 1][: max(top // 3, top - len(own))]
     return own[: top - len(joint)] + joint
 
 
-def _draw(ax: Axes, card: Scorecard, term: Term, output: int) -> None:
+def _draw(ax: Axes, card: Scorecard, term: CardTerm, output: int) -> None:
     scale, variables = card.scale, [card.content.variables[j] for j in term.variables]
     factor = scale.points.factor if scale.points else 1
     effects, sides = term.effects[..., output] * factor, term.rows.shape
@@ -145,7 +145,9 @@ def _steps(ax: Axes, variable: Variable, effects: Floats, rows: Floats) -> Any:
     return ax.yaxis
 
 
-def _curves(ax: Axes, card: Scorecard, term: Term, across: int, output: int, factor: float) -> Any:
+def _curves(
+    ax: Axes, card: Scorecard, term: CardTerm, across: int, output: int, factor: float
+) -> Any:
     """Draw a pair with both its variables' own tables, as a curve for each of a few groups."""
     own = {t.variables[0]: t for t in card.content.terms if len(t.variables) == 1}
     along, other = (own[term.variables[axis]] for axis in (across, 1 - across))
@@ -236,7 +238,7 @@ def _bars(ax: Axes, labels: Sequence[str], effects: Floats, rows: Floats) -> Any
     return ax.xaxis
 
 
-def _tiles(ax: Axes, card: Scorecard, term: Term, across: int, effects: Floats) -> Any:
+def _tiles(ax: Axes, card: Scorecard, term: CardTerm, across: int, effects: Floats) -> Any:
     """Draw each cell in the colour of its effect, and smaller where few rows are behind it."""
     variables = [card.content.variables[j] for j in term.variables]
     labels = card.content.labels(term)

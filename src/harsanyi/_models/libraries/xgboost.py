@@ -147,7 +147,7 @@ def _as_classifier(
 
 
 @dataclass(frozen=True)
-class _Inputs:
+class _Reading:
     """How a booster reads a batch."""
 
     coded: tuple[int, ...]  # the columns that hold categories
@@ -185,7 +185,7 @@ class _Inputs:
         return {**self.categories, **whole}
 
 
-def _inputs(model: Any, booster: Any, examples: Sequence[Any]) -> _Inputs:
+def _inputs(model: Any, booster: Any, examples: Sequence[Any]) -> _Reading:
     coded = tuple(j for j, form in enumerate(booster.feature_types or ()) if form == "c")
     categories, garbled = {}, {}
     for j, stored in _stored_categories(booster).items() if coded else ():
@@ -203,7 +203,7 @@ def _inputs(model: Any, booster: Any, examples: Sequence[Any]) -> _Inputs:
             "The sparse row stores a zero, which XGBoost tells from an absent entry. Pass dense "
             "rows with NaN for what is absent, or call row.eliminate_zeros()."
         )
-    return _Inputs(coded, categories, garbled, missing, sparse)
+    return _Reading(coded, categories, garbled, missing, sparse)
 
 
 def _stored_categories(booster: Any) -> dict[int, Any]:
@@ -247,7 +247,7 @@ def _gbtree(learner: dict[str, Any]) -> dict[str, Any]:
     return model
 
 
-def _forest(booster: Any, rounds: int, output: str, inputs: _Inputs) -> Forest | None:
+def _forest(booster: Any, rounds: int, output: str, inputs: _Reading) -> Forest | None:
     """Read the trees of the first rounds, or of all for 0."""
     content = (f"trees {rounds}".encode(), booster.save_raw("ubj"))
     trees, offset = forests.remembered(content, lambda: _read(booster, rounds))

@@ -91,6 +91,8 @@ def _pair(result: bayes.Comparison, pair: bayes.Pair) -> dict[str, object]:
 
 
 def tabulate_strength(numbers: Numbers) -> Numbers:
+    if "relative" not in numbers["pairs"]:  # stored by 1.0, and not to be derived from its figures
+        return {"Ratios of strength above order n/2, for each training.": numbers["pairs"]}
     pairs = numbers["pairs"].set_index(["data", "comparison"])
     order = [
         (title, name) for title in pairs.index.unique("data") for name in _COMPARISONS.values()
