@@ -1,6 +1,7 @@
 import json
 import pickle
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -239,8 +240,12 @@ def test_a_folder_of_other_files_is_left_alone(explain, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
 
 
-def test_the_callers_threads_and_warning_filters_come_back(explain):
+def test_the_callers_threads_and_warning_filters_come_back(explain, request):
+    import torch
     from threadpoolctl import threadpool_info, threadpool_limits
+
+    # Torch hands its restored count on to MKL, where threadpool_limits cannot take it back.
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
 
     def threads():
         return {pool["num_threads"] for pool in threadpool_info()}
