@@ -84,7 +84,7 @@ def test_a_budget_buys_a_larger_table_in_little_more_memory():
     assert peak < 2 * 8 * 2**21
 
 
-def test_long_work_states_its_cost_and_can_be_interrupted(monkeypatch, caplog, capsys):
+def test_long_work_states_its_cost_and_can_be_interrupted(monkeypatch, caplog):
     clock = [0.0]
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
 
@@ -97,4 +97,4 @@ def test_long_work_states_its_cost_and_can_be_interrupted(monkeypatch, caplog, c
     with caplog.at_level(logging.WARNING), pytest.raises(KeyboardInterrupt):
         hs.explain(hs.Game(slow, names(15)))
     assert "32,768 calls, about 80 seconds" in caplog.text
-    assert "4096/32768" in capsys.readouterr().err
+    assert "20% done" in caplog.text

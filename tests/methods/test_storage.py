@@ -136,6 +136,6 @@ def test_a_forest_of_format_2_whose_dividends_are_not_all_listed_opens_whole():
     expected = json.loads((STORED / "unlisted-2.json").read_text())
     assert forest.exact and "too many dividends" in forest.notes[-1]
     assert forest(expected["masks"]) == pytest.approx(expected["values"])
-    assert list(hs.shapley_values(forest).values()) == pytest.approx(expected["shapley"])
+    assert list(hs.shapley_values(forest)) == pytest.approx(expected["shapley"])
     assert summary(expected["masks"]) == pytest.approx(expected["summary_values"])
     assert summary.nearly_full_r2 == pytest.approx(expected["nearly_full_r2"])

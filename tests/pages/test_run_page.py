@@ -222,7 +222,8 @@ def test_text_stays_text_and_an_or_is_no_and(show, sizes):
     page = ready(show(run, viewport=sizes[1]))
     assert {line[0] for line in lines(page, ".variables")} == {*HOSTILE, "const constant"}
     assert "4 of 5 rows explained, 1 failed" in page.inner_text(".opening")
-    assert lines(page, "#failures") == [["3", f"ValueError: {b}"]]
+    ((row, error),) = lines(page, "#failures")
+    assert row == "3" and f"{a!r} is 9" in error and f"ValueError: {b}" in error
     for row, by, answer in ((b, "label", "2 rows"), ("3", "position", b), ("x", "label", "No")):
         find(page, row, by)
         assert answer in page.inner_text(".finder output")

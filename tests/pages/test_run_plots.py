@@ -119,7 +119,8 @@ def test_a_skewed_column_fills_the_axis_and_a_logarithm_reads_in_per_cent():
     assert np.ptp(np.quantile(across, [0.05, 0.95])) > 0.7 * ax.bbox.width
     assert ax.get_ylabel() == "effect on rentals"
     ticks = dict(zip(texts(ax.get_yticklabels()), ax.get_yticks(), strict=True))
-    assert ticks["-20%"] == approx(np.log(0.8))
+    assert len(ticks) >= 3 and all(label.endswith("%") for label in ticks), ticks
+    assert [*ticks.values()] == approx([np.log1p(float(label[:-1]) / 100) for label in ticks])
 
 
 def test_recurring_concepts_dependence_and_shares_show_the_runs_numbers(run):

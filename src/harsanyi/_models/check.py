@@ -311,8 +311,8 @@ def _mismatch_error(name: str, ours: Array, own: Array) -> MismatchError:
 
 def _with_kind(model: Model, outputs: Array, batch_of: BatchOf) -> Model:
     """Record what the outputs are: as declared or as they appear, unless the model shows more."""
-    count = outputs.shape[-1]
-    output = model.output or model.apparent_output(outputs, lambda: batch_of(np.arange(1)))
+    count, few = outputs.shape[-1], np.arange(outputs.shape[-2])[:2]  # a batch norm refuses one row
+    output = model.output or model.apparent_output(outputs, lambda: batch_of(few))
     known = outputs[np.isfinite(outputs).all(axis=-1)]
     if count > 1 and output == "probabilities" and not scores.adds_to_one(known, 0.02):
         output = "separate probabilities"

@@ -96,7 +96,7 @@ def compared(first: Effects, second: Effects) -> pd.DataFrame:
     frames = [
         own.set_axis(pd.Index(map(unordered, own["concept"]), dtype=object)) for own in frames
     ]
-    both = frames[0].join(frames[1], how="outer", rsuffix="_other", sort=False)
+    both = frames[0].join(frames[1].add_suffix("_other"), how="outer", sort=False)
     for column in ("concept", "order"):
         both[column] = both[column].where(both[column].notna(), both[f"{column}_other"])
     sizes = ["share", "share_other", "strength", "strength_other"]
