@@ -41,6 +41,7 @@ bench: $(PEERS)/.bench
 	$(PEERS)/bin/python benchmarks/summaries.py
 	$(PEERS)/bin/python benchmarks/trees.py
 	$(PEERS)/bin/python benchmarks/review_any_model.py
+	$(PEERS)/bin/python benchmarks/review_scaling.py
 	$(PEERS)/bin/python benchmarks/scorecard.py
 
 # One stamp for each extra that is installed. The tests import a small part of what they install.
