@@ -55,3 +55,13 @@ def test_a_stored_note_names_no_option():
     with pytest.warns(hs.HarsanyiWarning, match='unit="probability"'):
         game = hs.Game(lambda masks: masks.sum(1), ["a"]).noted(note)
     assert hs.explain(game).notes == ("It was clipped. That matters.",)
+
+
+def test_the_start_of_workers_is_not_taken_for_the_pace(monkeypatch, caplog):
+    clock = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    with feedback.progress(1000, "Explaining", "rows", slow_start=True) as advance:
+        for seconds, rows in ((8.0, 1), (1.0, 50)):
+            clock[0] += seconds
+            advance(rows)
+    assert caplog.messages == ["Explaining: 1,000 rows, about 20 seconds."]

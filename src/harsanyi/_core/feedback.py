@@ -116,10 +116,13 @@ def _part(
 
 
 @contextmanager
-def progress(total: int, task: str, unit: str) -> Iterator[Callable[[int], None]]:
+def progress(
+    total: int, task: str, unit: str, *, slow_start: bool = False
+) -> Iterator[Callable[[int], None]]:
     """Yield `advance(count)`. Once the work looks long, state its cost and show a bar.
 
-    Only the outermost task reports.
+    Only the outermost task reports. With `slow_start` the first step, which may wait for workers
+    to start, does not count towards the pace.
     """
     if whole := _whole.get():
         with _part(total, *whole) as advance_part:
@@ -127,17 +130,20 @@ def progress(total: int, task: str, unit: str) -> Iterator[Callable[[int], None]
         return
     logger = logging.getLogger("harsanyi")
     silent = _reporting.get() or not logger.isEnabledFor(logging.WARNING)
-    start, done = time.monotonic(), 0
+    start, done, timed = time.monotonic(), 0, 0
     bar: Any = None
 
     def advance(count: int) -> None:
-        nonlocal bar, done
-        done += count
+        nonlocal bar, start, done, timed
+        if slow_start and not done:
+            start, done = time.monotonic(), count
+            return
+        done, timed = done + count, timed + count
         elapsed = time.monotonic() - start
         if bar is not None:
             bar.update(count)
-        elif not silent and elapsed > 0.3 and elapsed * (total - done) > _PATIENCE * done > 0:
-            expected = _duration(elapsed * total / done)
+        elif not silent and elapsed > 0.3 and elapsed * (total - done) > _PATIENCE * timed > 0:
+            expected = _duration(elapsed * total / timed)
             logger.warning(f"{task}: {total:,} {unit}, about {expected}.")
             bar = _bar(task, total, done, unit)
 

@@ -67,7 +67,7 @@ class Work:
         warned: dict[str, str] = {}
         with (
             closing(_outcomes(job, self.data, rows, self.n_jobs)) as outcomes,
-            progress(len(rows), "Explaining", "rows") as advance,
+            progress(len(rows), "Explaining", "rows", slow_start=True) as advance,
         ):
             for outcome in _within_limits(outcomes, len(rows) == self.data.count):
                 yield outcome.packed
