@@ -70,3 +70,10 @@ def test_columns_that_are_not_selected_or_in_no_split_are_unused():
     assert adapt(mixing.fit(numbers, Y)).unused_columns() == ()
     other = linear_model.Ridge().fit(numbers[["code"]], Y)
     assert adapt(hs.difference(stump, other)).unused_columns() == (0,)
+
+
+def test_a_word_that_an_imputer_fills_in_is_one_of_the_models_categories():
+    rows = pd.DataFrame({"work": ["farm", "shop", "?", "shop"]})
+    imputer = impute.SimpleImputer(missing_values="?", strategy="most_frequent")
+    model = make_pipeline(imputer, pre.OneHotEncoder(), linear_model.Ridge())
+    assert model_categories(model.fit(rows, range(4))) == {"work": ["farm", "shop", "?"]}

@@ -205,6 +205,8 @@ def chain_use(steps: Sequence[Any], width: int, last: ColumnUse) -> ColumnUse:
         return own
     later = chain_use(rest, len(codes), last)
     use = own.joined(later.at(codes, sources(first, width, "values") or []))
+    if isinstance(marker := getattr(first, "missing_values", None), str):  # an imputer knows it
+        use = use.joined(ColumnUse(categories={j: [marker] for j in use.categories}))
     if (cells := sources(first, width)) is None:
         return replace(use, dropped=own.dropped)
     read = through(cells, [j for j in range(len(cells)) if j not in later.dropped])
