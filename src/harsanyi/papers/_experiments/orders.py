@@ -129,8 +129,9 @@ def _draw_strength(profiles: pd.DataFrame) -> Figure:
             axes.set(xlabel="order", ylabel="strength")
             axes.set_title(f"{title}: {name}", size=10)
             axes.locator_params(axis="x", integer=True)
-            axes.legend(frameon=False, fontsize=8)
             _pictures.log_y(axes)
+    for axes in grid[-1]:
+        axes.legend(frameon=False, fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.25))
     return figure
 
 
