@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -11,6 +12,7 @@ settings.load_profile("quick")
 
 
 def pytest_runtest_setup(item):
+    np.random.seed(0)  # noqa: NPY002  # scikit-learn's estimators draw from it by default
     if item.get_closest_marker("cuda") and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("torch finds no CUDA device")
 

@@ -64,7 +64,11 @@ def test_rate_limits_errors_and_cut_replies_are_asked_again(serve):
 
 
 @pytest.mark.parametrize("ending", [ConnectionError, KeyboardInterrupt])
-def test_paid_calls_survive(ending, serve):
+def test_paid_calls_survive(ending, serve, request):
+    # A shell's background jobs start with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def failing(asked, number):
         if number != 14:
             return completion(asked)
