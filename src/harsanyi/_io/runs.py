@@ -36,7 +36,7 @@ if TYPE_CHECKING:  # which keeps numba out of runs that have no trees
 
 _MANIFEST = "run.json"
 _SHARD = re.compile(r"\d{9,}-[0-9a-f]{16}\.npz")
-_OPEN_SHARDS = 4
+_OPEN_SHARDS, _OPEN_BYTES = 4, 1 << 22  # stay in memory: so many, or more within that size on disk
 _ELSEWHERE = "Use another folder, or delete this one to start again."
 _OTHER_MODEL = "holds a run of a different model, baseline or target"
 
@@ -118,7 +118,8 @@ class FolderStore(Store):
             if not (repeats and manifest.trees):  # whose totals cannot leave out some rows
                 self._contents[path], done[contents.finished] = contents, True
         self.origins, self._paths = tuple(sorted(origins)), [*self._contents]
-        self._read = lru_cache(maxsize=_OPEN_SHARDS)(self._read_own_rows)
+        largest = max((path.stat().st_size for path in self._paths), default=1)
+        self._read = lru_cache(max(_OPEN_SHARDS, _OPEN_BYTES // largest))(self._read_own_rows)
         super().__init__(manifest, [(own.finished, own.failed) for own in self._contents.values()])
 
     def __reduce__(self) -> tuple[Any, ...]:
