@@ -1,6 +1,7 @@
 """Reviews of wide models that are no trees, against closed forms."""
 
 import itertools
+import logging
 import time
 
 import numpy as np
@@ -144,6 +145,32 @@ def test_long_work_takes_a_sample_and_says_how_to_ask_for_all(caplog, monkeypatc
     same = hs.review(slow, data, rows=50, n_jobs=1)
     assert hs.shapley_values(same).equals(hs.shapley_values(run))
     assert (run.variables()["importance_se"] > 0).all()
+
+
+def test_a_sample_does_not_depend_on_a_quick_model_s_speed_or_on_other_programs(monkeypatch):
+    class PlannedError(Exception):
+        pass
+
+    def stop(record):
+        if "random sample of" in record.getMessage():
+            raise PlannedError(record.getMessage())
+
+    def announced(wall, cpu):
+        inputs = [0]
+
+        def model(x):
+            inputs[0] += len(x)
+            return x[:, 0] * x[:, 1]
+
+        monkeypatch.setattr(time, "perf_counter", lambda: inputs[0] * wall)
+        monkeypatch.setattr(time, "process_time", lambda: inputs[0] * cpu)
+        with pytest.raises(PlannedError) as planned:
+            hs.review(model, np.random.default_rng(0).normal(size=(40_000, 20)), n_jobs=1)
+        return str(planned.value)
+
+    monkeypatch.setattr(logging.getLogger("harsanyi"), "filters", [stop])
+    assert announced(1e-7, 1e-7) == announced(5e-6, 5e-6) == announced(4e-5, 5e-6)
+    assert announced(1e-4, 1e-4) == announced(8e-4, 1e-4) != announced(5e-6, 5e-6)
 
 
 def test_a_budget_buys_precision_or_is_refused():

@@ -33,7 +33,10 @@ _TRIED = 2000  # random rows of the data, on which choices are made
 _SWAPPED = 64  # couples of rows that trade each variable, to see whether the model uses it
 _EXACT_VARIABLES, _EXACT_INPUTS = 16, 20_000_000  # up to which all masks are evaluated by default
 _LONG, _SAMPLED = 180.0, 90.0  # seconds, past which a sample is taken, and which that may take
-_SHORTEST_INPUT = 1e-6  # seconds; quicker models count as that slow, so that the clock has no say
+# Seconds. A quicker input counts as that slow, in deciding on a sample and in sizing it, so that
+# the clock has no say for most models.
+_SHORTEST_INPUT, _SHORTEST_SAMPLED_INPUT = 1e-6, 6e-6
+_WAITING = 16  # times its processor time, past which a model waits for a server or a device
 _TIMINGS, _TIMED = 3, 0.05  # batches, and the seconds that each should take
 _QUICK = 20.0  # seconds of work, which workers would not shorten
 _THREADS = 2  # that are taken to read the trees, so that the machine has no say either
@@ -82,6 +85,11 @@ class _Pace(NamedTuple):
         """Divide the time from this moment until now among so many inputs."""
         return _Pace(*(np.subtract(self.now(), self) / inputs))
 
+    @property
+    def unhindered(self) -> float:
+        """The seconds on the clock if no other program took turns on the processor."""
+        return self.wall if self.wall > _WAITING * self.cpu else min(self)
+
 
 @dataclass(frozen=True)
 class _Plan:
@@ -109,7 +117,7 @@ class _Planner:
         trees = TreeSolver.of(self.table, self.targets, rows, weights, wanted or count, threads)
         if trees is None:
             return None
-        planned = wanted or _affordable(count, count * trees.seconds_per_row / _THREADS)
+        planned = wanted or _affordable(count, trees.seconds_per_row / _THREADS)
         used = sorted({j for explainer in trees.forests for j in explainer.forest.used.tolist()})
         solver = FromTrees(*self._parts(self.table, used), trees, threads)
         _announce_sample(planned, wanted or count)
@@ -125,7 +133,8 @@ class _Planner:
         self._check_limits(measurer, each is not None)
         rows, positions, weights = self._sample
         each_needs = each or measurer.total_inputs(count) / count * measurer.needed_share(rows)
-        planned = wanted or _affordable(count, count * each_needs * self._pace.wall)
+        seconds = each_needs * max(self._pace.unhindered, _SHORTEST_INPUT)
+        planned = wanted or _affordable(count, seconds, each_needs * _SHORTEST_SAMPLED_INPUT)
 
         how, most = f"all {1 << n:,} masks", measurer.total_inputs(planned)
         if each is not None:
@@ -248,12 +257,12 @@ class _Planner:
         """Time the model on a few batches, unless it was quick from the start."""
         best, pool = self._swaps[1], self._mixer.pool
         for _ in range(_TIMINGS):
-            if best.wall > _SHORTEST_INPUT:
-                count = int(np.clip(_TIMED / best.wall, 64, 20_000))
+            if best.unhindered > _SHORTEST_INPUT:
+                count = int(np.clip(_TIMED / best.unhindered, 64, 20_000))
                 rows, start = pool.take(np.arange(count) % len(pool)), _Pace.now()
                 self.table.scores(rows, self.targets)
-                best = min(best, start.since(count))
-        return best._replace(wall=max(best.wall, _SHORTEST_INPUT))
+                best = min(best, start.since(count), key=lambda pace: pace.unhindered)
+        return best
 
     def _exact_inputs(self, rows: int, measurer: Measurer) -> int | None:
         """Count a typical row's inputs for all its masks, if those are asked for or cheap."""
@@ -325,11 +334,14 @@ def _wanted_rows(rows: int | str | None, count: int) -> int | None:
     return None if rows is None else min(checks.whole_number("rows", rows), count)
 
 
-def _affordable(count: int, seconds: float) -> int:
-    """Count the rows to explain, where all would take so long: all, or a round number of them."""
-    if seconds <= _LONG:
+def _affordable(count: int, seconds: float, least: float = 0.0) -> int:
+    """Count the rows to explain, at so many seconds each: all, or a round number of them.
+
+    A row of a sample is taken to cost at `least` so many seconds.
+    """
+    if count * seconds <= _LONG:
         return count
-    fitting = max(count * _SAMPLED / seconds, _FEWEST_ROWS)
+    fitting = max(_SAMPLED / max(seconds, least), _FEWEST_ROWS)
     power = 10 ** int(np.log10(fitting))
     return min(count, max(step * power for step in (1, 2, 5) if step * power <= fitting))
 
