@@ -1,6 +1,7 @@
 import copy
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -90,6 +91,22 @@ def test_scaling_the_logits_earns_no_verdict(mlp, blobs, classes, factor):
         (pair,) = bayes.compare_models(models, x, y, inputs=6, **options).pairs
         assert pair.verdict == "unclear"
         assert (pair.ratio, pair.absolute) == pytest.approx((1, factor), abs=1e-3)
+    (pair,) = bayes.compare_models(models, x, y, inputs=6, unit="probability").pairs
+    assert pair.verdict == "unclear" and "probabilities saturate" in pair.text
+
+
+@pytest.mark.parametrize("options", [{}, {"masking": "segments"}])
+def test_held_out_columns_go_by_name_and_labels_by_position(seeds, blobs, options):
+    frame, y = pd.DataFrame(blobs[0], columns=list("abcd")), pd.Series(blobs[1])
+    compare = partial(bayes.compare_models, {"a": seeds[0], "b": seeds[1]}, inputs=2, **options)
+    scores = compare(frame, y, test=(frame[list("dcba")], y)).scores
+    assert scores["test"].equals(scores["train"])
+    with pytest.raises(ValueError, match=r"test.* lacks.*'d'"):
+        compare(frame, y, test=(frame[list("abc")], y))
+    with pytest.raises(ValueError, match=r"test.*3"):
+        compare(*blobs, test=(blobs[0][:, :3], y))
+    with pytest.raises(ValueError, match="y has the index of the rows in another order"):
+        compare(frame, y[::-1])
 
 
 def test_a_seed_earns_no_verdict_about_a_recipe_and_a_planted_order_does(seeds, blobs):
@@ -206,6 +223,12 @@ def test_models_that_cannot_be_compared_are_named(mlp, blobs):
         bayes.compare_models([mlp(4, 2), mlp(4, 2)], *blobs)
     with pytest.raises(ValueError, match="training 2 of the b has 0, 1, 2"):
         bayes.compare_models({"a": mlp(4, 2), "b": [mlp(4, 2), mlp(4, 3)]}, *blobs)
+    diverged = mlp(4, 2)
+    nn.init.constant_(diverged[0].weight, torch.nan)
+    with pytest.raises(ValueError, match="training 2 of the b has diverged"):
+        bayes.compare_models({"a": mlp(4, 2), "b": [mlp(4, 2), diverged]}, *blobs)
+    with pytest.raises(TypeError, match="Leave out target"):
+        bayes.compare_models({"a": mlp(4, 2), "b": mlp(4, 2)}, *blobs, target=1)
     with pytest.raises(ValueError, match="list for 'b' is empty"):
         bayes.compare_models({"a": mlp(4, 2), "b": []}, *blobs)
     with pytest.raises(TypeError, match="with and without draws"):

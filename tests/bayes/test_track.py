@@ -125,6 +125,8 @@ def test_checkpoints_are_loaded_one_at_a_time(networks, blobs):
 def test_checkpoints_that_do_not_fit_are_named(networks, mlp, blobs, tmp_path):
     with pytest.raises(ValueError, match=r"Checkpoints 4 and 9 are not of one training.*\(6, 4\)"):
         bayes.track({4: networks[4], 9: mlp(4, 6, 2)}, *blobs, inputs=2)
+    with pytest.raises(ValueError, match="'1' is ReLU in the first and Tanh in the second"):
+        bayes.track({4: networks[4], 9: mlp(4, 8, 2, activation=nn.Tanh)}, *blobs, inputs=2)
     torch.save(networks[4].state_dict(), path := tmp_path / "4.pt")
     with pytest.raises(ValueError, match="module="):
         bayes.track({4: path}, *blobs)

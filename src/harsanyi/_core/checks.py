@@ -52,7 +52,7 @@ class Message(str):
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:
-    """A list for a message, cut short after `limit` items."""
+    """List items for a message, cut short after `limit`."""
     shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
     rest = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
     return ", ".join(shown[:limit]) + rest
@@ -66,11 +66,11 @@ def whole_number(name: str, value: object, minimum: int = 1) -> int:
     return int(value)
 
 
-def positive_number(name: str, value: object) -> float:
+def positive_number(name: str, value: object, *, or_zero: bool = False) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, but is {value!r}.")
-    if not 0 < float(value) < math.inf:
-        raise ValueError(f"{name} must be positive and finite, but is {value}.")
+    if not (0 < float(value) < math.inf or (or_zero and value == 0)):
+        raise ValueError(f"{name} must be {'0, or ' * or_zero}positive and finite, but is {value}.")
     return float(value)
 
 
@@ -113,7 +113,7 @@ def in_row_order(name: str, column: T, rows: object) -> T:
 
 
 def as_masks(masks: object, n: int) -> Masks:
-    """One mask or a batch of them, as booleans of shape (m, n)."""
+    """Convert one mask or a batch of them to booleans of shape (m, n)."""
     array = as_array(masks)
     if array.ndim not in (1, 2) or array.shape[-1] != n:
         raise ValueError(f"Masks must have shape (m, {n}), but have shape {array.shape}.")
@@ -123,7 +123,7 @@ def as_masks(masks: object, n: int) -> Masks:
 
 
 def as_array(value: Any) -> Array:
-    """An array from anything array-like, tensors on any device included."""
+    """Convert anything array-like to an array, tensors on any device included."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         value = value.float() if str(value.dtype) == "torch.bfloat16" else value
@@ -131,7 +131,7 @@ def as_array(value: Any) -> Array:
 
 
 def precision_of(value: Any) -> float:
-    """The relative spacing of the floats that an array or tensor holds."""
+    """Return the relative spacing of the floats that an array or tensor holds."""
     return _precision(getattr(value, "dtype", None))
 
 

@@ -17,7 +17,7 @@ from harsanyi._core.checks import Option
 _PATIENCE = 2.0  # seconds of work that need no progress bar
 _LOG_PACE = 10.0  # seconds, at least, between two lines of progress in a log
 _warned: ContextVar[set[str] | None] = ContextVar("warned", default=None)
-_reporting: ContextVar[bool] = ContextVar("reporting", default=False)
+_is_quiet: ContextVar[bool] = ContextVar("is_quiet", default=False)
 # The `advance` of a task of which the next one is a part, and the units that the part counts for.
 _whole: ContextVar[tuple[Callable[[int], None], int] | None] = ContextVar("whole", default=None)
 
@@ -27,7 +27,7 @@ class HarsanyiWarning(UserWarning):
 
 
 def for_console(text: str) -> str:
-    """The text in characters that standard output can encode: R2 for R², or else an escape."""
+    """Respell what standard output cannot encode: R2 for R², or else an escape."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     lacking = [c for c in set(text) if not c.encode(encoding, "ignore")]
     plain = text.translate({ord(c): unicodedata.normalize("NFKC", c) for c in lacking})
@@ -36,7 +36,7 @@ def for_console(text: str) -> str:
 
 def notify(message: str) -> None:
     """Tell the user of a choice made for them. Raising the logger's level silences it."""
-    if not _reporting.get():
+    if not _is_quiet.get():
         logging.getLogger("harsanyi").warning(message)
 
 
@@ -79,13 +79,13 @@ def was_shown(remark: str) -> bool:
 
 
 @contextmanager
-def quiet() -> Iterator[None]:
+def quiet(*, unless: bool = False) -> Iterator[None]:
     """Hide the notices and progress of the work inside."""
-    token = _reporting.set(True)
+    token = _is_quiet.set(_is_quiet.get() or not unless)
     try:
         yield
     finally:
-        _reporting.reset(token)
+        _is_quiet.reset(token)
 
 
 @contextmanager
@@ -129,7 +129,7 @@ def progress(
             yield advance_part
         return
     logger = logging.getLogger("harsanyi")
-    silent = _reporting.get() or not logger.isEnabledFor(logging.WARNING)
+    silent = _is_quiet.get() or not logger.isEnabledFor(logging.WARNING)
     start, done, timed = time.monotonic(), 0, 0
     bar: Any = None
 

@@ -6,16 +6,17 @@ require("torch", "torch")
 require("safetensors", "torch")
 
 # ruff: noqa: E402
-from ._compare import compare, compare_table
-from ._compare_models import Comparison, Pair, compare_models
-from ._evaluate import Attack, accuracy, pgd
-from ._fit import CollapseWarning, fit
-from ._mean_field import MeanField, Prediction
-from ._measures import change_by_order, generalization, variance_curve
-from ._sources import dropout, from_samples
-from ._surrogate import Surrogate, fit_surrogate
-from ._table_network import TableNetwork, load_network
-from ._track import Track, track
+from harsanyi.bayes._compare import compare, compare_table
+from harsanyi.bayes._compare_models import compare_models
+from harsanyi.bayes._comparison import Comparison, Pair
+from harsanyi.bayes._evaluate import Attack, accuracy, pgd
+from harsanyi.bayes._fit import CollapseWarning, fit
+from harsanyi.bayes._mean_field import MeanField, Prediction
+from harsanyi.bayes._measures import change_by_order, generalization, variance_curve
+from harsanyi.bayes._sources import dropout, from_samples
+from harsanyi.bayes._surrogate import Surrogate, fit_surrogate
+from harsanyi.bayes._table_network import TableNetwork, load_network
+from harsanyi.bayes._track import Track, track
 
 __all__ = [
     "Attack",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -27,17 +26,30 @@ from harsanyi._models.ensembles import Members
 from harsanyi._models.networks.devices import private_random_state
 from harsanyi._models.networks.dropout import Dropout
 from harsanyi._models.networks.ensemble import Ensemble
-
-from ._compare_models import Comparison, compare_models
-from ._data import Task, as_labels, derive, hold_out, labelled
-from ._evaluate import evaluate
-from ._fit import CollapseWarning, fit
-from ._mean_field import MeanField
-from ._profiles import examples_of
-from ._sources import as_network
-from ._table_network import encode, learn_columns, learn_label, perceptron, table_network
-
-__all__ = ["compare", "compare_table"]
+from harsanyi.bayes._compare_models import check_effort, compare_models
+from harsanyi.bayes._comparison import Comparison
+from harsanyi.bayes._data import (
+    Task,
+    as_labels,
+    derive,
+    held_out,
+    labelled,
+    ordinary,
+    split_rows,
+    task_name,
+)
+from harsanyi.bayes._evaluate import evaluate
+from harsanyi.bayes._examples import examples_of
+from harsanyi.bayes._fit import CollapseWarning, fit
+from harsanyi.bayes._mean_field import MeanField
+from harsanyi.bayes._sources import as_network
+from harsanyi.bayes._table_network import (
+    encode,
+    learn_columns,
+    learn_label,
+    perceptron,
+    table_network,
+)
 
 COMPARISONS = ("mean", "noise", "matched", "learned")
 _TRAININGS = 3
@@ -121,25 +133,19 @@ def compare(
     options = dict(training or {})
     given = _given({"BNN": bnn, "DNN": dnn, "matched DNN": matched}, module, options)
     source = given.get("BNN", [None])[0]
-    steps = _plan(
-        _chosen(comparisons, source, module is not None or matched is not None), noise_scales
-    )
+    can_match = module is not None or matched is not None
+    steps = _plan(_chosen(comparisons, source, can_match), noise_scales)
     starts = _starts(module, _count(given, trainings), seed)
     needed = {"BNN", *(label for step in steps for label in step.labels)}.intersection(_SLOTS)
     if not starts and (lacking := [_SLOTS[k] for k in _SLOTS if k in needed and k not in given]):
         raise ValueError(f"These comparisons need {lacking}: pass them, or a module to train.")
-    for name, value, least in (
-        ("inputs", inputs, 2),
-        ("draws", draws or 1, 1),
-        ("max_draws", max_draws, 4),
-    ):
-        whole_number(name, value, least)
+    check_effort(inputs, draws, max_draws)
 
     template = starts[0] if source is None else as_network(source)
     x, targets, task = labelled(template, X, y, options.pop("task", getattr(source, "task", None)))
-    labels, notes = as_labels(y, len(x)), []
+    labels, notes, test = as_labels(y, len(x)), [], held_out(test, X)
     if test is None and not given:
-        kept, out = hold_out(targets, task, seed)
+        kept, out = split_rows(targets, task, seed)
         test = x[out], labels[out.numpy()]
         x, targets, labels = x[kept], targets[kept], labels[kept.numpy()]
         notes.append(f"{len(kept):,} rows trained the networks and {len(out):,} tested them.")
@@ -148,7 +154,7 @@ def compare(
     examples_of(template, x, labels, test, masking, seed)  # to refuse bad options before training
 
     trainer = _Trainings(starts, x, targets, task, options, seed)
-    with nullcontext() if progress else feedback.quiet():
+    with feedback.quiet(unless=progress):
         networks = trainer.networks(steps, given)
     result = compare_models(
         networks,
@@ -252,15 +258,11 @@ def _given(
         for label, value in slots.items()
         if value is not None
     }
-    ordinary = [(_SLOTS[k], one) for k, each in given.items() if k != "BNN" for one in each]
+    plain = [(_SLOTS[k], one) for k, each in given.items() if k != "BNN" for one in each]
     if isinstance(module, nn.Module) or not (module is None or callable(module)):
-        ordinary.append(("module", module))
-    for name, network in ordinary:
-        if isinstance(network, MeanField | Ensemble) or not isinstance(network, nn.Module):
-            raise TypeError(
-                f"{name} must be an ordinary torch module, got {type(network).__name__}. "
-                "A trained MeanField goes in bnn=."
-            )
+        plain.append(("module", module))
+    for name, network in plain:
+        ordinary(network, name, "A trained MeanField goes in bnn=.")
     for network in given.get("BNN", ()):
         if not isinstance(network, MeanField | Ensemble | Members):
             raise TypeError(
@@ -396,24 +398,21 @@ def compare_table(
             `tau`, `training` and `progress`, as in `compare`.
     """
     frame, label, notes = _labelled_rows(frame, label)
-    target, y = learn_label(
-        frame[label], one_of("task", task, (None, "classification", "regression"))
-    )
-    found = Task(None if target.classes is None else tuple(target.classes))
-    kept, held = (rows.numpy() for rows in hold_out(y, found, seed))
+    target, y = learn_label(frame[label], task_name(task))
+    kept, held = (rows.numpy() for rows in split_rows(y, target.task, seed))
     columns, decided = learn_columns(frame.drop(columns=label).iloc[kept])
     x = encode(frame, columns)
     _, usual_layers, usual_width = next(size for size in _SIZES if len(kept) >= size[0])
     layers = usual_layers if layers is None else whole_number("layers", layers, 2)
     width = usual_width if width is None else whole_number("width", width)
-    outputs = 1 if target.classes is None else len(target.classes)
+    outputs = target.width
     result = compare(
         partial(perceptron, [x.shape[1], *[width] * (layers - 1), outputs]),
         x[kept],
         y[kept],
         test=(x[held], y[held]),
         segments=np.repeat(np.arange(len(columns)), [column.width for column in columns]),
-        training={**(options.pop("training", None) or {}), "task": found.name},
+        training={**(options.pop("training", None) or {}), "task": target.task.name},
         seed=seed,
         **options,
     )

@@ -1,13 +1,11 @@
-"""Trained models of any kind, compared by the order of their concepts."""
+"""`compare_models`: measure trained models by order, and judge each pair."""
 
 from __future__ import annotations
 
-import json
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,145 +15,18 @@ from torch import nn
 
 from harsanyi._core import feedback
 from harsanyi._core.checks import listing, whole_number
-from harsanyi._core.printing import Printout
 from harsanyi._models.ensembles import Members
 from harsanyi._models.networks.ensemble import Ensemble
-
-from ._evaluate import Performance
-from ._mean_field import MeanField
-from ._profiles import Examples, examples_of
-from ._ratios import Interval, Profiles, Ratio
-from ._sources import without_averaging
-
-__all__ = ["Comparison", "Pair", "compare_models"]
+from harsanyi.bayes._comparison import Comparison, Pair, ratio_text, score_heading
+from harsanyi.bayes._evaluate import Performance
+from harsanyi.bayes._examples import Examples, Setting, check_weights, examples_of
+from harsanyi.bayes._mean_field import MeanField
+from harsanyi.bayes._ratios import Interval, Profiles, Ratio
+from harsanyi.bayes._sources import without_averaging
 
 _FIRST_DRAWS = 32
 _CLOSE_MATCH = 0.02
 _MOSTLY_SIGNAL = math.sqrt(0.75)  # where the noise is half of the strength
-
-
-@dataclass(frozen=True)
-class Pair:
-    """One model against another.
-
-    Attributes:
-        name: From `compare`, "mean", "noise", "matched" or "learned"; otherwise "models".
-        title: The same in words.
-        bayesian: The label of the first model, about which the verdict is.
-        ordinary: The label of the other.
-        ratio: The first's complexity over the other's. Complexity is the mean |effect| above order
-            n / 2, over that of order 1. Unless the draws were given, their noise is taken out.
-        low: The lower end of its 95% interval, over inputs, draws and any several trainings.
-        high: The upper end.
-        absolute: The paper's ratio: that of the high orders alone, which scale can change.
-        unaveraged: `ratio` with mean networks, or members, in place of the means over draws.
-        verdict: "weaker" or "stronger" if both `ratio` and `unaveraged` say so; "averaging" if
-            only the first does; else "unclear". None if a model has collapsed.
-        covers_seed: Whether the verdict rests on several different trainings a side.
-        text: The finding in sentences.
-    """
-
-    name: str
-    title: str
-    bayesian: str
-    ordinary: str
-    ratio: float
-    low: float
-    high: float
-    absolute: float
-    unaveraged: float
-    verdict: str | None
-    covers_seed: bool
-    text: str
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
-    """Concept strength by order in several models, with a verdict on each pair.
-
-    Attributes:
-        profiles: By model: `strength`, `strength_se` and, with draws, Monte Carlo `noise`.
-            Where the draws were not given, `corrected` is the strength without that noise.
-        scores: By model, as means over its `trainings`: `train` (the score on X), `test` and
-            `test_se`; whether any has `collapsed`; and the `draws` of each (0 if ordinary).
-        measure: What the scores are: "accuracy" or "R²".
-        pairs: The comparisons.
-        notes: How it was measured, and what was decided for the user.
-        networks: The models themselves; from `compare`, the first training of each.
-        meanings: What each network of `compare` is, in words.
-    """
-
-    profiles: Mapping[str, pd.DataFrame]
-    scores: pd.DataFrame
-    measure: str
-    pairs: tuple[Pair, ...]
-    notes: tuple[str, ...]
-    networks: Mapping[str, Any]
-    meanings: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def heading(self) -> str:
-        """The name of the score on X, which is called training only beside a test."""
-        return _heading(self.measure, bool(self.scores["test"].notna().any()))
-
-    def curves(self, pair: Pair) -> dict[str, pd.DataFrame]:
-        """Give a pair's profiles for `plot.orders`, and any corrected strength beside them."""
-        curves = {label: self.profiles[label] for label in (pair.ordinary, pair.bayesian)}
-        for label, profile in list(curves.items()):
-            if (corrected := profile.get("corrected")) is not None:
-                curves[f"{label}, corrected"] = corrected.where(corrected > 0).to_frame("strength")
-        return curves
-
-    def to_dict(self) -> dict[str, Any]:
-        """Give everything but the networks, ready for JSON. Missing numbers are None."""
-        content = {
-            "measure": self.measure,
-            "scores": self.scores.to_dict("index"),
-            "profiles": {k: v.reset_index().to_dict("list") for k, v in self.profiles.items()},
-            "pairs": [asdict(pair) for pair in self.pairs],
-            "notes": self.notes,
-            "meanings": self.meanings,
-        }
-        return dict(json.loads(json.dumps(content), parse_constant=lambda _: None))
-
-    def __repr__(self) -> str:
-        return "\n\n".join(part.as_text() for part in self._printouts())
-
-    def _repr_html_(self) -> str:
-        return "".join(part.as_html() for part in self._printouts())
-
-    def _printouts(self) -> Iterator[Printout]:
-        meanings = [f"{label}: {meaning}." for label, meaning in self.meanings.items()]
-        yield Printout("Concept strength by order", tables=[self._score_table()], remarks=meanings)
-        for pair in self.pairs:
-            tables = [self._order_table(pair)] if pair.verdict else []
-            yield Printout(pair.title, tables=tables, remarks=[pair.text])
-        yield Printout("How this was measured", remarks=self.notes)
-
-    def _score_table(self) -> list[list[str]]:
-        scores = self.scores
-        columns = {self.heading: scores["train"].map("{:.3f}".format).tolist()}
-        if scores["test"].notna().any():
-            pairs = zip(scores["test"], scores["test_se"], strict=True)
-            columns[f"test {self.measure}"] = [f"{value:.3f} ± {se:.3f}" for value, se in pairs]
-        columns["trainings"] = scores["trainings"].astype(str).tolist()
-        columns["draws"] = [str(draws or "") for draws in scores["draws"]]
-        collapsed = scores["collapsed"].items()
-        columns["model"] = [f"{label}{' (collapsed)' * fell}" for label, fell in collapsed]
-        return [list(columns), *map(list, zip(*columns.values(), strict=True))]
-
-    def _order_table(self, pair: Pair) -> list[list[str]]:
-        columns, best = [["order", *map(str, self.profiles[pair.bayesian].index)]], []
-        for label in (pair.ordinary, pair.bayesian):
-            profile = self.profiles[label]
-            strength = profile["strength"].map("{:.2e}".format)
-            columns.append([label, *strength + profile["strength_se"].map(" ± {:.1e}".format)])
-            for key, title in (("noise", "its noise"), ("corrected", "corrected")):
-                if key in profile:
-                    columns.append([title, *profile[key].map("{:.1e}".format)])
-            best.append(profile.get("corrected", profile["strength"]))
-        columns.append(["ratio", *(best[1] / best[0]).map(_times)])
-        return list(map(list, zip(*columns, strict=True)))
 
 
 def compare_models(
@@ -201,24 +72,19 @@ def compare_models(
             `grid`, `segments`, `baseline` and `tau`, and `fit`'s `task`.
     """
     recipes, pairs = _recipes(models, pairs)
-    inputs, further = whole_number("inputs", inputs, 2), whole_number("further", further, 0)
-    draws = None if draws is None else whole_number("draws", draws)
-    max_draws = whole_number("max_draws", max_draws, 4)
-    first_label, (first, *_) = next(iter(recipes.items()))
-    with nullcontext() if progress else feedback.quiet():
+    check_effort(inputs, draws, max_draws)
+    further = whole_number("further", further, 0)
+    first = next(iter(recipes.values()))[0]
+    with feedback.quiet(unless=progress):
         examples = examples_of(first, X, y, test, options, seed)
-        setting = examples.setting(first)
-        for label, trainings in recipes.items():
-            for number, model in enumerate(trainings, start=1):
-                named = label if len(trainings) == 1 else f"training {number} of the {label}"
-                setting.check_alike(first_label, examples.setting(model), named)
+        setting = _common_setting(recipes, examples)
         effort = _Effort(examples.rows(inputs + further), inputs, draws, max_draws)
         sides = {label: _Side(label, each, examples, effort) for label, each in recipes.items()}
         matched = [(sides[one], sides[other]) for one, other in pairs]
         while wanting := [side for pair in matched for side in _wanting_draws(*pair)]:
             for side in dict.fromkeys(wanting):
                 side.add_draws()
-        heading = _heading(setting.measure, examples.has_test)
+        heading = score_heading(setting.measure, examples.has_test)
         notes = [
             *examples.notes(first, min(inputs, examples.count)),
             *_notes(sides.values(), inputs),
@@ -229,10 +95,17 @@ def compare_models(
                 [side.row() for side in sides.values()], pd.Index(list(sides), name="network")
             ),
             measure=setting.measure,
-            pairs=tuple(_judge(top, bottom, heading) for top, bottom in matched),
+            pairs=tuple(_judge(*pair, heading, setting.objection) for pair in matched),
             notes=tuple(notes),
             networks=dict(zip(sides, models.values(), strict=True)),
         )
+
+
+def check_effort(inputs: int, draws: int | None, max_draws: int) -> None:
+    """Refuse numbers of inputs and draws with which no interval can be had."""
+    whole_number("inputs", inputs, 2)
+    whole_number("draws", 1 if draws is None else draws)
+    whole_number("max_draws", max_draws, 4)
 
 
 def _recipes(
@@ -260,6 +133,20 @@ def _recipes(
     if not listed or any(len(pair) != 2 or not set(pair) <= set(recipes) for pair in listed):
         raise ValueError(f"pairs must hold pairs of the names {listing(recipes)}, but is {listed}.")
     return recipes, [(one, other) for one, other in listed]
+
+
+def _common_setting(recipes: Mapping[str, Sequence[Any]], examples: Examples) -> Setting:
+    """Find the variables, unit and classes, and refuse any model that does not share them."""
+    settings = {}
+    for label, trainings in recipes.items():
+        for number, model in enumerate(trainings, start=1):
+            named = label if len(trainings) == 1 else f"training {number} of the {label}"
+            check_weights(named, model)
+            settings[named] = examples.setting(model)
+    first_label, first = next(iter(settings.items()))
+    for label, other in settings.items():
+        first.check_alike(first_label, other, label)
+    return first
 
 
 @dataclass(frozen=True)
@@ -391,7 +278,7 @@ def _collapse(top: _Side, bottom: _Side) -> tuple[_Side, Performance] | None:
     return None
 
 
-def _judge(top: _Side, bottom: _Side, heading: str) -> Pair:
+def _judge(top: _Side, bottom: _Side, heading: str, objection: str) -> Pair:
     """Give the verdict on one pair, and put it into words."""
     ratio, unaveraged = Ratio(top.profiles, bottom.profiles), math.nan
     verdict: str | None = ratio.direction
@@ -404,8 +291,8 @@ def _judge(top: _Side, bottom: _Side, heading: str) -> Pair:
             f"({heading} {score.value:.3f} against {score.constant:.3f}), so its concepts mean "
             "nothing."
         )
-    elif not ratio.is_defined:
-        text = f"Unclear: {_why_undefined(top, bottom)}."
+    elif objection or not ratio.is_defined:
+        verdict, text = "unclear", f"Unclear: {objection or _why_undefined(top, bottom)}."
     else:
         control = Ratio(top.unaveraged, bottom.unaveraged)
         unaveraged = control.relative.value
@@ -444,8 +331,8 @@ def _finding(
         f"has {_with_interval(ratio.relative, f' the strength of the {bottom.label}')}."
     )
     yield (
-        f"The absolute ratio is {_times(ratio.absolute.value)} there, and "
-        f"{_times(ratio.first.value)} at order 1."
+        f"The absolute ratio is {ratio_text(ratio.absolute.value)} there, and "
+        f"{ratio_text(ratio.first.value)} at order 1."
     )
     if top.averages or bottom.averages:
         yield _without_averaging(verdict, top, bottom, control)
@@ -510,15 +397,5 @@ def _orders(profiles: Profiles) -> str:
 
 
 def _with_interval(ratio: Interval, what: str = "") -> str:
-    value, low, high = map(_times, ratio)
+    value, low, high = map(ratio_text, ratio)
     return f"{value} times{what} (95% interval {low} to {high})"
-
-
-def _times(ratio: float) -> str:
-    if math.isnan(ratio):
-        return "unknown"
-    return f"{ratio:.2f}" if ratio < 1000 else "over 1,000"
-
-
-def _heading(measure: str, has_test: bool) -> str:
-    return f"training {measure}" if has_test else f"{measure} on X"

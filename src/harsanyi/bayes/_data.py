@@ -14,24 +14,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from harsanyi._core.checks import whole_number
+from harsanyi._core.checks import as_array, in_row_order, listing, one_of, whole_number
 from harsanyi._models.networks.devices import device_of, first_weight, in_mode
 from harsanyi._models.networks.ensemble import Ensemble, pool
 from harsanyi._models.wrappers import architecture
-
-__all__ = [
-    "Task",
-    "as_inputs",
-    "as_labels",
-    "count_outputs",
-    "derive",
-    "generator",
-    "hold_out",
-    "infer_task",
-    "labelled",
-    "log_probabilities",
-    "outputs_of",
-]
 
 
 def as_inputs(X: Any, model: nn.Module) -> Tensor:
@@ -71,12 +57,12 @@ def _numbers(X: Any) -> NDArray[Any]:
     return np.ascontiguousarray(array)
 
 
-def as_labels(y: Any, rows: int) -> NDArray[Any]:
-    """Convert y to an array with one entry, or one row, for each input, and none missing."""
+def as_labels(y: Any, rows: int, X: Any = None) -> NDArray[Any]:
+    """Convert y to an array with one entry, or one row, for each input of X, and none missing."""
     if y is None:
         raise ValueError("y is missing: give labels beside X.")
     name = f"y (column {y.name!r})" if isinstance(y, pd.Series) and y.name is not None else "y"
-    labels = np.asarray(y.detach().cpu() if isinstance(y, Tensor) else y)
+    labels = as_array(in_row_order("y", y, X))
     if labels.ndim not in (1, 2) or len(labels) != rows:
         raise ValueError(f"X has {rows} rows, but {name} has shape {labels.shape}.")
     missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else pd.isna(labels)
@@ -102,6 +88,15 @@ class Task:
     def name(self) -> str:
         return "regression" if self.regression else "classification"
 
+    @property
+    def output(self) -> str:
+        """What the network returns, as `output=` spells it."""
+        return "value" if self.regression else "logits"
+
+    @property
+    def measure(self) -> str:
+        return "R²" if self.regression else "accuracy"
+
     def encode(self, labels: NDArray[Any]) -> Tensor:
         """Turn labels into output indices (rows,), or values (rows, outputs)."""
         if self.classes is None:
@@ -115,7 +110,21 @@ class Task:
 
     def pooled(self, outputs: Iterable[Tensor]) -> Tensor:
         """Average the outputs of draws into probabilities, or values: (rows, outputs)."""
-        return pool(outputs, "value") if self.regression else pool(outputs, "logits").exp()
+        mean = pool(outputs, self.output)
+        return mean if self.regression else mean.exp()
+
+
+def task_name(task: str | None) -> str | None:
+    """Check a user's `task`."""
+    return one_of("task", task, ("classification", "regression", None))
+
+
+def ordinary(module: Any, name: str = "module", remedy: str = "") -> nn.Module:
+    """Refuse anything but a torch module without draws."""
+    if not isinstance(module, nn.Module) or hasattr(module, "per_draw"):
+        found = type(module).__name__
+        raise TypeError(f"{name} must be an ordinary torch module, got {found}. {remedy}".strip())
+    return module
 
 
 def log_probabilities(logits: Tensor) -> Tensor:
@@ -132,9 +141,7 @@ def infer_task(model: nn.Module, inputs: Tensor, labels: NDArray[Any], task: str
     Labels are classes unless they are fractional, form a matrix, or take values besides 0 and 1
     for a single output. Integers that can be output indices are; other labels go in sorted order.
     """
-    if task not in (None, "classification", "regression"):
-        raise ValueError(f"task must be 'classification' or 'regression', got {task!r}.")
-    outputs = count_outputs(model, inputs)
+    task, outputs = task_name(task), count_outputs(model, inputs)
     numeric = labels.dtype.kind in "biuf"
     distinct = pd.unique(labels.ravel()).tolist()
     whole = numeric and all(value == int(value) for value in distinct)
@@ -176,7 +183,7 @@ def _check_logits(module: nn.Module) -> None:
         )
 
 
-def count_outputs(model: nn.Module, inputs: Tensor) -> int:
+def count_outputs(model: nn.Module, inputs: Tensor, name: str = "X") -> int:
     """Count the network's outputs, by trying it on two rows."""
     batch = inputs[:2].to(device_of(model))
     run = partial(model.run, model.members[0]) if isinstance(model, Ensemble) else model
@@ -185,7 +192,7 @@ def count_outputs(model: nn.Module, inputs: Tensor) -> int:
             output = run(batch.clone())
     except (RuntimeError, IndexError) as error:
         raise ValueError(
-            f"The network fails on rows of X, which have shape {tuple(inputs.shape[1:])} and "
+            f"The network fails on rows of {name}, which have shape {tuple(inputs.shape[1:])} and "
             f"dtype {inputs.dtype}: {error}"
         ) from error
     if not isinstance(output, Tensor) or output.ndim > 2 or output.shape[:1] != batch.shape[:1]:
@@ -207,12 +214,38 @@ def outputs_of(network: Callable[[Tensor], Tensor], inputs: Tensor, device: torc
 def labelled(model: nn.Module, X: Any, y: Any, task: str | None) -> tuple[Tensor, Tensor, Task]:
     """Check the inputs, encode the labels, and infer the task."""
     inputs = as_inputs(X, model)
-    labels = as_labels(y, len(inputs))
+    labels = as_labels(y, len(inputs), X)
     found = infer_task(model, inputs, labels, task)
     return inputs, found.encode(labels), found
 
 
-def hold_out(targets: Tensor, task: Task, seed: int) -> tuple[Tensor, Tensor]:
+def held_out(test: Any, X: Any = None) -> tuple[Any, Any] | None:
+    """Check that `test` is a pair (X, y), and put a frame's columns in the order of X's."""
+    if test is None:
+        return None
+    if not (isinstance(test, tuple | list) and len(test) == 2):
+        raise TypeError(f"test must be a pair (X, y), but is a {type(test).__name__}.")
+    rows, y = test
+    own, wanted = (list(each.columns) if _is_frame(each) else [] for each in (rows, X))
+    if not own or not wanted or own == wanted:
+        return rows, y
+    if missing := [name for name in wanted if name not in own]:
+        raise ValueError(f"test lacks the columns {listing(missing)}, which X has.")
+    return rows[wanted], y
+
+
+def _is_frame(rows: Any) -> bool:
+    return hasattr(rows, "columns") and hasattr(rows, "dtypes")
+
+
+def encoded(test: tuple[Any, Any], network: nn.Module, task: Task) -> tuple[Tensor, Tensor]:
+    """Convert held-out (X, y) as the training's are, and try the network on them."""
+    inputs = as_inputs(test[0], network)
+    count_outputs(network, inputs, "test")
+    return inputs, task.encode(as_labels(test[1], len(inputs), test[0]))
+
+
+def split_rows(targets: Tensor, task: Task, seed: int) -> tuple[Tensor, Tensor]:
     """Split into training rows and test rows: a random fifth, of each class if there are any."""
     if len(targets) < 10:
         raise ValueError(f"A comparison needs at least 10 labelled rows, got {len(targets)}.")

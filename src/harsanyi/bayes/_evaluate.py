@@ -17,21 +17,9 @@ from torch.nn.functional import one_hot
 from harsanyi._core.checks import positive_number, whole_number
 from harsanyi._models.networks.devices import device_of, differentiating, in_mode
 from harsanyi._models.networks.ensemble import Ensemble, pool
-
-from ._data import Task, generator, labelled, log_probabilities, outputs_of
-from ._mean_field import MeanField
-from ._sources import as_network
-
-__all__ = [
-    "Attack",
-    "Attacker",
-    "Performance",
-    "accuracy",
-    "evaluate",
-    "performance",
-    "pgd",
-    "predictions",
-]
+from harsanyi.bayes._data import Task, generator, labelled, log_probabilities, outputs_of
+from harsanyi.bayes._mean_field import MeanField
+from harsanyi.bayes._sources import as_network
 
 SCORING_DRAWS = 32
 _LEAST_GAIN = 0.05
@@ -239,7 +227,7 @@ def pgd(
     """
     model = as_network(model)
     inputs, targets, found = labelled(model, X, y, task)
-    radius = 0.0 if radius == 0 else positive_number("radius", radius)
+    radius = positive_number("radius", radius, or_zero=True)
     steps = whole_number("steps", steps)
     step_size = 2 * radius / steps if step_size is None else positive_number("step_size", step_size)
     if bounds is not None and not bounds[0] <= inputs.min() <= inputs.max() <= bounds[1]:

@@ -31,15 +31,12 @@ from harsanyi._models.networks.ensemble import Ensemble
 from harsanyi._runs.data import Data
 from harsanyi._solve.exact import monte_carlo_noise
 from harsanyi._solve.orders import streamed
-
-from . import _data
-from ._data import Task, derive
-from ._evaluate import SCORING_DRAWS, Performance, evaluate, performance, predictions
-from ._mean_field import MeanField
-from ._ratios import Profiles
-from ._sources import as_network
-
-__all__ = ["Examples", "SegmentExamples", "Setting", "encoded", "examples_of"]
+from harsanyi.bayes import _data
+from harsanyi.bayes._data import Task, derive
+from harsanyi.bayes._evaluate import SCORING_DRAWS, Performance, evaluate, performance, predictions
+from harsanyi.bayes._mean_field import MeanField
+from harsanyi.bayes._ratios import Profiles
+from harsanyi.bayes._sources import as_network
 
 _MAX_VARIABLES = 12
 _PATCH = 4  # pixels a side: the paper's 7 x 7 grid on MNIST and 8 x 8 on CIFAR-10
@@ -60,7 +57,14 @@ class Setting:
 
     @property
     def measure(self) -> str:
-        return "R²" if self.classes is None else "accuracy"
+        return Task(self.classes).measure
+
+    @property
+    def objection(self) -> str:
+        """The reason why this unit admits no verdict, if there is one."""
+        if not self.unit.startswith("probability"):
+            return ""
+        return "probabilities saturate, so scale alone changes their complexity; use log-odds"
 
     def check_alike(self, label: str, other: Setting, other_label: str) -> None:
         if self.unit != other.unit:
@@ -155,23 +159,24 @@ def examples_of(
     model: Any, X: Any, y: Any, test: Any, options: Mapping[str, Any], seed: int
 ) -> Examples:
     """Read the inputs that `compare_models` and `track` were given, for models like this one."""
-    if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
-        raise TypeError(f"test must be a pair (X, y), but is a {type(test).__name__}.")
+    if "target" in options:
+        raise TypeError("Each input is explained for its true class in y. Leave out target.")
     if options.get("masking") != "segments":
-        return MediaExamples(X, y, test, options, seed)
+        return MediaExamples(X, y, _data.held_out(test), options, seed)
     layout = {key: value for key, value in options.items() if key not in ("masking", "task")}
     network = as_network(model)
     named = options.get("task", getattr(network, "task", None))
     inputs, targets, task = _data.labelled(network, X, y, named)
-    return SegmentExamples((inputs, targets), encoded(test, network, task), task, seed, **layout)
+    test = _data.held_out(test, X)
+    held = test and _data.encoded(test, network, task)
+    return SegmentExamples((inputs, targets), held, task, seed, **layout)
 
 
-def encoded(rows: Sequence[Any] | None, network: nn.Module, task: Task) -> _Labelled | None:
-    """Check held-out (X, y), and encode its labels as those of the training are."""
-    if rows is None:
-        return None
-    inputs = _data.as_inputs(rows[0], network)
-    return inputs, task.encode(_data.as_labels(rows[1], len(inputs)))
+def check_weights(label: str, model: Any) -> None:
+    """Refuse a network whose training has diverged."""
+    weights = model.parameters() if isinstance(model, nn.Module) else ()
+    if not all(weight.isfinite().all() for weight in weights):
+        raise ValueError(f"The {label} has diverged: its weights are not finite. Leave it out.")
 
 
 def _fixed_draws(model: Any, draws: int, seed: int) -> Any:
@@ -260,7 +265,7 @@ class SegmentExamples(Examples):
             numbers["point"],
             segments=self._owner,
             baseline=numbers["baseline"],
-            output=self._output,
+            output=self._task.output,
         )
         return game.replace(gradual=False)  # small first batches would cost each draw many calls
 
@@ -271,15 +276,11 @@ class SegmentExamples(Examples):
         baseline = np.broadcast_to(baseline, point.shape)
         return {"point": point.astype(dtype), "baseline": baseline.astype(dtype)}
 
-    @property
-    def _output(self) -> str:
-        return "value" if self._task.regression else "logits"
-
     def _with_output(self, model: Any) -> Any:
         """Tell draws what they return. A `MeanField` that was never fitted has only guessed it."""
         if isinstance(model, Ensemble):
             model = copy.copy(model)
-            model.output = self._output
+            model.output = self._task.output
         return model
 
     @cached_property
@@ -304,7 +305,7 @@ class MediaExamples(Examples):
     def __init__(self, X: Any, y: Any, test: Any, options: Mapping[str, Any], seed: int) -> None:
         self._X, self._data, self._test = X, Data(X), test
         super().__init__(self._data.count, test is not None, seed)
-        self._labels = _data.as_labels(y, self.count)
+        self._labels = _data.as_labels(y, self.count, X)
         self._entry, self._options = _entry_point(self._data[0]), dict(options)
         self._latest: tuple[Any, Game] | None = None
         if self._entry is tabular:
@@ -322,7 +323,7 @@ class MediaExamples(Examples):
         X, y = self._test if held_out else (self._X, self._labels)
         count, game = Data(X).count, self._first_game(model)
         rows = np.sort(self._order(count)[: self._scored])
-        labels, classes = _data.as_labels(y, count)[rows], self._classes(game)
+        labels, classes = _data.as_labels(y, count, X)[rows], self._classes(game)
         predicted = torch.tensor(self._predict(model, game, X, rows))
         if classes is None:
             self._check_is_amount(model)
@@ -398,7 +399,8 @@ class MediaExamples(Examples):
     def _predict(self, model: Any, game: Any, X: Any, rows: Array) -> Floats:
         """Predict probabilities, or values, for some rows of X."""
         if self._entry is tabular:
-            outputs = game.model.outputs(game.games.table.rows(X, "X").take(rows).batch())
+            table = game.games.table.rows(X, "table X" if X is self._X else "test table")
+            outputs = game.model.outputs(table.take(rows).batch())
         else:
             drawn, data = _fixed_draws(model, SCORING_DRAWS, self.seed), Data(X)
             games = (self._entry(drawn, data[row], **self._options) for row in rows.tolist())

@@ -8,7 +8,6 @@ import math
 import time
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -23,25 +22,24 @@ from harsanyi._core import feedback
 from harsanyi._core.checks import positive_number, whole_number
 from harsanyi._models.networks.devices import device_of, in_mode, private_random_state
 from harsanyi._models.networks.ensemble import Ensemble
-
-from . import _store
-from ._data import (
+from harsanyi.bayes import _store
+from harsanyi.bayes._data import (
     Task,
     as_inputs,
     as_labels,
     derive,
+    encoded,
     generator,
+    held_out,
     infer_task,
     labelled,
     log_probabilities,
 )
-from ._evaluate import Attacker, Performance, evaluate
-from ._mean_field import MeanField
-from ._profiles import SegmentExamples, encoded
-from ._store import PathLike
-from ._track import Recorder
-
-__all__ = ["CollapseWarning", "fit"]
+from harsanyi.bayes._evaluate import Attacker, Performance, evaluate
+from harsanyi.bayes._examples import SegmentExamples
+from harsanyi.bayes._mean_field import MeanField
+from harsanyi.bayes._store import PathLike
+from harsanyi.bayes._track import Recorder
 
 _DEFAULT_STEPS = 4000
 _CHECKPOINT_SECONDS = 5.0
@@ -123,14 +121,13 @@ def fit(
     lr = positive_number("lr", lr)
     decay = 1.0 if final_lr is None else positive_number("final_lr", final_lr) / lr
     decay **= 1 / max(epochs - 1, 1)
-    kl_weight = 0.0 if kl_weight == 0 else positive_number("kl_weight", kl_weight)
+    kl_weight = positive_number("kl_weight", kl_weight, or_zero=True)
     until = None if until is None else positive_number("until", until)
     attacker = _attacker(data, adversarial, adversarial_steps)
-    descent = _descent(model, momentum, weight_decay)
-    trainer = Trainer(
-        model, data.task, kl_share=kl_weight / data.rows, noise=_first_noise(data), **descent
-    )
-    recorder = _recorder(model, data, track, test, epochs, seed)
+    weight_decay = positive_number("weight_decay", weight_decay, or_zero=True)
+    kl_share = kl_weight / data.rows
+    trainer = Trainer(model, data.task, kl_share, _first_noise(data), momentum, weight_decay)
+    recorder = _recorder(model, data, track, held_out(test, X), epochs, seed)
 
     history: list[dict[str, float]] = []
     settings: dict[str, Any] = {}
@@ -138,8 +135,8 @@ def fit(
         settings = data.identity() | {
             "lr": lr,
             "decay of lr": decay,
-            "momentum": descent["momentum"],
-            "weight_decay": descent["weight_decay"] or None,
+            "momentum": momentum,
+            "weight_decay": weight_decay or None,
             "kl_weight": kl_weight,
             "prior_sigma": getattr(model, "prior_sigma", None),
             "balanced": bool(balanced),
@@ -151,9 +148,9 @@ def fit(
             recorder.resume(recorded)
 
     saved = -math.inf
-    task_name = f"Training the {'BNN' if isinstance(model, MeanField) else 'DNN'}"
-    bar = feedback.progress(epochs - len(history), task_name, "epochs")
-    with nullcontext() if progress else feedback.quiet(), bar as advance:
+    kind = "BNN" if isinstance(model, MeanField) else "DNN"
+    bar = feedback.progress(epochs - len(history), f"Training the {kind}", "epochs")
+    with feedback.quiet(unless=progress), bar as advance:
         recorder.after(len(history))
         for epoch in range(len(history), epochs):
             if until is not None and history and _score(model, data, None, seed).value >= until:
@@ -194,7 +191,7 @@ def _recorder(
             "track needs inputs of one shape, but the batches differ. Save checkpoints, and pass "
             "them to bayes.track."
         )
-    given, held = (torch.cat(inputs), torch.cat(targets)), encoded(test, model, data.task)
+    given, held = (torch.cat(inputs), torch.cat(targets)), test and encoded(test, model, data.task)
     layout = track if isinstance(track, Mapping) else {}
     examples = SegmentExamples(given, held, data.task, seed, **layout)
     return Recorder.planned(model, examples, given[0], epochs, data.steps, data.rows)
@@ -214,17 +211,6 @@ def _batches(
         name = f" (column {y.name!r})" if isinstance(y, pd.Series) and y.name is not None else ""
         raise ValueError(f"y{name} has the same label in every row; training needs at least two.")
     return data
-
-
-def _descent(model: nn.Module, momentum: float | None, weight_decay: float) -> dict[str, Any]:
-    """Check the optimiser's options."""
-    if momentum is not None and not 0 <= momentum < 1:
-        raise ValueError(f"momentum must be at least 0 and below 1, got {momentum!r}.")
-    if weight_decay != 0:
-        weight_decay = positive_number("weight_decay", weight_decay)
-        if isinstance(model, MeanField):
-            raise ValueError("A MeanField takes no weight_decay. Lower its prior_sigma instead.")
-    return {"momentum": momentum, "weight_decay": weight_decay}
 
 
 def _attacker(data: Batches, radius: float | None, steps: int) -> Attacker | None:
@@ -290,10 +276,9 @@ def _warn_of_collapse(model: nn.Module, data: Batches, result: Performance) -> N
             f" With {data.rows:,} rows for {len(model.mu):,} weights the prior may outweigh the "
             "data: use a smaller network, or a kl_weight below 1."
         )
-    measure = "R²" if data.task.regression else "accuracy"
     warnings.warn(
-        f"The network is no better than a constant: its training {measure} is {result.value:.3f} "
-        f"against {result.constant:.3f}, so its concepts mean nothing. {advice}",
+        f"The network is no better than a constant: its training {data.task.measure} is "
+        f"{result.value:.3f} against {result.constant:.3f}, so its concepts mean nothing. {advice}",
         CollapseWarning,
         stacklevel=3,
     )
@@ -390,12 +375,15 @@ class Trainer:
         self,
         model: nn.Module,
         task: Task,
-        *,
         kl_share: float,
         noise: float,
         momentum: float | None = None,
         weight_decay: float = 0.0,
     ) -> None:
+        if momentum is not None and not 0 <= momentum < 1:
+            raise ValueError(f"momentum must be at least 0 and below 1, got {momentum!r}.")
+        if weight_decay and isinstance(model, MeanField):
+            raise ValueError("A MeanField takes no weight_decay. Lower its prior_sigma instead.")
         self.model, self.task, self.kl_share = model, task, kl_share
         weights = [weight for weight in model.parameters() if weight.requires_grad]
         if not weights:

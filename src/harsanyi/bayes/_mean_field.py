@@ -20,11 +20,8 @@ from torch.nn.modules.batchnorm import _NormBase
 from harsanyi._core.checks import positive_number, whole_number
 from harsanyi._models.networks.devices import in_float64
 from harsanyi._models.networks.ensemble import Ensemble, WeightDraws
-
-from . import _store
-from ._data import Task, as_inputs, generator, outputs_of
-
-__all__ = ["MeanField", "Prediction"]
+from harsanyi.bayes import _store
+from harsanyi.bayes._data import Task, as_inputs, generator, ordinary, outputs_of, task_name
 
 _INITIAL_SIGMA = math.log1p(math.exp(-5))
 _CACHE_BYTES = 256 * 2**20
@@ -85,7 +82,7 @@ class MeanField(nn.Module):
         task: str | None = None,
     ) -> None:
         super().__init__()
-        weights = _trainable(module)
+        weights = _trainable(ordinary(module))
         self.layout = _FlatLayout(tuple(weights), tuple(w.shape for w in weights.values()))
         self.mu = nn.Parameter(self.layout.join(weights))
         random = _random_entries(module, self.layout)
@@ -99,9 +96,7 @@ class MeanField(nn.Module):
             if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
                 layer.sparse = False  # the flat vector takes dense gradients
         self.training = module.training
-        if task not in (None, "classification", "regression"):
-            raise ValueError(f"task must be 'classification' or 'regression', got {task!r}.")
-        self.task = task
+        self.task = task_name(task)
         self.noise: float | None = None
         self.prior_sigma = positive_number("prior_sigma", prior_sigma)
         self._generator = generator(0)
@@ -139,16 +134,18 @@ class MeanField(nn.Module):
 
     def predictive(self, draws: int, seed: int = 0) -> Ensemble:
         """Make a model that averages probabilities (in regression, values) over fixed draws."""
-        return self._ensemble(draws, seed).predictive()
+        return self.per_draw(draws, seed).predictive()
 
     def per_draw(self, draws: int, seed: int = 0) -> Ensemble:
         """Make a model with one output for each fixed draw, whose concepts have error bars."""
-        return self._ensemble(draws, seed)
+        draws, seed = whole_number("draws", draws), whole_number("seed", seed, 0)
+        weights = _GaussianDraws(self.layout, self.mu, self.flat_sigma(), seed)
+        return WeightDraws(self.architecture, weights, draws, self._task().output)
 
     def predict(self, X: Any, *, draws: int = 100, seed: int = 0) -> Prediction:
         """Predict by the mean over the same draws as `predictive`, and give their spread."""
         inputs, model = as_inputs(X, self), self.per_draw(whole_number("draws", draws, 2), seed)
-        task = Task(None) if self._regression() else Task(())
+        task = self._task()
         each = [outputs_of(partial(model.run, i), inputs, self.mu.device) for i in model.members]
         mean = task.pooled(each)
         squares = sum((task.pooled([output]) - mean).square() for output in each)
@@ -196,16 +193,11 @@ class MeanField(nn.Module):
         for name, view in own.items():
             view.copy_(tensors[name])
 
-    def _regression(self) -> bool:
-        if self.task is None:
-            return self.layout.shapes[-1][:1] in ((), (1,))
-        return self.task == "regression"
-
-    def _ensemble(self, draws: int, seed: int) -> Ensemble:
-        draws, seed = whole_number("draws", draws), whole_number("seed", seed, 0)
-        weights = _GaussianDraws(self.layout, self.mu, self.flat_sigma(), seed)
-        output = "value" if self._regression() else "logits"
-        return WeightDraws(self.architecture, weights, draws, output)
+    def _task(self) -> Task:
+        """Tell regression from classification, whose classes are not known here."""
+        has_one_output = self.layout.shapes[-1][:1] in ((), (1,))
+        is_regression = has_one_output if self.task is None else self.task == "regression"
+        return Task(None if is_regression else ())
 
 
 def _layer_of(parameter: str) -> str:
@@ -252,8 +244,6 @@ class _GaussianDraws:
 
 
 def _trainable(module: nn.Module) -> dict[str, Tensor]:
-    if not isinstance(module, nn.Module) or isinstance(module, MeanField | Ensemble):
-        raise TypeError(f"Expected an ordinary torch.nn.Module, got {type(module).__name__}.")
     weights: dict[str, Tensor] = {k: w for k, w in module.named_parameters() if w.requires_grad}
     if not weights:
         raise ValueError(

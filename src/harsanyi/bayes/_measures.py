@@ -15,8 +15,6 @@ from harsanyi._core.checks import listing, positive_number, whole_number
 from harsanyi._core.concepts import Concepts, check_concepts
 from harsanyi._core.terms import Dense
 
-__all__ = ["change_by_order", "generalization", "variance_curve"]
-
 Many = Concepts | Iterable[Concepts]
 
 
@@ -86,7 +84,7 @@ def variance_curve(n: int, *, sigma: float = 0.05, tau: float = 0.5) -> pd.Serie
     `sigma`, where every variable lies `tau` from its baseline.
     """
     orders = pd.RangeIndex(1, whole_number("n", n) + 1, name="order")
-    ratio = (0.0 if sigma == 0 else positive_number("sigma", sigma)) / positive_number("tau", tau)
+    ratio = positive_number("sigma", sigma, or_zero=True) / positive_number("tau", tau)
     return pd.Series(np.expm1(orders.to_numpy() * np.log1p(ratio**2)), orders, name="variance")
 
 

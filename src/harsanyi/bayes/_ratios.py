@@ -13,8 +13,6 @@ from scipy import special, stats
 
 from harsanyi._core.lattice import Floats
 
-__all__ = ["Interval", "Profiles", "Quotient", "Ratio", "ratio_interval"]
-
 _ERROR = 0.05  # the chance that an interval misses
 _MARGIN = 1.05  # two models that differ by less are alike, however narrow the interval
 

@@ -15,10 +15,7 @@ from harsanyi._models.ensembles import Members
 from harsanyi._models.networks.dropout import Dropout
 from harsanyi._models.networks.ensemble import Ensemble, WeightDraws
 from harsanyi._models.networks.returned import tensor_in
-
-from ._mean_field import MeanField
-
-__all__ = ["ModuleEnsemble", "as_network", "dropout", "from_samples", "without_averaging"]
+from harsanyi.bayes._data import ordinary
 
 
 def dropout(module: nn.Module, *, draws: int = 100, seed: int = 0) -> Ensemble:
@@ -32,7 +29,7 @@ def dropout(module: nn.Module, *, draws: int = 100, seed: int = 0) -> Ensemble:
         draws: How many sub-networks.
         seed: Chooses them.
     """
-    return Dropout(_ordinary(module), whole_number("draws", draws), whole_number("seed", seed, 0))
+    return Dropout(ordinary(module), whole_number("draws", draws), whole_number("seed", seed, 0))
 
 
 def from_samples(module: nn.Module, state_dicts: Any) -> Ensemble:
@@ -47,9 +44,10 @@ def from_samples(module: nn.Module, state_dicts: Any) -> Ensemble:
         state_dicts: A list of state dicts, one a draw. Also a dict of tensors whose first axis is
             the draw, or a matrix whose rows hold all trainable parameters in order.
     """
-    module = _ordinary(module)
+    module = ordinary(module)
     samples = [
-        _fitted(module, sample, index) for index, sample in enumerate(_samples(module, state_dicts))
+        _checked_sample(module, sample, index)
+        for index, sample in enumerate(_samples(module, state_dicts))
     ]
     if not samples:
         raise ValueError("state_dicts is empty; it needs one state dict for each draw.")
@@ -83,11 +81,7 @@ def as_network(model: Any) -> nn.Module:
     if not isinstance(model, Members):
         return model  # type: ignore[no-any-return]
     for name, member in model.named:
-        if not isinstance(member, nn.Module) or isinstance(member, MeanField | Ensemble):
-            raise TypeError(
-                f"This needs an ensemble of ordinary torch modules, but its {name} is a "
-                f"{type(member).__name__}. compare_models takes models of any kind."
-            )
+        ordinary(member, f"The ensemble's {name}", "compare_models takes models of any kind.")
     return ModuleEnsemble(nn.ModuleList(model.models), len(model.models))
 
 
@@ -96,12 +90,6 @@ def without_averaging(model: Any) -> list[Any]:
     if isinstance(model, Members):
         return list(model.models)
     return [model.mean_network()] if hasattr(model, "mean_network") else [model]
-
-
-def _ordinary(module: Any) -> nn.Module:
-    if not isinstance(module, nn.Module) or isinstance(module, MeanField | Ensemble):
-        raise TypeError(f"Expected an ordinary torch.nn.Module, got {type(module).__name__}.")
-    return module
 
 
 def _samples(module: nn.Module, given: Any) -> Iterator[Any]:
@@ -142,7 +130,7 @@ def _split(module: nn.Module, matrix: Tensor) -> Iterator[dict[str, Tensor]]:
         yield {name: part.reshape(shape) for (name, shape), part in parts}
 
 
-def _fitted(module: nn.Module, sample: Any, index: int) -> dict[str, Tensor]:
+def _checked_sample(module: nn.Module, sample: Any, index: int) -> dict[str, Tensor]:
     """Copy a sample in the module's dtypes, with each tied weight under one name."""
     if not isinstance(sample, Mapping) or not sample:
         raise TypeError(

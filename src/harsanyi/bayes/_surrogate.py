@@ -17,11 +17,8 @@ from torch import Tensor, nn
 
 from harsanyi._core.checks import whole_number
 from harsanyi._models.networks.devices import in_float64
-
-from ._data import as_inputs, count_outputs, generator
-from ._mean_field import MeanField
-
-__all__ = ["Surrogate", "fit_surrogate"]
+from harsanyi.bayes._data import as_inputs, count_outputs, generator
+from harsanyi.bayes._mean_field import MeanField
 
 _AFFINE = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _INPUT = "input"

@@ -18,21 +18,10 @@ from harsanyi._core.lattice import Array, Floats
 from harsanyi._models.models import Model
 from harsanyi._models.networks.devices import private_random_state
 from harsanyi._models.networks.ensemble import Ensemble
-
-from . import _store
-from ._data import Task
-from ._evaluate import predictions
-from ._mean_field import MeanField
-
-__all__ = [
-    "TableNetwork",
-    "encode",
-    "learn_columns",
-    "learn_label",
-    "load_network",
-    "perceptron",
-    "table_network",
-]
+from harsanyi.bayes import _store
+from harsanyi.bayes._data import Task
+from harsanyi.bayes._evaluate import predictions
+from harsanyi.bayes._mean_field import MeanField
 
 _MAX_DRAWS = 100_000
 _MAX_LEVELS = 50
@@ -41,7 +30,7 @@ _MAX_NUMERIC_CLASSES = 20
 
 @dataclass(frozen=True)
 class InputColumn:
-    """Field names are keys in stored networks.
+    """How one column becomes inputs of the network. The field names are keys in stored networks.
 
     A "number" or "date" is standardised, and a missing one takes the mean. A "category" is one-hot
     over `levels`; a missing or unknown one is all zeros.
@@ -152,6 +141,14 @@ class LabelColumn:
     mean: float = 0.0
     sd: float = 1.0
 
+    @property
+    def task(self) -> Task:
+        return Task(None if self.classes is None else tuple(self.classes))
+
+    @property
+    def width(self) -> int:
+        return 1 if self.classes is None else len(self.classes)
+
 
 def learn_label(values: pd.Series[Any], task: str | None) -> tuple[LabelColumn, Tensor]:
     """Tell what the label column is, and give its codes or standardised values."""
@@ -225,8 +222,8 @@ class TableNetwork:
         return _PerDraw(
             _Members(self.network.per_draw(draws, seed), self._columns, self._target),
             "Bayesian network",
-            "value" if self._target.classes is None else "logits",
-            labels=None if self._target.classes is None else tuple(self._target.classes),
+            self._target.task.output,
+            labels=self._target.task.classes,
             columns=tuple(self.feature_names_in_),
             width=self.n_features_in_,
             batch=4096,
@@ -255,8 +252,7 @@ class TableNetwork:
         return f"TableNetwork({kind}; {self.n_features_in_} columns -> {self.label!r})"
 
     def _outputs(self, frame: pd.DataFrame) -> Floats:
-        inputs = _inputs(frame, self._columns)
-        task = Task(None if self._target.classes is None else tuple(self._target.classes))
+        inputs, task = _inputs(frame, self._columns), self._target.task
         return predictions(self.network, inputs, task, self._draws, self._seed).numpy()
 
 
@@ -311,20 +307,16 @@ def load_network(path: _store.PathLike) -> TableNetwork:
     """Read a network that `harsanyi compare` or `TableNetwork.save` wrote. No code is run."""
     tensors, header = _store.read(path, _store.TABLE_NETWORK)
     try:
-        columns, target = (
-            [InputColumn(**c) for c in header["columns"]],
-            LabelColumn(**header["target"]),
-        )
-        outputs = 1 if target.classes is None else len(target.classes)
-        sizes = [sum(column.width for column in columns), *header["hidden"], outputs]
+        columns = [InputColumn(**column) for column in header["columns"]]
+        target = LabelColumn(**header["target"])
+        sizes = [sum(column.width for column in columns), *header["hidden"], target.width]
         draws, seed = (whole_number(name, header[name], 0) for name in ("draws", "seed"))
         weights = sum(whole_number("size", a) * whole_number("size", b) for a, b in pairwise(sizes))
         if weights > sum(tensor.numel() for tensor in tensors.values()) or draws > _MAX_DRAWS:
             raise ValueError("it describes more than it holds")
         network: nn.Module = perceptron(sizes, 0).eval()
         if (bayesian := header["bayesian"]) is not None:
-            task = "regression" if target.classes is None else "classification"
-            network = MeanField(network, prior_sigma=bayesian["prior_sigma"], task=task)
+            network = MeanField(network, prior_sigma=bayesian["prior_sigma"], task=target.task.name)
             network.noise = bayesian["noise"]
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"The header of {path} is damaged: {error}") from error

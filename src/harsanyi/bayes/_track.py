@@ -8,7 +8,7 @@ import math
 import os
 import pickle
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
@@ -24,15 +24,12 @@ from harsanyi._core import feedback
 from harsanyi._core.checks import listing, whole_number
 from harsanyi._core.lattice import Floats
 from harsanyi._core.printing import Printout
-
-from . import _store
-from ._data import count_outputs
-from ._mean_field import MeanField
-from ._profiles import Examples, SegmentExamples, Setting, examples_of
-from ._ratios import Profiles, Ratio
-from ._table_network import load_network
-
-__all__ = ["Recorder", "Track", "track"]
+from harsanyi.bayes import _store
+from harsanyi.bayes._data import count_outputs
+from harsanyi.bayes._examples import Examples, SegmentExamples, Setting, check_weights, examples_of
+from harsanyi.bayes._mean_field import MeanField
+from harsanyi.bayes._ratios import Profiles, Ratio
+from harsanyi.bayes._table_network import load_network
 
 # What `fit` may spend on a track, and what things cost, in the overhead of one training step.
 _SHARE = 1 / 6
@@ -147,16 +144,16 @@ def track(
         raise ValueError("checkpoints is empty; it needs at least one model.")
     if all(isinstance(key, Real) for key in keys):
         keys.sort()
-    series, shapes = None, {}
+    series, structure = None, {}
     bar = feedback.progress(len(keys), "Explaining the checkpoints", "checkpoints")
-    with nullcontext() if progress else feedback.quiet(), bar as advance:
+    with feedback.quiet(unless=progress), bar as advance:
         for key in keys:
             try:
                 model = _learned(_load(checkpoints[key], module))
                 if series is None:
                     series = _Series(examples_of(model, X, y, test, options, seed), inputs)
-                    shapes = _shapes(model)
-                _check_architecture(shapes, _shapes(model), keys[0], key)
+                    structure = _structure(model)
+                _check_architecture(structure, _structure(model), keys[0], key)
                 series.add(key, model)
             except Exception as error:
                 error.add_note(f"This concerns checkpoint {key!r}.")
@@ -227,9 +224,12 @@ def _learned(model: Any) -> Any:
     return model.mean_network() if is_bayesian else model
 
 
-def _shapes(model: Any) -> dict[str, tuple[int, ...]]:
-    weights = model.state_dict() if isinstance(model, nn.Module) else {}
-    return {name: tuple(getattr(weight, "shape", ())) for name, weight in weights.items()}
+def _structure(model: Any) -> dict[str, object]:
+    """List a network's shapes of weights and kinds of layers, by name."""
+    if not isinstance(model, nn.Module):
+        return {}
+    shapes = {name: tuple(getattr(w, "shape", ())) for name, w in model.state_dict().items()}
+    return shapes | {name: type(layer).__name__ for name, layer in model.named_modules() if name}
 
 
 def _check_architecture(
@@ -255,9 +255,7 @@ class _Series:
     def add(self, key: Hashable, model: Any) -> None:
         """Explain and score one checkpoint."""
         examples, label = self._examples, f"checkpoint {key!r}"
-        weights = model.parameters() if isinstance(model, nn.Module) else ()
-        if not all(weight.isfinite().all() for weight in weights):
-            raise ValueError(f"The {label} has diverged: its weights are not finite. Leave it out.")
+        check_weights(label, model)
         self._describe(label, model)
         given = examples.score(model)
         held = examples.score(model, held_out=True) if examples.has_test else None
@@ -293,7 +291,7 @@ class _Series:
         frame = pd.DataFrame([_complexity(one.profiles) | one.scores for one in each], index)
         strength = pd.DataFrame([np.nanmean(one.strength, axis=0) for one in each], index)
         strength.columns = pd.RangeIndex(1, strength.shape[1] + 1, name="order")
-        verdict, text = _finding(frame, [one.profiles for one in each])
+        verdict, text = _finding(frame, [one.profiles for one in each], setting)
         meaning = "Complexity is the strength above order n/2, over that of order 1."
         return Track(strength, setting.measure, verdict, text, (meaning, *notes), frame)
 
@@ -305,7 +303,9 @@ def _complexity(profiles: Profiles) -> dict[str, float]:
     return {"complexity": value, "complexity_se": value * pulls.std(ddof=1) / math.sqrt(len(pulls))}
 
 
-def _finding(frame: pd.DataFrame, profiles: Sequence[Profiles]) -> tuple[str | None, str]:
+def _finding(
+    frame: pd.DataFrame, profiles: Sequence[Profiles], setting: Setting
+) -> tuple[str | None, str]:
     """Judge how complexity changes after the lowest test loss, or else over the whole training."""
     keys, last = frame.index.tolist(), len(frame) - 1
     if frame["collapsed"].iloc[last]:
@@ -333,8 +333,9 @@ def _finding(frame: pd.DataFrame, profiles: Sequence[Profiles]) -> tuple[str | N
             f"ends at {losses[last]:.3f}."
         )
     ratio = Ratio(profiles[last], profiles[start])
-    if not ratio.is_defined:
-        return "unclear", f"Unclear: there are no high orders and order 1 to compare. {span}"
+    if setting.objection or not ratio.is_defined:
+        lacking = "the checkpoints have no concepts above order n/2, or none of order 1"
+        return "unclear", f"Unclear: {setting.objection or lacking}. {span}"
     verdict = {"stronger": "rises", "weaker": "falls"}.get(ratio.direction, "unclear")
     value, low, high = ratio.relative
     return verdict, (
