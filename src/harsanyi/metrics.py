@@ -40,7 +40,7 @@ def and_or_split(concepts: Concepts, *, tolerance: float = 0.04) -> Concepts:
     from harsanyi._solve import split
 
     result = check_concepts(concepts, "Pass the result of explain.")
-    tolerance = 0.0 if tolerance == 0 else checks.positive_number("tolerance", tolerance)
+    tolerance = checks.positive_number("tolerance", tolerance, or_zero=True)
     if tolerance >= 1:
         raise ValueError(f"tolerance must be below 1, but is {tolerance:g}. For 4%, pass 0.04.")
     if len(result.names) > split.MAX_VARIABLES:
@@ -67,9 +67,9 @@ def explained_ratio(concepts: Concepts) -> float:
             f"The explained ratio of {concepts.kind} concepts is always 1. Read their .r2, or "
             'summarize with method="prune".'
         )
-    if not check_concepts(concepts).terms.lists_all:
+    if not concepts.terms.lists_all:
         return 1.0
-    effects = check_concepts(concepts).terms.mean
+    effects = concepts.terms.mean
     kept = float(np.abs(effects[1:]).sum())
     missed = abs(concepts.prediction - float(effects.sum()))
     return kept / (kept + missed) if kept + missed else 1.0
@@ -77,8 +77,8 @@ def explained_ratio(concepts: Concepts) -> float:
 
 def unfaithfulness(concepts: Concepts) -> float:
     """Return the mean squared error between the concepts and the model, over uniform masks."""
-    evidence = check_concepts(concepts).fidelity
-    return (1 - evidence.r2) * evidence.variance
+    fidelity = check_concepts(concepts).fidelity
+    return (1 - fidelity.r2) * fidelity.variance
 
 
 def jaccard(first: Concepts, second: Concepts) -> float:
@@ -88,7 +88,7 @@ def jaccard(first: Concepts, second: Concepts) -> float:
             f"Both results need the same variables, but one has {checks.listing(first.names)} "
             f"and the other {checks.listing(second.names)}."
         )
-    few, many = sorted((check_concepts(first).terms, check_concepts(second).terms), key=len)
+    few, many = sorted((first.terms, second.terms), key=len)
     if not (few.lists_all and many.lists_all):
         raise ValueError(
             "The Jaccard similarity needs all concepts, and these trees have too many to list. "
@@ -118,7 +118,7 @@ def marginal_benefit(
             f"{checks.listing(names[i] for i in sorted(inner & outer))} is in both the variables "
             "and the context. Keep it in one."
         )
-    return check_concepts(concepts).terms.benefit(tuple(inner), tuple(outer))
+    return concepts.terms.benefit(tuple(inner), tuple(outer))
 
 
 def rounding_floor(concepts: Concepts) -> "pd.Series":

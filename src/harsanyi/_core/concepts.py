@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 Kind = Literal["complete", "pruned", "fitted", "estimated"]
 _ENOUGH_DRAWS = 6  # fewer share a sign by chance more than one time in twenty
-_FEW = 8  # variables, beyond which hardly a mask holds all of a set, or none
+FEW = 8  # variables, beyond which hardly a mask holds all of a set, or none
 _MATTERS = 0.05  # a smaller share of the largest importance, or of an effect, is as good as 0
 _LOOKED_AT = 10  # of the strongest concepts
 _IN_OUTPUT_UNITS = ("effect", "low", "high", "dividend", "se")
@@ -368,7 +368,7 @@ class Concepts:
         if self.fidelity.estimated:
             return count == len(self.names) - len(self.subject.null)
         is_rough = self.kind == "fitted" and self.r2 < 1 - 1e-9
-        if not is_rough or len(self.names) <= wording.WIDE or count <= _FEW:
+        if not is_rough or len(self.names) <= wording.WIDE or count <= FEW:
             return False
         return count == len({j for row in range(len(terms) + 1) for j in terms.term(row).members})
 
@@ -382,7 +382,7 @@ class Concepts:
                     "that makes the effects add up to the prediction. It stands for the concepts "
                     "left out."
                 )
-            elif len(term.members) > _FEW and self._stands_in(term):
+            elif len(term.members) > FEW and self._stands_in(term):
                 lines.append(
                     f"One of {len(term.members)} variables is nearly always present, so their OR "
                     "acts as a constant. It stands for the mean of the concepts left out."
@@ -473,8 +473,8 @@ class Concepts:
         return [(heading, wording.printable(text)) for heading, text in pairs if text]
 
     def _concept_table(self, rows: list[int]) -> Table:
-        plain, baselines = wording.variable_labels(self.names, self.subject), self.subject.baselines
-        first = list(map(wording.with_baseline, plain, baselines)) if baselines else plain
+        plain = wording.variable_labels(self.names, self.subject)
+        first = wording.variable_labels(self.names, self.subject, baselines=True)
         columns = self.cells(rows)
         columns["concept"] = wording.concept_labels(map(self.terms.term, rows), plain, first)
         table = [list(columns), *map(list, zip(*columns.values(), strict=True))]

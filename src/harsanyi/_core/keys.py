@@ -48,7 +48,7 @@ def gate_of(key: Key) -> str:
 
 
 def unordered(key: Key) -> frozenset[str] | AnyOf:
-    """A key that is the same for any order of its variables, and differs between the gates."""
+    """Make a key that is the same for any order of its variables, and differs between the gates."""
     return key if isinstance(key, AnyOf) else frozenset(key)
 
 
@@ -64,7 +64,7 @@ class Term(NamedTuple):
 
 
 def term_of(key: object, names: tuple[str, ...]) -> Term:
-    """The concept that a key stands for. One variable alone is an AND under either gate."""
+    """Find the concept that a key stands for. One variable alone is an AND under either gate."""
     if isinstance(key, AnyOf):
         members = positions_of(tuple(key), names)
         return Term(members, len(members) > 1)
@@ -72,7 +72,7 @@ def term_of(key: object, names: tuple[str, ...]) -> Term:
 
 
 def positions_of(key: object, names: tuple[str, ...]) -> Positions:
-    """The sorted positions of a name, a position, or a collection of them."""
+    """Find the sorted positions of a name, a position, or a collection of them."""
     if isinstance(key, AnyOf):
         raise TypeError(
             f"Expected a set of variables, but got the OR concept {key!r}. Use a tuple."

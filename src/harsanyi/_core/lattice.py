@@ -17,22 +17,22 @@ Positions = tuple[int, ...]
 
 
 def moebius(table: Floats) -> Floats:
-    """Values to dividends: I(S) = sum over T ⊆ S of (-1)^(|S| - |T|) v(T)."""
+    """Turn values into dividends: I(S) = sum over T ⊆ S of (-1)^(|S| - |T|) v(T)."""
     return _sweep(table, np.subtract, into=1)
 
 
 def subset_sums(table: Floats) -> Floats:
-    """Dividends to values: v(T) = sum over S ⊆ T of I(S)."""
+    """Turn dividends into values: v(T) = sum over S ⊆ T of I(S)."""
     return _sweep(table, np.add, into=1)
 
 
 def moebius_transposed(table: Floats) -> Floats:
-    """c(T) = sum over S ⊇ T of (-1)^(|S| - |T|) a(S)."""
+    """Compute c(T) = sum over S ⊇ T of (-1)^(|S| - |T|) a(S)."""
     return _sweep(table, np.subtract, into=0)
 
 
 def superset_sums(table: Floats) -> Floats:
-    """c(T) = sum over S ⊇ T of a(S)."""
+    """Compute c(T) = sum over S ⊇ T of a(S)."""
     return _sweep(table, np.add, into=0)
 
 
@@ -48,12 +48,12 @@ def _sweep(table: Floats, combine: np.ufunc, into: int) -> Floats:
 
 
 def width(table: Array) -> int:
-    """The number of variables of a table."""
+    """Count the variables of a table."""
     return int(table.shape[-1]).bit_length() - 1
 
 
 def orders(n: int) -> NDArray[np.uint8]:
-    """|S| for every entry of a table."""
+    """Return |S| for every entry of a table."""
     sizes = np.zeros(1 << n, np.uint8)
     for bit in range(n):
         np.add(sizes[: 1 << bit], 1, out=sizes[1 << bit : 2 << bit])
@@ -61,7 +61,7 @@ def orders(n: int) -> NDArray[np.uint8]:
 
 
 def mean_by_order(table: Array, where: Masks | None = None) -> Floats:
-    """The mean of the entries of each order from 1 to n; NaN where `where` leaves none."""
+    """Average the entries of each order from 1 to n; NaN where `where` leaves none."""
     n = width(table)
     sizes = orders(n)
     if where is not None:
@@ -72,12 +72,12 @@ def mean_by_order(table: Array, where: Masks | None = None) -> Floats:
 
 
 def to_code(positions: Iterable[int]) -> int:
-    """The table index of a set."""
+    """Return the table index of a set."""
     return sum(1 << position for position in positions)
 
 
 def to_positions(code: int) -> Positions:
-    """The set at a table index."""
+    """Return the set at a table index."""
     rest, positions = int(code), []
     while rest:
         positions.append((rest & -rest).bit_length() - 1)
@@ -86,12 +86,12 @@ def to_positions(code: int) -> Positions:
 
 
 def to_codes(masks: Masks) -> NDArray[np.int64]:
-    """The table index of each mask."""
+    """Return the table index of each mask."""
     return np.asarray(masks @ (1 << np.arange(masks.shape[-1], dtype=np.int64)))
 
 
 def mask_range(start: int, stop: int, n: int) -> Masks:
-    """The masks at table indices start to stop."""
+    """Return the masks at table indices start to stop."""
     count = stop - start
     if count & (count - 1) or start % count or count > 1 << 14:
         return _unpacked(start, stop, n)
@@ -102,7 +102,7 @@ def mask_range(start: int, stop: int, n: int) -> Masks:
 
 
 def widened(masks: Masks, positions: Positions, n: int, others: bool) -> Masks:
-    """Masks of some of n variables, as masks of all."""
+    """Turn masks of some of n variables into masks of all."""
     wide = np.full((len(masks), n), others)
     wide[:, positions] = masks
     return wide
@@ -120,7 +120,7 @@ def _unpacked(start: int, stop: int, n: int) -> Masks:
 
 
 def largest(scores: Floats, count: int) -> NDArray[np.intp]:
-    """Indices of the `count` largest scores, largest first, with ties in index order."""
+    """Return the indices of the `count` largest scores, largest first, with ties in index order."""
     if count <= 0:
         return np.zeros(0, np.intp)
     chosen = np.arange(len(scores))

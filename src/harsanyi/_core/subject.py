@@ -105,7 +105,7 @@ def _shortened(answer: str) -> str:
 
 
 def scalar(cell: Any) -> Scalar:
-    """A cell or a label as JSON can hold it, with None for what is missing."""
+    """Convert a cell or a label to what JSON can hold, with None for what is missing."""
     cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
     if isinstance(cell, float):
         return None if np.isnan(cell) else cell
@@ -115,7 +115,7 @@ def scalar(cell: Any) -> Scalar:
 
 
 def scalars(cells: list[Any]) -> tuple[Scalar, ...]:
-    """The same for a column, which is quick where its cells are plain already."""
+    """Convert a column with `scalar`, quickly where its cells are plain already."""
     kinds = set(map(type, cells))
     is_plain = kinds <= {int, bool, str} or (kinds == {float} and not np.isnan(cells).any())
     return tuple(cells if is_plain else map(scalar, cells))

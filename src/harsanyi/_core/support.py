@@ -13,7 +13,7 @@ from typing import Literal
 
 import numpy as np
 
-from harsanyi._core import lattice
+from harsanyi._core import lattice, wording
 from harsanyi._core.lattice import Floats, Masks, Positions
 
 _LEADING = 10  # sources, of which all subsets are tried
@@ -55,7 +55,7 @@ class Support:
         labels = source_labels(names)
 
         def listed(sources: Iterable[int], word: str = "and") -> str:
-            return _listed([labels[source] for source in sources], word)
+            return wording.and_list([labels[source] for source in sources], word)
 
         if self.kind == "none":
             return f"{subject} rests on no source: it is not much less likely without them."
@@ -140,7 +140,7 @@ def _is_spread(odds: float, without: float) -> bool:
 
 
 def _needs(costs: Floats, count: int) -> list[int]:
-    """The sets, as bits, that cost much more than any of their parts. The costliest are first."""
+    """List the sets, as bits, that cost much more than any of their parts, costliest first."""
     sets = np.arange(len(costs))
     part_costs = np.zeros(len(costs))  # the most that any proper subset costs
     for size in range(2, count + 1):
@@ -155,7 +155,7 @@ def _needs(costs: Floats, count: int) -> list[int]:
 
 
 def _joined(needs: list[int], costs: Floats) -> list[list[int]]:
-    """The needs in parts, within which they are joint."""
+    """Group the needs into parts, within which they are joint."""
     parts = [[need] for need in needs]
     for one, other in combinations(needs, 2):
         first, second = (next(part for part in parts if need in part) for need in (one, other))
@@ -163,7 +163,3 @@ def _joined(needs: list[int], costs: Floats) -> list[list[int]]:
             first += second
             parts.remove(second)
     return parts
-
-
-def _listed(labels: list[str], word: str) -> str:
-    return labels[0] if len(labels) == 1 else f"{', '.join(labels[:-1])} {word} {labels[-1]}"

@@ -25,17 +25,17 @@ def colour(effect: float) -> str:
 
 
 def cell_width(text: str) -> int:
-    """The cells that a text takes in a monospaced font."""
+    """Count the cells that a text takes in a monospaced font."""
     return len(text) + sum(unicodedata.east_asian_width(c) in "WF" for c in text)
 
 
 def text_width(text: str) -> float:
-    """About how many average letters wide a text is in a proportional font."""
+    """Estimate a text's width in a proportional font, in average letters."""
     return cell_width(text) + sum(0.6 * (c in "MWmw@") + 0.3 * c.isupper() for c in text)
 
 
 def text_pieces(subject: Subject) -> list[tuple[str, int | None]]:
-    """The explained text in order, each piece with its variable, or None between variables."""
+    """Cut the explained text into pieces, each with its variable, or None between variables."""
     text, end = subject.text or "", 0
     pieces: list[tuple[str, int | None]] = []
     for (start, stop), variable in sorted((span, i) for i, span in enumerate(subject.spans)):
@@ -56,9 +56,9 @@ def _steers(character: str) -> bool:
     return is_control or unicodedata.bidirectional(character) in _REORDERING
 
 
-def and_list(items: Sequence[str]) -> str:
+def and_list(items: Sequence[str], word: str = "and") -> str:
     """Join items as in "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    return f" {word} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:
@@ -73,7 +73,7 @@ def value_text(value: Scalar) -> str:
 
 
 def places(values: Iterable[float]) -> int | None:
-    """Decimal places that give the largest value three or more digits; None for exponents."""
+    """Count the decimals that give the largest value three or more digits; None for exponents."""
     top = max((abs(value) for value in values if math.isfinite(value)), default=0.0) or 1.0
     if not 1e-4 <= top < 1e12:
         return None
@@ -81,31 +81,34 @@ def places(values: Iterable[float]) -> int | None:
 
 
 def signed_format(values: Iterable[float]) -> Callable[[float], str]:
-    """One format for numbers that stand together."""
+    """Make one format for numbers that stand together."""
     digits = places(values)
     return lambda value: format(value, "+z.2e" if digits is None else f"+z,.{digits}f")
 
 
 def r2_text(r2: float) -> str:
-    """R² to three places, where 1.000 is kept for a fit that misses nothing."""
+    """Write R² to three places, where 1.000 is kept for a fit that misses nothing."""
     if math.isnan(r2):
         return "undefined"
     return f"{r2 if r2 > 1 - 1e-9 else min(r2, 0.999):z.3f}"
 
 
-def variable_labels(names: Sequence[str], subject: Subject) -> list[str]:
-    """Label each variable with its value in the input, as in "age = 52"."""
-    if not subject.values:
-        return [printable(name) for name in names]
-    return [printable(f"{n} = {value_text(v)}") for n, v in zip(names, subject.values, strict=True)]
-
-
-def with_baseline(label: str, baseline: Scalar) -> str:
-    return printable(f"{label} (vs {value_text(baseline)})")
+def variable_labels(
+    names: Sequence[str],
+    subject: Subject,
+    *,
+    baselines: bool = False,
+    safe: Callable[[str], str] = printable,
+) -> list[str]:
+    """Label each variable as in "age = 52" or, with `baselines`, "age = 52 (vs 38.6)"."""
+    return [
+        " ".join(before + safe(text) + after for before, text, after in parts)
+        for parts in (_parts(names, subject, variable, baselines) for variable in range(len(names)))
+    ]
 
 
 def concept_label(term: Term, labels: list[str], wrap: float = math.inf) -> str:
-    """The variables of a concept, or those that it leaves out where that is far shorter.
+    """Label a concept by its variables, or by those that it leaves out where that is far shorter.
 
     An AND reads "a & b", and an OR "any of: a | b".
     """
@@ -126,7 +129,7 @@ def concept_label(term: Term, labels: list[str], wrap: float = math.inf) -> str:
 def concept_labels(
     terms: Iterable[Term], plain: list[str], first: list[str], wrap: float = math.inf
 ) -> list[str]:
-    """A variable has its `first` label where it first appears, and its `plain` one after that."""
+    """Label concepts, with a variable's `first` label where it first appears, and then `plain`."""
     labels, texts = first.copy(), []
     for term in terms:
         texts.append(concept_label(term, labels, wrap))
@@ -137,7 +140,7 @@ def concept_labels(
 
 
 def key_label(key: Key, wrap: float = math.inf) -> str:
-    """A concept by the names of its variables."""
+    """Label a concept by the names of its variables."""
     return _gated([printable(str(name)) for name in key], isinstance(key, AnyOf), wrap)
 
 
@@ -146,7 +149,7 @@ def _gated(labels: list[str], is_or: bool, wrap: float) -> str:
 
 
 def _joined(start: str, parts: list[str], joint: str, wrap: float) -> str:
-    """Lines break between parts once they pass `wrap` letters."""
+    """Join parts, with a line break between two wherever a line passes `wrap` letters."""
     lines = [start + parts[0]]
     for part in parts[1:]:
         if len(lines[-1]) + len(part) < wrap:
@@ -226,7 +229,7 @@ def null_lines(names: Sequence[str], subject: Subject) -> list[str]:
 
 
 def isolated(text: str) -> str:
-    """A user's text that keeps its place in a label, even if it is written from right to left."""
+    """Mark a user's text so that it keeps its place in a label, even if it runs right to left."""
     text = printable(text)
     if any(unicodedata.bidirectional(letter) in ("R", "AL", "AN") for letter in text):
         return f"\N{FIRST STRONG ISOLATE}{text}\N{POP DIRECTIONAL ISOLATE}"
@@ -234,17 +237,14 @@ def isolated(text: str) -> str:
 
 
 def is_right_to_left(text: str) -> bool:
-    """Whether the first letter that has a direction is read from the right."""
+    """Tell whether the first letter that has a direction is read from the right."""
     kinds = (unicodedata.bidirectional(letter) for letter in text)
     return next((kind != "L" for kind in kinds if kind in ("L", "R", "AL")), False)
 
 
 def drawn_labels(names: Sequence[str], subject: Subject, *, baselines: bool = False) -> list[str]:
-    """Each variable with its value, as in "age = 52" or, with `baselines`, "age = 52 (vs 38.6)"."""
-    return [
-        " ".join(before + isolated(text) + after for before, text, after in parts)
-        for parts in (_parts(names, subject, variable, baselines) for variable in range(len(names)))
-    ]
+    """Label each variable as `variable_labels` does, for a plot or a page."""
+    return variable_labels(names, subject, baselines=baselines, safe=isolated)
 
 
 def label_lines(
@@ -255,7 +255,7 @@ def label_lines(
     longest: int,
     baselines: bool,
 ) -> list[str]:
-    """A variable's label in lines of about `letters`.
+    """Break a variable's label into lines of about `letters`.
 
     Lines break between the name and the values, and inside one only past `longest` letters.
     """
@@ -273,7 +273,7 @@ def label_lines(
 def _parts(
     names: Sequence[str], subject: Subject, variable: int, baselines: bool
 ) -> list[tuple[str, str, str]]:
-    """The user's texts in a label, each with what stands before and after it."""
+    """List the user's texts in a label, each with what stands before and after it."""
     parts = [("", names[variable], "")]
     if subject.values:
         parts.append(("= ", value_text(subject.values[variable]), ""))
@@ -289,6 +289,6 @@ def _wrapped(text: str, letters: int) -> list[str]:
 
 
 def drawn_key_label(key: Key, wrap: float = math.inf) -> str:
-    """A concept by the names of its variables."""
+    """Label a concept as `key_label` does, for a plot or a page."""
     names = [isolated(str(name)) for name in key]
     return _gated(names, isinstance(key, AnyOf), wrap)

@@ -200,11 +200,8 @@ def _block(sheet: Tree, has_index: bool) -> Block:
     larger = np.flatnonzero(cubes.sizes(sets) > 1)
     dividends = totals = shapley_se = None
     if (effects := sheet["effects"]) is not None:
-        parts, shape = (
-            (effects[key] for key in ("data", "indices", "ends")),
-            (len(sheet["rows"]), len(sets)),
-        )
-        matrix = csr_array(tuple(parts), shape)
+        parts = effects["data"], effects["indices"], effects["ends"]
+        matrix = csr_array(parts, (len(sheet["rows"]), len(sets)))
         matrix.check_format()
         own_errors = None if errors is None else errors[larger]
         dividends = Dividends(sets[larger], sheet["order"], matrix[:, larger], own_errors)

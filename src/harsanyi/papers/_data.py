@@ -23,8 +23,6 @@ import pooch
 from numpy.typing import NDArray
 from sklearn.datasets import load_svmlight_file
 
-__all__ = ["SOURCES", "TITLES", "Dataset", "LabelledRows", "Source", "fetch", "load", "tic_tac_toe"]
-
 
 @dataclass(frozen=True)
 class Source:

@@ -10,27 +10,8 @@ from sklearn.cluster import KMeans
 from torch import nn
 
 import harsanyi as hs
-
-from ._data import LabelledRows
-from ._lab import Trained
-
-__all__ = [
-    "CLIP",
-    "ICML_MODELS",
-    "Effects",
-    "all_masks",
-    "clipped",
-    "mean_games",
-    "papers_games",
-    "salient",
-    "salient_r2",
-    "sentence_games",
-    "shifted_games",
-    "sorted_curve",
-    "squared_error",
-    "strengths",
-    "strongest",
-]
+from harsanyi.papers._data import LabelledRows
+from harsanyi.papers._lab import Trained
 
 ICML_MODELS = {"census": "MLP-8", "tv_news": "MLP-8", "mnist": "MLP-5", "cifar10": "LeNet"}
 _LABELS = {"sst2": ("negative", "positive"), "cola": ("unacceptable", "acceptable")}

@@ -20,12 +20,9 @@ import torch
 from matplotlib.figure import Figure
 
 from harsanyi import __version__, bayes
-
-from . import _data, _results
-from ._data import Dataset
-from ._networks import Vocabulary, build, probe
-
-__all__ = ["Lab", "Numbers", "Outcome", "Trained", "stack", "unstack"]
+from harsanyi.papers import _data, _results
+from harsanyi.papers._data import Dataset
+from harsanyi.papers._networks import Vocabulary, build, probe
 
 _TREES = ("LightGBM", "XGBoost")
 _PROBE = "DistilBERT"

@@ -14,10 +14,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from harsanyi import bayes
-
-from ._data import LabelledRows
-
-__all__ = ["Vocabulary", "build", "probe"]
+from harsanyi.papers._data import LabelledRows
 
 _WIDTH = 100
 

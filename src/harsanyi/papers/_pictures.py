@@ -13,8 +13,6 @@ from PIL import Image
 
 from harsanyi._core.writing import atomic
 
-__all__ = ["COLOURS", "bars", "legend", "lines", "log_y", "panels", "save"]
-
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 
 

@@ -12,8 +12,6 @@ from types import MappingProxyType
 from harsanyi import __version__
 from harsanyi._core.writing import free_name
 
-__all__ = ["EXPERIMENTS", "reproduce", "tables"]
-
 
 @dataclass(frozen=True)
 class _Listing:
@@ -86,9 +84,9 @@ def reproduce(
         )
     import pooch
 
-    from . import _pictures, _results
-    from ._experiments import PROCEDURES
-    from ._lab import Lab
+    from harsanyi.papers import _pictures, _results
+    from harsanyi.papers._experiments import PROCEDURES
+    from harsanyi.papers._lab import Lab
 
     store = Path(cache or os.environ.get("HARSANYI_CACHE") or pooch.os_cache("harsanyi"))
     lab = Lab(scale, store.expanduser(), chosen)
@@ -111,8 +109,8 @@ def reproduce(
 
 def tables(path: PathLike) -> str:
     """Format the tables of a result file, with the published values, as Markdown."""
-    from . import _results
-    from ._experiments import PROCEDURES
+    from harsanyi.papers import _results
+    from harsanyi.papers._experiments import PROCEDURES
 
     result = _results.read(Path(path).expanduser())
     _entry(result["experiment"])

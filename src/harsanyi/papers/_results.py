@@ -11,19 +11,6 @@ import pandas as pd
 
 from harsanyi._core.writing import write_text
 
-__all__ = [
-    "FORMAT",
-    "arrows",
-    "markdown",
-    "number",
-    "pack",
-    "provenance",
-    "read",
-    "summary",
-    "unpack",
-    "write",
-]
-
 Formats = Mapping[str, str | Callable[[float], str]]
 
 FORMAT = 1

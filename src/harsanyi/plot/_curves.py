@@ -111,7 +111,7 @@ def orders(profile: Any, *, measure: str = "strength", ax: Axes | None = None) -
 
 
 def _reached(frame: pd.DataFrame) -> pd.DataFrame:
-    """A profile up to its last order with any strength: a wide model has none in most."""
+    """Cut a profile after its last order with any strength: a wide model has none in most."""
     reached = np.flatnonzero(frame.get("strength", 0) > 0)
     return frame.iloc[: reached[-1] + 1] if len(reached) else frame
 

@@ -68,10 +68,8 @@ def waterfall(concepts: Concepts, *, top: int = 12, ax: Axes | None = None) -> A
 
 
 def _labels(summary: Concepts, rows: list[int]) -> list[str]:
-    plain, first = (
-        wording.drawn_labels(summary.names, summary.subject),
-        wording.drawn_labels(summary.names, summary.subject, baselines=True),
-    )
+    plain = wording.drawn_labels(summary.names, summary.subject)
+    first = wording.drawn_labels(summary.names, summary.subject, baselines=True)
     return wording.concept_labels(map(summary.terms.term, rows), plain, first, _LINE)
 
 

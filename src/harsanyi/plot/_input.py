@@ -19,7 +19,7 @@ _HEADING = 46  # letters
 
 
 def highlight(concepts: Concepts, *, top: int = 8, ax: Axes | None = None) -> Axes:
-    """The text or picture once for each of the `top` strongest concepts, with its parts marked."""
+    """Draw the text or picture for each of the `top` strongest concepts, with its parts marked."""
     summary = readable(check_concepts(concepts))
     rows = summary.terms.strongest(checks.whole_number("top", top))
     if summary.subject.picture is None and summary.subject.text is None:
@@ -34,7 +34,7 @@ def highlight(concepts: Concepts, *, top: int = 8, ax: Axes | None = None) -> Ax
 
 
 def _words(summary: Concepts, rows: list[int], ax: Axes | None, below: float) -> Axes:
-    """Words stand on a grid of monospaced letters, so that no text needs measuring."""
+    """Draw the words on a grid of monospaced letters, so that no text needs measuring."""
     cells, column, line = [], 0, 0
     for piece, variable in wording.text_pieces(summary.subject):
         for token in re.findall(r"\s+|\S+", piece):
@@ -97,7 +97,7 @@ def _patches(summary: Concepts, rows: list[int], ax: Axes | None, below: float) 
 
 
 def _headings(summary: Concepts, rows: list[int]) -> list[str]:
-    """Each concept's effect, and its gate if there is an OR among them."""
+    """Write each concept's effect, and its gate if there is an OR among them."""
     signed, marks = wording.signed_format(summary.terms.mean[rows]), _remarks.marks(summary, rows)
     headings = []
     for row, mark in zip(rows, marks, strict=True):
@@ -108,11 +108,9 @@ def _headings(summary: Concepts, rows: list[int]) -> list[str]:
 
 
 def _named(summary: Concepts, rows: list[int]) -> list[str]:
-    """Each concept's effect, and its variables as far as they fit."""
-    signed, labels = (
-        wording.signed_format(summary.terms.mean[rows]),
-        wording.drawn_labels(summary.names, summary.subject),
-    )
+    """Write each concept's effect, and its variables as far as they fit."""
+    signed = wording.signed_format(summary.terms.mean[rows])
+    labels = wording.drawn_labels(summary.names, summary.subject)
     headings = []
     for row, mark in zip(rows, _remarks.marks(summary, rows), strict=True):
         label = wording.concept_label(summary.terms.term(row), labels)

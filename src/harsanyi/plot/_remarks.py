@@ -19,7 +19,7 @@ def marks(summary: Concepts, rows: list[int]) -> list[Mark]:
 
 
 def remarks(summary: Concepts, rows: list[int], or_look: str = "A hatched bar is") -> list[str]:
-    """The small print under a plot of `rows`. `or_look` says how that plot draws an OR."""
+    """Write the small print under a plot of `rows`. `or_look` says how that plot draws an OR."""
     subject, shown, lines = summary.subject, marks(summary, rows), []
     if any(mark.is_or for mark in shown):
         lines.append(f"{or_look} an OR: any one part is enough. An AND needs all.")

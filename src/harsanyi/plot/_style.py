@@ -77,7 +77,7 @@ def note(ax: Axes, text: str, x: float, y: float, rightwards: bool = True) -> No
 
 
 def series(index: int) -> dict[str, Any]:
-    """The colour and marker of the index-th line."""
+    """Return the colour and marker of the index-th line."""
     return {"color": SERIES[index % len(SERIES)], "marker": MARKERS[index % len(MARKERS)]}
 
 
@@ -88,10 +88,6 @@ def literal() -> dict[str, Any]:
 
 def title(ax: Axes, text: str) -> None:
     ax.set_title(text, loc="left", fontsize=10, color=INK, **literal())
-
-
-def ylabel(ax: Axes, text: str) -> None:
-    ax.set_ylabel(textwrap.fill(text, _UPRIGHT), fontsize=9, **literal())
 
 
 def label(text: str) -> str:
@@ -158,7 +154,7 @@ def named_ticks(ax: Axes, labels: Sequence[str]) -> None:
 def legend(
     ax: Axes, handles: Sequence[Any], labels: Sequence[str], remarks: Sequence[str] = ()
 ) -> None:
-    """A legend below the axis and its label, where it can cover no data. Set the ticks first.
+    """Put a legend below the axis and its label, where it can cover no data. Set the ticks first.
 
     Any `remarks` stand between the two, as a footnote.
     """
@@ -188,7 +184,7 @@ def legend(
 
 
 def footnote(ax: Axes, remarks: Sequence[str], *, below_label: bool = True) -> None:
-    """Small print under the axis label, or under the axes.
+    """Write small print under the axis label, or under the axes.
 
     It ends at the right edge: what overhung that would make a layout shrink the axes.
     """
@@ -201,12 +197,12 @@ def footnote(ax: Axes, remarks: Sequence[str], *, below_label: bool = True) -> N
 
 
 def footnote_height(remarks: Sequence[str]) -> float:
-    """The inches that a new figure needs for these remarks."""
+    """Count the inches that a new figure needs for these remarks."""
     return 0.14 * sum(len(textwrap.wrap(remark, _SMALL_PRINT)) for remark in remarks)
 
 
 @cache
 def _fonts() -> tuple[str, ...]:
-    """The default font, then those installed for scripts that it lacks."""
+    """List the default font, then those installed for scripts that it lacks."""
     installed = {font.name for font in font_manager.fontManager.ttflist}
     return ("sans-serif", *(name for name in _WIDE_FONTS if name in installed))

@@ -121,7 +121,7 @@ def _names(names: Any, used: list[int]) -> Sequence[str]:
 
 
 def _moments(background: Any, point: Array) -> tuple[Floats | None, Floats | None]:
-    """Each element's mean and standard deviation, over the inputs in which it is not NaN."""
+    """Compute each element's mean and standard deviation, over the inputs where it is not NaN."""
     if background is None:
         return None, None
     data = read_background(_numbers("background", background), point)
@@ -137,7 +137,7 @@ def _moments(background: Any, point: Array) -> tuple[Floats | None, Floats | Non
 
 
 def _reference(baseline: Any, mean: Floats | None, shape: tuple[int, ...]) -> tuple[Array, str]:
-    """The array with everything masked, and that in words."""
+    """Return the array with everything masked, and that in words."""
     if baseline is not None:
         given = fitted("baseline", _numbers("baseline", baseline), shape)
         wording = f"the constant {given.item():g}" if given.size == 1 else "the given array"

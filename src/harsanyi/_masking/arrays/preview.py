@@ -50,7 +50,7 @@ def _resized(owner: Array, size: tuple[int, int]) -> Array:
 
 
 def _shades(values: Array) -> Floats:
-    """From 0 at the least to 1 at the greatest, and 0 for what is not finite."""
+    """Scale values from 0 at the least to 1 at the greatest, with 0 for what is not finite."""
     numbers = values.astype(np.float64)
     finite = np.isfinite(numbers)
     if not finite.any() or not (spread := np.ptp(numbers[finite])):
@@ -59,7 +59,7 @@ def _shades(values: Array) -> Floats:
 
 
 def _lines(series: Array, owners: Array) -> tuple[Array, Array]:
-    """Each series in a lane with its own scale, and a break where a value is missing."""
+    """Draw each series in a lane with its own scale, and a break where a value is missing."""
     lane = max(min(_LANE, _WIDTH // 2 // len(series)), _LANE // 4)
     size, fine = (_WIDTH, lane * len(series)), 2  # drawn larger and reduced, for smooth lines
     picture = Image.new("RGB", (fine * size[0], fine * size[1]), _PAPER)
@@ -75,8 +75,8 @@ def _lines(series: Array, owners: Array) -> tuple[Array, Array]:
 
 
 def _slices(planes: Array, owners: Array) -> tuple[Array, Array]:
-    """Some planes in reading order, on one scale of grey."""
-    shown = _telling(owners)
+    """Draw some planes in reading order, on one scale of grey."""
+    shown = _planes_to_show(owners)
     across = min(len(shown), max(4, math.isqrt(len(shown))))
     zoom = min(_SIDE, _WIDTH // across - _GAP) / max(planes.shape[1:])
     height, width = (max(round(zoom * length), 1) for length in planes.shape[1:])
@@ -92,8 +92,8 @@ def _slices(planes: Array, owners: Array) -> tuple[Array, Array]:
     return np.dstack([grey[:-_GAP, :-_GAP]] * 3), segments[:-_GAP, :-_GAP].copy()
 
 
-def _telling(owners: Array) -> list[int]:
-    """Evenly spaced planes, and the middle one of each variable that those would miss."""
+def _planes_to_show(owners: Array) -> list[int]:
+    """Choose evenly spaced planes, and the middle one of each variable that those would miss."""
     count = min(len(owners), _SLICES)
     shown = {(2 * step + 1) * len(owners) // (2 * count) for step in range(count)}
     holds = np.zeros((len(owners), owners.max() + 1), dtype=bool)

@@ -120,19 +120,19 @@ def image(
 
 
 def _statistics(canvas: Canvas, background: Any, scale: Any) -> tuple[Floats | None, Floats | None]:
-    """The mean and the standard deviation of the model's inputs, where they are known."""
+    """Find the mean and the standard deviation of the model's inputs, where they are known."""
     mean = None
     deviation = np.ones(canvas.point.shape) if canvas.prepare.standardises else None
     if background is not None:
         mean, deviation = _moments(canvas, background)
     if scale is not None:
-        deviation = _spread(canvas, "scale", scale)
+        deviation = _broadcast(canvas, "scale", scale)
         checks.positive_number("scale", deviation.min().item())
     return mean, deviation
 
 
 def _label(target: Any, model: Model) -> Any:
-    """ImageNet's labels list synonyms, as in "tabby, tabby cat". One of them is enough."""
+    """Find the label that lists `target` among synonyms, as ImageNet's "tabby, tabby cat" does."""
     if isinstance(target, tuple):
         return tuple(_label(one, model) for one in target)
     if not isinstance(target, str) or target in (model.labels or ()):
@@ -144,14 +144,14 @@ def _label(target: Any, model: Model) -> Any:
 def _regions(
     canvas: Canvas, grid: Any, segments: Any, sample: int | None, seed: int
 ) -> tuple[Array, list[str]]:
-    """Each pixel's variable, of shape (height, width), and the variables' names."""
+    """Find each pixel's variable, of shape (height, width), and the variables' names."""
     if segments is None:
         default = [min(_GRID, length) for length in canvas.size]
         patches = Grid.of(default if grid is None else grid, canvas.size)
         owner, names, eligible = patches.owner, patches.names, patches.central
         kind = f"central patches in a {patches.rows} x {patches.columns} grid"
     elif grid is None:
-        owner, used = numbered(_seen(canvas, as_labels(segments)))
+        owner, used = numbered(_seen_labels(canvas, as_labels(segments)))
         names, eligible, kind = label_names(used), np.arange(len(used)), "segments"
     else:
         raise ValueError("Both grid and segments are given. Pass one of them.")
@@ -166,19 +166,19 @@ def _regions(
     return owner, [names[i] for i in chosen]
 
 
-def _seen(canvas: Canvas, labels: Array) -> Array:
-    """The labels of the pixels that the model sees."""
+def _seen_labels(canvas: Canvas, labels: Array) -> Array:
+    """Return the labels of the pixels that the model sees."""
     original = canvas.size if canvas.source is None else canvas.source.size[::-1]
     if labels.shape not in (original, canvas.size):
         also = "" if original == canvas.size else f" or, as the model sees it, {canvas.size}"
         raise ValueError(f"segments has shape {labels.shape}, but the image has {original}{also}.")
     if canvas.source is not None and canvas.prepare.own and labels.shape == original:
-        return _carried(canvas, canvas.source.mode, labels)
+        return _resized_labels(canvas, canvas.source.mode, labels)
     return labels
 
 
-def _carried(canvas: Canvas, mode: str, labels: Array) -> Array:
-    """Resizes and crops each segment as the picture is; a pixel goes to what covers most of it."""
+def _resized_labels(canvas: Canvas, mode: str, labels: Array) -> Array:
+    """Resize and crop each segment as the picture is; a pixel goes to what covers most of it."""
     carried, best = np.full(canvas.size, -1), np.full(canvas.size, -np.inf)
     for label in np.unique(labels):
         stencil = Image.fromarray(labels == label).convert(mode)
@@ -188,7 +188,7 @@ def _carried(canvas: Canvas, mode: str, labels: Array) -> Array:
 
 
 def _moments(canvas: Canvas, background: Any) -> tuple[Floats, Floats]:
-    """The mean of each pixel, and the standard deviation of each channel."""
+    """Compute the mean of each pixel, and the standard deviation of each channel."""
     data, shape = read_background(background, canvas.point), canvas.point.shape
     mean, step = data.mean(axis=0, dtype=np.float64), max(_CHUNK // canvas.point.size, 1)
     colour = _channel_means(canvas, mean)
@@ -198,7 +198,7 @@ def _moments(canvas: Canvas, background: Any) -> tuple[Floats, Floats]:
 
 
 def _reference(canvas: Canvas, baseline: Any, mean: Floats | None) -> tuple[Array, str]:
-    """The image with everything masked, and that in words. `mean` is the background's."""
+    """Return the image with everything masked, and that in words. `mean` is the background's."""
     point = canvas.point
     if baseline is None or (isinstance(baseline, str) and baseline == "mean"):
         if mean is not None:
@@ -211,15 +211,15 @@ def _reference(canvas: Canvas, baseline: Any, mean: Floats | None) -> tuple[Arra
     if is_picture(baseline):
         picture = read(baseline)
         baseline = canvas.prepare(picture.convert((canvas.source or picture).mode))
-    given = _spread(canvas, "baseline", baseline)
+    given = _broadcast(canvas, "baseline", baseline)
     if np.size(checks.as_array(baseline)) > 4:
         return given, "the given image"
     numbers = ", ".join(f"{number:g}" for number in checks.as_array(baseline).flat)
     return given, f"the constant {numbers}"
 
 
-def _spread(canvas: Canvas, name: str, value: Any) -> Array:
-    """A number, one for each channel, or a whole input, in the shape of the input."""
+def _broadcast(canvas: Canvas, name: str, value: Any) -> Array:
+    """Broadcast a number, one for each channel, or a whole input, to the shape of the input."""
     array, shape = checks.as_array(value), canvas.point.shape
     planes = canvas.planes(canvas.point).shape
     if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
@@ -241,7 +241,7 @@ def _channel_means(canvas: Canvas, array: Array) -> Floats:
 
 
 def _as_pixels(array: Array, point: Array) -> Array:
-    """Whole-number pixels stay whole, since a function may need them so."""
+    """Round an array if the image has whole-number pixels, since a function may need them so."""
     return array.round() if point.dtype.kind in "iu" else array
 
 

@@ -26,9 +26,9 @@ def read(image: Any) -> Image.Image:
     """Read a picture in mode L or RGB, turned as its EXIF tag says."""
     try:
         if isinstance(image, Image.Image):
-            return _plain(ImageOps.exif_transpose(image))
+            return _grey_or_rgb(ImageOps.exif_transpose(image))
         with Image.open(image) as opened:
-            return _plain(ImageOps.exif_transpose(opened))
+            return _grey_or_rgb(ImageOps.exif_transpose(opened))
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         name = repr(str(image)) if isinstance(image, str | os.PathLike) else "that was given"
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
@@ -40,7 +40,7 @@ def read(image: Any) -> Image.Image:
 
 
 def _from_array(pixels: Array) -> Image.Image:
-    """A picture from uint8 of shape (height, width), with channels first or last."""
+    """Make a picture from uint8 of shape (height, width), with channels first or last."""
     if pixels.ndim == 3 and _channel_axis(pixels.shape) == 0:
         pixels = np.moveaxis(pixels, 0, -1)
     if pixels.ndim == 3 and pixels.shape[-1] not in _CHANNELS:
@@ -48,7 +48,7 @@ def _from_array(pixels: Array) -> Image.Image:
             f"A picture has 1, 3 or 4 channels, but this one has shape {pixels.shape}. Pass "
             "floats, which reach the model as they are."
         )
-    return _plain(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
+    return _grey_or_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
 
 
 def _channel_axis(shape: tuple[int, ...], prefer: int = 0) -> int | None:
@@ -59,8 +59,8 @@ def _channel_axis(shape: tuple[int, ...], prefer: int = 0) -> int | None:
     return min(likely or (prefer, -1 - prefer), key=lambda axis: (shape[axis] > 3, shape[axis]))
 
 
-def _plain(picture: Image.Image) -> Image.Image:
-    """Transparent parts lie on white, as in a viewer."""
+def _grey_or_rgb(picture: Image.Image) -> Image.Image:
+    """Convert a picture to mode L or RGB. Transparent parts lie on white, as in a viewer."""
     if picture.mode.startswith("I;16"):
         return Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     if picture.mode in ("I", "F"):
@@ -114,7 +114,7 @@ def preparation(model: Any, preprocess: Any, width: int | None) -> Preparation:
 
 
 def _one_image(value: Any, source: str) -> Array:
-    """A copy of one image as numbers with two or three axes."""
+    """Copy one image as numbers with two or three axes."""
     array = np.array(checks.as_array(value))
     if array.dtype.kind not in "biuf":
         raise TypeError(
@@ -131,7 +131,7 @@ def _one_image(value: Any, source: str) -> Array:
 
 
 def _mode(model: Any) -> str | None:
-    """Grey or RGB, by the channels of the model's first convolution."""
+    """Choose grey or RGB, by the channels of the model's first convolution."""
     parts = model.modules() if is_instance(model, "torch.nn", "Module") else ()
     first = (part.in_channels for part in parts if is_instance(part, "torch.nn", "Conv2d"))
     return {1: "L", 3: "RGB"}.get(next(first, 0))
@@ -154,7 +154,7 @@ def _unit_range(picture: Image.Image) -> Array:
 
 
 def _as_timm(config: Mapping[str, Any], picture: Image.Image) -> Array:
-    """timm's evaluation transform: resize, crop the centre, standardise."""
+    """Apply timm's evaluation transform: resize, crop the centre, standardise."""
     size = np.array(config["input_size"][:0:-1])  # width and height
     outer = np.floor(size / (config.get("crop_pct") or 0.875))
     mean, deviation = (np.float32(config[key]).reshape(-1, 1, 1) for key in ("mean", "std"))

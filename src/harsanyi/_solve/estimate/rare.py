@@ -149,7 +149,7 @@ def _share_in_doubt(
 def _unexplained(calls: Calls, few: SparseFit, least: float) -> list[Positions]:
     """List the variables of well-filled masks that the fit misses by far.
 
-    Game that cancel on the full mask leave no term in the fit, and show only so.
+    Rules that cancel on the full mask leave no term in the fit, and show only so.
     """
     misses = np.abs(calls.gains.mean(axis=0) - few.mean_on(calls.masks))
     typical = np.sqrt(np.mean(misses[calls.uniform] ** 2))

@@ -34,7 +34,7 @@ class _Node(NamedTuple):
 
 
 def share(concepts: Sequence[Term], effects: Floats, n: int) -> tuple[list[Term], float]:
-    """The children and gate of each coalition and then of each concept, and the length.
+    """Find the coalitions. Return their nodes and then the concepts', and the description length.
 
     Nodes 0 to n - 1 are the variables, and node n + i is coalition i.
     """
@@ -68,7 +68,7 @@ def _shared_only(nodes: dict[int, _Node], first_concept: int) -> dict[int, _Node
 
 
 def _best(tops: list[_Node], weights: Floats, sizes: lattice.Array) -> _Node | None:
-    """The shared set of nodes with the largest decrease in length per variable, if any has one."""
+    """Find the shared set of nodes that saves most length per variable, if any saves some."""
     candidates = _candidates(tops)
     if not candidates or not weights.any():
         return None
@@ -83,7 +83,7 @@ def _best(tops: list[_Node], weights: Floats, sizes: lattice.Array) -> _Node | N
 
 
 def _candidates(tops: list[_Node]) -> list[_Node]:
-    """What two concepts of one gate have in common, and the pairs within that."""
+    """List what two concepts of one gate have in common, and the pairs within that."""
     common = {
         _Node(first.children & second.children, first.is_or)
         for first, second in combinations(tops, 2)

@@ -228,7 +228,7 @@ def draw_svg(graph: AndOrGraph, width: int = 720) -> str:
             *_nodes(graph, frame),
             _group(frame.root, _circle(_ROOT, "#fff") + _text(0, 0, "sum", "middle")),
             *_remainder(graph, frame),
-            *_key(graph, down - 12),
+            *_legend(graph, down - 12),
             "</svg>",
         ]
     )
@@ -310,8 +310,8 @@ def _remainder(graph: AndOrGraph, frame: _Frame) -> Iterator[str]:
         )
 
 
-def _key(graph: AndOrGraph, y: float) -> Iterator[str]:
-    """What the gates in the drawing mean."""
+def _legend(graph: AndOrGraph, y: float) -> Iterator[str]:
+    """Draw a legend of the gates in use."""
     gates = {node in graph.ors for node, own in enumerate(graph.children) if len(own) > 1}
     for place, is_or in enumerate(sorted(gates)):
         meaning = "OR: any one is enough" if is_or else "AND: all are needed"

@@ -12,7 +12,7 @@ _SWEEPS = 12
 
 
 def place(children: Sequence[Positions], n: int, first_concept: int) -> dict[int, Point]:
-    """Where each node in use goes: the order with the fewest crossings that the sweeps find.
+    """Place each node in use, in the order with the fewest crossings that the sweeps find.
 
     Each sweep sorts every layer by the mean height of its nodes' neighbours.
     """
@@ -39,16 +39,18 @@ def place(children: Sequence[Positions], n: int, first_concept: int) -> dict[int
             wanted = np.array([y[edges[:, ::-1][edges == node]].mean() for node in layer])
             order = np.argsort(wanted, kind="stable")
             outer = x[layer[0]] in (0, 1)
-            y[layer[order]] = _spread(len(layer), height) if outer else _part(wanted[order], height)
+            y[layer[order]] = (
+                _spread(len(layer), height) if outer else _apart(wanted[order], height)
+            )
         if (count := crossings(x, y, edges)) < fewest:
             best, fewest = y.copy(), count
     for node in range(n, first_concept):
-        best[node] = _clear(node, x, best, edges, height)
+        best[node] = _clear_height(node, x, best, edges, height)
     return {int(node): (float(x[node]), float(best[node])) for node in used}
 
 
 def crossings(x: Floats, y: Floats, edges: np.ndarray) -> int:
-    """How many pairs of edges cross, drawn straight."""
+    """Count the pairs of edges that cross, drawn straight."""
     start, run = (x + 1j * y)[edges[:, 0]], np.diff((x + 1j * y)[edges])[:, 0]
     sides = [((end - start[:, None]) * run.conj()[:, None]).imag for end in (start, start + run)]
     straddles = sides[0] * sides[1] < -1e-12
@@ -56,7 +58,7 @@ def crossings(x: Floats, y: Floats, edges: np.ndarray) -> int:
 
 
 def _banded_rank(edges: np.ndarray, count: int) -> np.ndarray:
-    """A first order of the nodes, in which neighbours are close."""
+    """Give the nodes a first order, in which neighbours are close."""
     from scipy.sparse import csgraph, csr_matrix
 
     links = csr_matrix((np.ones(len(edges)), tuple(edges.T)), shape=(count, count))
@@ -67,16 +69,16 @@ def _spread(count: int, height: int) -> Floats:
     return (np.arange(count) + 0.5) * height / count - 0.5
 
 
-def _part(wanted: Floats, height: int) -> Floats:
-    """Heights near the sorted `wanted` ones, at least a row apart."""
+def _apart(wanted: Floats, height: int) -> Floats:
+    """Choose heights near the sorted `wanted` ones, at least a row apart."""
     steps = np.arange(len(wanted))
     slack = wanted - steps
     middle = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
     return np.asarray(middle.clip(0, height - len(wanted)) + steps)
 
 
-def _clear(node: int, x: Floats, y: Floats, edges: np.ndarray, height: int) -> float:
-    """A height near a coalition's own, at which it sits on no edge that only passes by."""
+def _clear_height(node: int, x: Floats, y: Floats, edges: np.ndarray, height: int) -> float:
+    """Find a height near a coalition's own, at which it sits on no edge that only passes by."""
     passing = edges[(x[edges[:, 0]] < x[node]) & (x[edges[:, 1]] > x[node])]
     share = (x[node] - x[passing[:, 0]]) / np.diff(x[passing])[:, 0]
     heights = y[passing[:, 0]] + share * np.diff(y[passing])[:, 0]

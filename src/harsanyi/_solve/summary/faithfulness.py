@@ -246,9 +246,8 @@ def _other_sizes(
     deviates = math.sqrt(2) * ndtri((np.arange(_REPEATS) + 0.5) / _REPEATS)
     others = source.r2 + deviates * np.ptp(source.r2_interval) / (2 * _Z)
     missed = (1 - source.r2) * source.fidelity.variance
-    errors = error - deviates * 2 * math.sqrt(
-        max(error, 0.0) * missed / source.calls
-    )  # of the same concepts
+    # The errors that the same concepts would have under those seeds:
+    errors = error - deviates * 2 * math.sqrt(max(error, 0.0) * missed / source.calls)
     allowed = np.array([allowance(source, wanted, min(r2, 1.0)) for r2 in others])
     leeway = allowed * source.fidelity.variance - errors
     losses = selection.losses() if len(selection) > 1 else np.array([error])

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from harsanyi._core import cubes, lattice
+from harsanyi._core.concepts import FEW
 from harsanyi._core.cubes import Bits, MaskSet
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.terms import Dense, Remainder, Sparse
@@ -25,7 +26,6 @@ from harsanyi._solve.summary.candidates import (
     uniform_scales,
 )
 
-FEW = 8  # variables, beyond which hardly a mask holds all of a set, or none
 _POOL = 400  # a table's most promising candidates of each gate
 _PARENTS = 64  # chosen concepts, and single variables, whose neighbours are candidates
 _BEAM = 24  # promising candidates that grow further

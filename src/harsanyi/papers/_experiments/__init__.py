@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._lab import Lab, Numbers, Outcome
-from . import attacks, faithfulness, noise, orders, sparsity
+from harsanyi.papers._experiments import attacks, faithfulness, noise, orders, sparsity
+from harsanyi.papers._lab import Lab, Numbers, Outcome
 
 
 class Procedure(NamedTuple):

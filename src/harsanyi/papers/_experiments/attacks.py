@@ -6,12 +6,11 @@ from matplotlib.figure import Figure
 
 import harsanyi as hs
 from harsanyi import bayes
-
-from .. import _pictures
-from .._data import LabelledRows
-from .._games import ICML_MODELS, shifted_games
-from .._lab import Lab, Numbers, Outcome, Trained, stack
-from .._results import summary
+from harsanyi.papers import _pictures
+from harsanyi.papers._data import LabelledRows
+from harsanyi.papers._games import ICML_MODELS, shifted_games
+from harsanyi.papers._lab import Lab, Numbers, Outcome, Trained, stack
+from harsanyi.papers._results import summary
 
 # ICML Figure 5: how far an attack moves the concepts of each order.
 

@@ -12,10 +12,9 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 import harsanyi as hs
-
-from .. import _pictures
-from .._data import Dataset, LabelledRows
-from .._games import (
+from harsanyi.papers import _pictures
+from harsanyi.papers._data import Dataset, LabelledRows
+from harsanyi.papers._games import (
     CLIP,
     Effects,
     all_masks,
@@ -25,8 +24,8 @@ from .._games import (
     squared_error,
     strongest,
 )
-from .._lab import Lab, Numbers, Outcome, Trained, stack
-from .._results import number, summary
+from harsanyi.papers._lab import Lab, Numbers, Outcome, Trained, stack
+from harsanyi.papers._results import number, summary
 
 # CVPR Table 1: do an explanation's strongest terms match the concepts planted in a function?
 # A function of 10 binary variables is a sum of products, or an OR of ANDs. Its concepts on an

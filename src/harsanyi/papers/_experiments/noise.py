@@ -12,16 +12,15 @@ from torch.nn.functional import softplus
 
 import harsanyi as hs
 from harsanyi import bayes
-
-from .. import _pictures
-from .._data import Dataset, LabelledRows
-from .._games import (
+from harsanyi.papers import _pictures
+from harsanyi.papers._data import Dataset, LabelledRows
+from harsanyi.papers._games import (
     ICML_MODELS,
     all_masks,
     shifted_games,
 )
-from .._lab import Lab, Numbers, Outcome, Trained, stack, unstack
-from .._results import number, summary
+from harsanyi.papers._lab import Lab, Numbers, Outcome, Trained, stack, unstack
+from harsanyi.papers._results import number, summary
 
 # ICML Figure 2 and Table 1: a DNN with feature noise as a surrogate for a BNN.
 

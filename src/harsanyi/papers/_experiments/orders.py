@@ -7,14 +7,13 @@ from matplotlib.figure import Figure
 
 import harsanyi as hs
 from harsanyi import bayes
-
-from .. import _pictures
-from .._games import (
+from harsanyi.papers import _pictures
+from harsanyi.papers._games import (
     ICML_MODELS,
     shifted_games,
 )
-from .._lab import Lab, Numbers, Outcome, Trained, stack, unstack
-from .._results import summary
+from harsanyi.papers._lab import Lab, Numbers, Outcome, Trained, stack, unstack
+from harsanyi.papers._results import summary
 
 # ICML Figure 4: strength by order in the three comparisons.
 # The mean network against the matched one shows what was learned. The control is an untrained

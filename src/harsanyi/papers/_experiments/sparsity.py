@@ -8,10 +8,9 @@ import torch
 from matplotlib.figure import Figure
 
 import harsanyi as hs
-
-from .. import _pictures
-from .._data import Dataset, tic_tac_toe
-from .._games import (
+from harsanyi.papers import _pictures
+from harsanyi.papers._data import Dataset, tic_tac_toe
+from harsanyi.papers._games import (
     clipped,
     mean_games,
     papers_games,
@@ -20,8 +19,8 @@ from .._games import (
     sorted_curve,
     strengths,
 )
-from .._lab import Lab, Numbers, Outcome, Trained, stack, unstack
-from .._results import arrows, number, summary
+from harsanyi.papers._lab import Lab, Numbers, Outcome, Trained, stack, unstack
+from harsanyi.papers._results import arrows, number, summary
 
 # ICML Figure 1b: most concepts have next to no effect.
 
