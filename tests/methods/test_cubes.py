@@ -18,7 +18,7 @@ def test_values_sums_and_benefits(count, n, rows):
     masks, numbers = rng.random((rows, n)) < 0.6, rng.normal(size=rows)
     assert game.values(masks) + 0.5 == approx(rules_value(rules, masks))
     holds = ~masks @ present.T.astype(float) + masks @ absent.T.astype(float) == 0
-    assert not rows or MaskSet(masks).sums(game, numbers) == approx(numbers @ holds)
+    assert not rows or MaskSet(masks).sums(game, numbers) == approx(numbers @ holds, abs=1e-3)
 
     variables, context = np.flatnonzero(present[0] | absent[0]).tolist(), (n - 1,)
     variables = tuple(sorted({0, *variables} - {n - 1}))

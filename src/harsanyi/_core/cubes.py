@@ -184,43 +184,35 @@ class MaskSet:
     def holding(self, game: Cubes) -> Bits:
         """Return a row of bits for each cube: the masks on which it holds."""
         named = np.hstack([unpack(game.present, game.n), unpack(game.absent, game.n)])
-        rows, literals = np.divmod(np.flatnonzero(named), 2 * game.n)
-        ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
-        holds = np.full((len(named), self._words), ~np.uint64(0))
-        for rank in range(ranks.max(initial=-1) + 1):
-            due = ranks == rank
-            holds[rows[due]] &= self._literals[literals[due]]
+        counts = sizes(game.present) + sizes(game.absent)
+        holds = np.empty((len(named), self._words), np.uint64)
+        for count in set(counts.tolist()):
+            rows = np.flatnonzero(counts == count)
+            literals = np.flatnonzero(named[rows]).reshape(len(rows), count) % named.shape[1]
+            holds[rows] = np.bitwise_and.reduce(self._literals[literals.T], axis=0)
         return holds
 
     def values(self, game: Cubes) -> Floats:
-        """For each mask, add up the weights of the cubes that hold on it.
-
-        Eight cubes at a time make a byte for each mask, which looks up the sum of their weights.
-        """
-        values, shifts = np.zeros(64 * self._words), np.arange(8, dtype=np.uint64)[:, None]
-        for weights, octets in self._octets(game):
-            bits = np.zeros((-(-len(weights) // 8) * 8, len(values)), np.uint8)
-            bits[: len(weights)] = np.unpackbits(octets, axis=1, bitorder="little")
-            eights = bits.view(np.uint64).reshape(len(bits) // 8, 8, -1)
-            codes = np.bitwise_or.reduce(np.left_shift(eights, shifts, out=eights), axis=1)
-            sums = np.append(weights, np.zeros(-len(weights) % 8)).reshape(-1, 8) @ _OCTETS.T
-            places = 256 * np.arange(len(sums))[:, None]
-            values += sums.take(places + codes.view(np.uint8)).sum(axis=0)
-        return values[: self._count]
+        """For each mask, add up the weights of the cubes that hold on it."""
+        parts = (game.weights[rows] @ holds for rows, holds in self._blocks(game, np.float64))
+        return np.asarray(sum(parts, np.zeros(self._count)))
 
     def sums(self, game: Cubes, numbers: Floats) -> Floats:
-        """For each cube, add up the numbers of the masks on which it holds."""
-        by_octet = np.pad(numbers, (0, -len(numbers) % 64)).reshape(-1, 8) @ _OCTETS.T
-        places = 256 * np.arange(len(by_octet))
-        parts = [by_octet.take(places + octets).sum(axis=1) for _, octets in self._octets(game)]
-        return np.concatenate([np.zeros(0), *parts])
+        """For each cube, add up the numbers of the masks on which it holds, in float32."""
+        unit = np.abs(numbers).max() or 1.0
+        scaled = (numbers / unit).astype(np.float32)
+        parts = [holds @ scaled for _, holds in self._blocks(game, np.float32)]
+        return np.asarray(unit * np.concatenate([np.zeros(0), *parts]))
 
-    def _octets(self, game: Cubes) -> Iterator[tuple[Floats, Array]]:
-        """Yield the cubes in parts: their weights, and `holding` by the byte."""
-        step = max(8, _BLOCK // max(8 * self._words, len(self._literals)))
+    def _blocks(self, game: Cubes, dtype: type) -> Iterator[tuple[slice, Array]]:
+        """Yield a few cubes at a time: their rows, and (cubes, masks) with 1 where one holds."""
+        step = max(1, 8 * _BLOCK // max(16 * self._words, len(self._literals)))  # as bits
+        few = max(1, _BLOCK // (64 * self._words))  # as floats
         for start in range(0, len(game.weights), step):
-            part = game[start : start + step]
-            yield part.weights, self.holding(part).view(np.uint8)
+            holding = self.holding(game[start : start + step])
+            for first in range(0, len(holding), few):
+                part = unpack(holding[first : first + few], self._count).view(np.uint8)
+                yield slice(start + first, start + first + len(part)), part.astype(dtype)
 
 
 def _by_variable(bits: Bits, shares: Floats, n: int) -> Floats:

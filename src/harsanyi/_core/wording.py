@@ -139,9 +139,9 @@ def concept_labels(
     return texts
 
 
-def key_label(key: Key, wrap: float = math.inf) -> str:
+def key_label(key: Key) -> str:
     """Label a concept by the names of its variables."""
-    return _gated([printable(str(name)) for name in key], isinstance(key, AnyOf), wrap)
+    return _gated([printable(str(name)) for name in key], isinstance(key, AnyOf), math.inf)
 
 
 def _gated(labels: list[str], is_or: bool, wrap: float) -> str:

@@ -151,14 +151,11 @@ class Covariances:
         AND and an OR have p^|S| (1 - p)^|T| if they meet, and else nothing.
         """
         s, t, shared = np.ogrid[: largest + 1, : largest + 1, : largest + 1]
-        union, table = np.maximum(s + t - shared, 0), np.zeros((2, 2, *[largest + 1] * 3))
-        for keep, weight in zip(keeps, weights, strict=True):
-            on, off = keep ** np.arange(2 * largest + 1), (1 - keep) ** np.arange(2 * largest + 1)
-            table[0, 0] += weight * (on[union] - on[s + t])
-            table[1, 1] += weight * (off[union] - off[s + t])
-            table[0, 1] += weight * on[s] * off[t] * (shared > 0)
-        table[1, 0] = table[0, 1].swapaxes(0, 1)
-        return cls(table)
+        union, powers = np.maximum(s + t - shared, 0), np.arange(2 * largest + 1)
+        on, off = keeps[:, None] ** powers, (1 - keeps[:, None]) ** powers
+        ands, ors = (sums[union] - sums[s + t] for sums in (weights @ on, weights @ off))
+        mixed = (weights * on.T @ off)[s, t] * (shared > 0)
+        return cls(np.array([[ands, mixed], [mixed.swapaxes(0, 1), ors]]))
 
     def between(self, first: Candidates, second: Candidates) -> Floats:
         shared = cubes.sizes(first.sets[:, None] & second.sets)

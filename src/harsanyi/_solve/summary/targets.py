@@ -272,7 +272,7 @@ class SampledTarget(Target):
         self._covariances = Covariances.of(self._keeps, self._weights, self.largest)
         self.energy = float(self._mask_weights @ self._centred(self._sample.values) ** 2)
         self._heaviest: dict[int, Bits] = {}
-        self._fits: dict[bytes, Sparse] = {}
+        self._fits: dict[bytes, tuple[Sparse, Floats]] = {}
 
     def scales(self, concepts: Candidates) -> Floats:
         return self._covariances.variances(concepts) ** -0.5
@@ -284,7 +284,7 @@ class SampledTarget(Target):
     def products(self, concepts: Candidates, fit: Sparse) -> tuple[Floats, float]:
         """The part of `fit` has a closed form, and only its residual comes from the sample."""
         own, effects = Candidates.of_terms(fit), fit.mean[1:]
-        residual = self._centred(self._sample.residual(replace(fit, remainder=None)))
+        residual = self._centred(self._fit(own)[1])
         weighted = self._mask_weights * residual
         products = self._covariances.between(concepts, own) @ effects
         products += self._sample.sums(concepts, weighted)
@@ -297,7 +297,9 @@ class SampledTarget(Target):
         near = small.toggled(self.n)
         subsets = near[near.sizes < np.repeat(small.sizes, self.n)]
         parents = Candidates.joined([chosen, subsets, self._leading]).distinct()[0]
-        residual = self._searched.residual(fit)
+        residual = self._fit(Candidates.of_terms(fit))[1][: len(self._signs)]
+        if fit.remainder is not None:
+            residual = residual - fit.remainder.by_count[self._searched.counts]
         weighted = self._signs * (residual / (np.abs(residual).max() or 1)).astype("f4")[:, None]
         if size not in self._heaviest:
             self._heaviest[size] = _heaviest(self._terms, self.positions, 2 * size)
@@ -309,16 +311,19 @@ class SampledTarget(Target):
         return Candidates.joined(parts)
 
     def fit(self, concepts: Candidates) -> Sparse:
+        return self._fit(concepts)[0]
+
+    def _fit(self, concepts: Candidates) -> tuple[Sparse, Floats]:
+        """Fit some concepts once. Also return what they miss on the sample, without a remainder."""
         key = concepts.sets.tobytes() + concepts.is_or.tobytes()
         if key not in self._fits:
-            self._fits[key] = self._fit(concepts)
+            on = self._sample.on(concepts)
+            effects = self._solve(on, self._sample.values)
+            missed = self._sample.values - effects @ on
+            rest = self._remainder(missed, self._prediction - effects.sum())
+            fit = replace(concepts.with_effects(self.n, np.zeros(1), effects), remainder=rest)
+            self._fits[key] = fit, missed
         return self._fits[key]
-
-    def _fit(self, concepts: Candidates) -> Sparse:
-        on = self._sample.on(concepts)
-        effects = self._solve(on, self._sample.values)
-        rest = self._remainder(self._sample.values - effects @ on, self._prediction - effects.sum())
-        return replace(concepts.with_effects(self.n, np.zeros(1), effects), remainder=rest)
 
     def fit_draws(self, concepts: Candidates) -> Floats:
         draws = (replace(self._terms, effects=draw) for draw in self._terms.effects)
