@@ -49,7 +49,8 @@ def cite(
     """Find the sources that each sentence of a language model's answer rests on.
 
     Each sentence is scored after those before it, and all from the same calls. The arguments up
-    to `max_new_tokens` are those of `answer`.
+    to `max_new_tokens` are those of `answer`. For a `difference`, it finds the sources that do more
+    or less for a sentence in the new model.
 
     Args:
         budget: the most sets of sources to try. By default, calls are added until the leading
@@ -72,7 +73,7 @@ def cite(
         by_token=answer is None or len(_sentences(checked_text("The answer", answer))) > 1,
     )
     found = _sentences(game.answer)
-    if len(found) > 1 and len(game.scorer.offsets) == 1:
+    if len(found) > 1 and not game.has_parts:
         game, found = game.noted(_UNDIVIDED), [(found[0][0], found[-1][1])]
     wanted: list[Span | None] = [*found, *[None] * whole] if len(found) > 1 else [None]
     results = explain_together(game.parts(wanted), budget=budget, seed=seed)
@@ -87,7 +88,7 @@ def _sentences(answer: str) -> list[Span]:
 
 @dataclass(frozen=True, repr=False)
 class Citations:
-    """The sources of each sentence of an answer, as `cite` returns them.
+    """The sources of each sentence of an answer, as `cite` and `load` return them.
 
     Attributes:
         spans: each sentence's (start, stop) characters in the answer.
@@ -180,21 +181,34 @@ class Citations:
 
     def headline(self) -> str:
         """Say how many of the sentences rest on sources, and on how many."""
-        places = {"none": "no source", "unsettled": "sources that the calls did not settle"}
         cited = f"{len(self.used())} of {wording.counted(len(self.names), 'source')}"
-        counts = Counter(places.get(support.kind, cited) for support in self.supports)
+        claims = {  # by the kind of support, with a place for the verb's ending
+            **dict.fromkeys(("sources", "spread"), f"rest{{}} on {cited}"),
+            "none": "rest{} on no source",
+            "changed": f"get{{}} more or less from {cited} in the new model",
+            "unchanged": "use{} the sources alike in both models",
+            "unsettled": "rest{} on sources that the calls did not settle",
+        }
+        counts = Counter(claims[support.kind] for support in self.supports)
         if len(counts) == 1:
-            return f"The answer rests on {next(iter(counts))}."
-        claims = [
-            f"{counts[place]} rest{'s' * (counts[place] == 1)} on {place}"
-            for place in (cited, *places.values())
-            if counts[place]
+            return f"The answer {next(iter(counts)).format('s')}."
+        parts = [
+            f"{counts[claim]} {claim.format('s' * (counts[claim] == 1))}"
+            for claim in dict.fromkeys(claims.values())
+            if counts[claim]
         ]
-        return f"Of the answer's {len(self.spans)} sentences, {wording.and_list(claims)}."
+        return f"Of the answer's {len(self.spans)} sentences, {wording.and_list(parts)}."
 
     def used(self) -> list[int]:
         """List the positions of the sources that some sentence rests on."""
         return sorted({source for support in self.supports for source in support.sources})
+
+    def fits(self) -> list[float | None]:
+        """List each sentence's R², where its finding rests on an estimate's fit."""
+        return [
+            None if each.exact or support.kind in ("none", "unchanged") else each.r2
+            for each, support in zip(self.concepts, self.supports, strict=True)
+        ]
 
     def method(self) -> str:
         """Say what the citations were found from."""
@@ -224,11 +238,8 @@ class Citations:
     def _entries(self) -> list[tuple[str, str]]:
         """Each sentence, and its finding with the R² of the estimate that it rests on."""
         entries = []
-        for sentence, finding, each, support in zip(
-            self.sentences, self.findings, self.concepts, self.supports, strict=True
-        ):
-            is_fitted = not each.exact and support.kind != "none"
-            fit = f" (R² {wording.r2_text(each.r2)})" if is_fitted else ""
+        for sentence, finding, r2 in zip(self.sentences, self.findings, self.fits(), strict=True):
+            fit = "" if r2 is None else f" (R² {wording.r2_text(r2)})"
             entries.append((_one_line(sentence), _one_line(finding + fit)))
         return entries
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from media.servers import ANSWER, PASSAGES, planted, split
 from pages.conftest import browser, show, sizes  # noqa: F401
+from planted import all_masks
 
 import harsanyi as hs
 
@@ -83,6 +84,61 @@ def test_a_function_that_scores_only_the_whole_answer():
     with pytest.warns(hs.HarsanyiWarning, match="cited as one"):
         citations = cite(function=total)
     assert citations.sentences == (ANSWER.strip(),) and citations.cited == (citations.names[:4],)
+
+
+def retrained(prompts, answer):
+    """Knows the town from either passage on it alone, and that it rained from any prompt."""
+    return model([f"Ada wrote it. Showers. {prompt}" for prompt in prompts], answer)
+
+
+def test_a_difference_says_which_sources_do_more_or_less():
+    citations = cite(function=hs.difference(retrained, model))
+    assert citations.findings == (
+        "In the new model, it gets more from [2] and [3], and less from [1].",
+        "In the new model, it gets less from [4].",
+        "It gets about as much from each source in the new model as in the old.",
+    )
+    assert not citations.unsupported and "2 get more or less from 4 of 5" in str(citations)
+    expected = cite(function=retrained).to_frame() - cite().to_frame()
+    np.testing.assert_allclose(citations.to_frame(), expected, atol=1e-9)
+    wide = [*PASSAGES, *(f"Filler number {i}." for i in range(40))]
+    assert cite(wide, function=hs.difference(retrained, model)).findings == citations.findings
+    assert cite(wide, function=hs.difference(model, model)).cited == ((), (), ())
+
+
+def test_sources_that_were_needed_together_and_now_back_each_other_up_have_changed():
+    def needing(gate):
+        return lambda prompts, _: [
+            gate(w in p for w in ("wrote", "birth")) * 4 - 5 for p in prompts
+        ]
+
+    citations = cite(answer="Bath", function=hs.difference(needing(any), needing(all)))
+    assert citations.findings == ("In the new model, it gets less from [1] and [2].",)
+
+
+@pytest.mark.filterwarnings("ignore:The model had not finished")
+@pytest.mark.parametrize("old_tokenizer", ["byte_pairs", "llama_chat"])
+def test_a_difference_is_that_of_two_models_own_scores(
+    causal, byte_pairs, old_tokenizer, request, tmp_path
+):
+    new, old, sources = tmp_path / "new", tmp_path / "old", ["the mat", "not bad", "a cat"]
+    for folder, tokenizer in ((new, byte_pairs), (old, request.getfixturevalue(old_tokenizer))):
+        causal().save_pretrained(folder), tokenizer.save_pretrained(folder)
+    masks, options = all_masks(3), {"answer": "the cat sat", "span": [None, "cat"]}
+    games = (hs.answer(m, "who?", sources, **options) for m in (hs.difference(new, old), new, old))
+    for both, first, second in zip(*games, strict=True):
+        assert hs.explain(both)(masks) == pytest.approx(first(masks) - second(masks), abs=1e-3)
+    nothing = hs.answer(hs.difference(new, new), "who?", sources, max_new_tokens=6)
+    assert nothing.answer == hs.answer(new, "who?", sources, max_new_tokens=6).answer
+    assert not hs.explain(nothing)(masks).any() and "not finished" in nothing.subject.notes[0]
+
+
+@pytest.mark.parametrize(("fillers", "whole"), [(0, False), (9, True)])
+def test_citations_are_saved_and_loaded(fillers, whole, tmp_path):
+    citations = cite([*PASSAGES, *(f"Filler {i}." for i in range(fillers))], whole=whole)
+    hs.save(citations, tmp_path / "why.npz")
+    loaded = hs.load(tmp_path / "why.npz")
+    assert loaded == citations and str(loaded) == str(citations)
 
 
 def test_a_sentence_lights_its_sources_on_the_page(show, sizes):  # noqa: F811

@@ -17,6 +17,9 @@ def planted(prompts, answer):
     known = ["wrote" in p and ("born" in p or "home" in p) for p in prompts]
     return [[("In", -1.0), (" Bath", -math.log1p(math.exp(2 - 6 * k)))] for k in known]
 
+def unread(prompts, answer):
+    return [[("In", -1.0), (" Bath", -math.log1p(math.exp(-2)))] for _ in prompts]
+
 def length(texts, *answer):
     return [-float(len("".join(text))) - 1 for text in texts]
 
@@ -70,6 +73,12 @@ def test_sources_that_back_each_other_up_are_one_or_concept():
         *ASK, "b.txt", "c.txt", "d.txt", "--template", "wrote {context}{question}"
     )["concepts"]
     assert (concept["gate"], concept["concept"]) == ("or", ["b.txt", "c.txt"])
+
+
+def test_what_changed_from_an_older_model():
+    found = printed(*ASK, "notes.txt", "--minus", "planted_models.py:unread", "--span", "Bath")
+    assert list(found["importance"].values()) == pytest.approx([4, 1, 1, 0])
+    assert found["prediction"] == pytest.approx(4 - 2)
 
 
 def test_several_spans_write_numbered_files():

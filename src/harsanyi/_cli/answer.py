@@ -14,7 +14,7 @@ from click.core import ParameterSource
 
 import harsanyi as hs
 from harsanyi._cli import console
-from harsanyi._cli.model_options import media_model
+from harsanyi._cli.model_options import media_model, some_model_options
 from harsanyi._cli.result_options import COUNT, FILE, check_forms, check_outputs, result_options
 
 _FOR_ANSWER = ("answer", "template", "separator", "chat", "tokenizer", "max_new_tokens")
@@ -86,7 +86,7 @@ def _unescaped(ctx: click.Context, param: click.Parameter, text: str | None) -> 
 @click.option("--html", type=FILE, help="Write a page.")
 @click.option("--out", type=FILE, help="Save the concepts of the whole answer as an .npz file.")
 @result_options(gates="and-or")
-@click.option("--trust", is_flag=True, help="Load a pickled model, which can run any code.")
+@some_model_options("minus", "trust")
 def answer(model: str, question: str, files: tuple[Path, ...], **options: Any) -> None:
     """Show each sentence's sources, which are needed together, and which back each other up.
 
@@ -109,11 +109,13 @@ def answer(model: str, question: str, files: tuple[Path, ...], **options: Any) -
         raise click.UsageError(f"--{stray[0]} needs --url.")
     chat = Path(question) if re.fullmatch(r"\S+\.json", question) else None
     saved, pages = (_numbered(options[name], len(options["span"])) for name in ("out", "html"))
-    check_outputs([*saved, *pages, options["cache"]], model, [*files, chat])
+    models = [model, *filter(None, [options["minus"]])]
+    check_outputs([*saved, *pages, options["cache"]], models, [*files, chat])
     check_forms(options["out"], options["html"])
     asked = question if chat is None else _read_json(chat)
     sources = options["source"] or _read_sources(files, options["split"])
-    with _opened(model, [asked, sources], options) as loaded:
+    with _opened(models, [asked, sources], options) as opened:
+        loaded = hs.difference(*opened) if options["minus"] else opened[0]
         explain = _explain_spans if options["span"] else _cite
         kept, shown = explain(loaded, asked, sources, options)
         for path, result in zip(saved, kept, strict=False):
@@ -160,14 +162,15 @@ def _explain_spans(
 
 
 @contextmanager
-def _opened(model: str, asked: Any, options: dict[str, Any]) -> Iterator[Any]:
-    """Yield the model. A server's replies stay in a file until the command has succeeded."""
+def _opened(models: list[str], asked: Any, options: dict[str, Any]) -> Iterator[list[Any]]:
+    """Yield the models. A server's replies stay in a file until the command has succeeded."""
     if not options["url"]:
-        yield media_model(model, trust=options["trust"])
+        yield [media_model(model, trust=options["trust"]) for model in models]
         return
-    cache = options["cache"] or _own_cache([options["url"], model, asked])
+    cache = options["cache"] or _own_cache([options["url"], *models, asked])
     try:
-        yield hs.served(options["url"], model, cache=cache, **_some(options, _FOR_SERVER))
+        settings = _some(options, _FOR_SERVER)
+        yield [hs.served(options["url"], model, cache=cache, **settings) for model in models]
     except BaseException:
         if cache and cache.exists():
             click.echo(f"The replies so far are kept for the next run, in {cache}", err=True)

@@ -20,7 +20,7 @@ from harsanyi._cli.table_options import TableReader, listed, table_options
 from harsanyi._core import export, writing
 from harsanyi._core.checks import Option, OptionError
 
-_READING = ("label", "classes", "model_missing", "category_columns", "group", "trust")
+_READING = ("minus", "label", "classes", "model_missing", "category_columns", "group", "trust")
 
 
 def _points(ctx: click.Context, param: click.Parameter, text: str | None) -> list[float] | None:
@@ -69,7 +69,7 @@ def _points(ctx: click.Context, param: click.Parameter, text: str | None) -> lis
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="For sampling.")
 @some_model_options(
     *("label", "target", "classes", "model-missing", "category-columns", "output", "unit"),
-    *("group", "polars", "trust"),
+    *("minus", "group", "polars", "trust"),
     label="The column of true labels, against which losses are measured.",
     target="The class to score; by default, the second of two, or every class of more.",
     unit="The scale of the tables; by default, the one on which the model adds up.",
@@ -89,7 +89,7 @@ def distill(model: str, data: str, read: TableReader, **options: Any) -> None:
     MODEL and DATA are as for `harsanyi review`.
     """
     paths = [options[name] for name in ("out", "html", "excel", "sql")]
-    check_outputs(paths, model, (data,))
+    check_outputs(paths, (model, options["minus"]), (data,))
     check_forms(options["out"], options["html"])
     if options["excel"] and options["excel"].suffix.lower() != ".xlsx":
         raise click.UsageError(f"--excel names a workbook, but is {paths[2]}. End it in .xlsx.")
@@ -106,7 +106,8 @@ def distill(model: str, data: str, read: TableReader, **options: Any) -> None:
         step_name = "double" if card.scale.has_factors else "per_unit"
         card = card.with_points(points, at=at, **{step_name: step})
 
-    out = options["out"] or writing.free_name(Path(f"{model_name(model)}-scorecard.npz"))
+    title = model_name(model, options["minus"])
+    out = options["out"] or writing.free_name(Path(f"{title}-scorecard.npz"))
     files = {
         "scorecard": out,
         "page": options["html"] or writing.page_name(out.with_suffix(".html")),

@@ -112,7 +112,7 @@ def explain(**arguments: Any) -> None:
     _check_choice(request)
     _check_options(request)
     inputs = (request.data, request.background, request.image)
-    check_outputs((request.out, request.html), request.model, inputs)
+    check_outputs((request.out, request.html), (request.model, request.minus), inputs)
     check_forms(None if request.every else request.out, request.html)
     (_explain_all if request.every else _explain_one)(request)
 
@@ -176,8 +176,9 @@ def _explain_all(request: ExplainRequest) -> None:
 
 
 def _media_game(request: ExplainRequest) -> "hs.Game":
-    model = media_model(request.model, trust=request.trust)
-    target = request.target if isinstance(model, str) else model_class(model, request.target)
+    model = media_model(request.model, request.minus, trust=request.trust)
+    is_named = isinstance(model.models[0] if request.minus else model, str)
+    target = request.target if is_named else model_class(model, request.target)
     baseline = request.baseline[0] if request.baseline else None
     options: dict[str, Any] = {"target": target, "output": request.output, "baseline": baseline}
     if request.text is None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _OPTIONS: dict[str, dict[str, Any]] = {
+    "minus": {"metavar": "OLD", "help": "Take the change from this older model to MODEL."},
     "label": {"metavar": "COLUMN", "help": "The column of true labels, which is set aside."},
     "target": {"metavar": "CLASS"},
     "against": {"metavar": "CLASS", "help": "Explain --target against this class alone."},
@@ -62,6 +63,7 @@ class ModelRequest:
 
     model: str
     data: str | None
+    minus: str | None
     label: str | None
     target: str | tuple[str, str] | None
     classes: str | None
@@ -94,7 +96,7 @@ class ModelRequest:
     def load(self, **more: Any) -> "ModelAndTable":
         """Read the model and its tables, with `more` arguments for `read_model_and_table`."""
         assert self.data is not None
-        options = self.some("label", "background", "group", "trust")
+        options = self.some("minus", "label", "background", "group", "trust")
         options |= self.some("classes", "model_missing", "category_columns")
         return read_model_and_table(self.model, self.data, self.read, **options, **more)
 
@@ -221,16 +223,20 @@ def read_model_and_table(
     return ModelAndTable(model, frame, named, inputs, reference, _groups(group, inputs))
 
 
-def model_name(source: str) -> str:
+def model_name(source: str, minus: str | None = None) -> str:
     """Name a model by its file, or by the object in file.py:name."""
+    if minus:
+        return f"{model_name(source)}-minus-{model_name(minus)}"
     is_file = Path(source).expanduser().is_file()
     return Path(source).stem if is_file else source.rpartition(":")[2]
 
 
-def media_model(source: str, *, trust: bool) -> Any:
+def media_model(source: str, minus: str | None = None, *, trust: bool) -> Any:
     """Load the model in a file or a module. A Hugging Face name or folder stays as it is."""
     from harsanyi.files import load_model
 
+    if minus:
+        return hs.difference(media_model(source, trust=trust), media_model(minus, trust=trust))
     if Path(source).is_file() or (":" in source and not Path(source).is_dir()):
         return load_model(source, trust=trust)
     return source

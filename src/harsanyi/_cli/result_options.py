@@ -48,9 +48,12 @@ def result_options(*, gates: str, keep: bool = True) -> Callable[[Command], Comm
     return add
 
 
-def check_outputs(outputs: Iterable[Path | None], model: str, inputs: Iterable[Any]) -> None:
-    """Fail before the work, and never write over the model or another input."""
-    sources = filter(None, (model, model.rpartition(":")[0], *inputs))
+def check_outputs(
+    outputs: Iterable[Path | None], models: Iterable[str | None], inputs: Iterable[Any]
+) -> None:
+    """Fail before the work, and never write over a model or another input."""
+    files = [file for model in models if model for file in (model, model.rpartition(":")[0])]
+    sources = filter(None, (*files, *inputs))
     taken = {Path(source).resolve() for source in sources}
     for path in filter(None, outputs):
         if path.resolve() in taken:

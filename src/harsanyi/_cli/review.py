@@ -28,7 +28,6 @@ def _rows(context: click.Context, option: click.Parameter, text: str | None) -> 
 @click.command(short_help="Review a whole model: is it additive, and what interacts?")
 @click.argument("model")
 @click.argument("data")
-@click.option("--minus", metavar="OLD", help="Review what changed from this model to MODEL.")
 @click.option("--weight", metavar="COLUMN", help="The column of the rows' weights.")
 @click.option("--name", help="What the output is called; by default, the name of --label.")
 @click.option(
@@ -50,9 +49,7 @@ def _rows(context: click.Context, option: click.Parameter, text: str | None) -> 
 )
 @result_options(gates="and-or", keep=False)
 @table_options
-def review(
-    minus: str | None, weight: str | None, name: str | None, rows: int | str | None, **shared: Any
-) -> None:
+def review(weight: str | None, name: str | None, rows: int | str | None, **shared: Any) -> None:
     """Say whether a model is additive, what interacts, and for which values.
 
     \b
@@ -68,18 +65,18 @@ def review(
     any other, the cost is stated before the work starts.
     """
     request = ModelRequest(**shared)
-    title = "-minus-".join(model_name(model) for model in (request.model, minus) if model)
+    title = model_name(request.model, request.minus)
     request = replace(request, out=request.out or Path(f"{title}-review"))
-    for model in filter(None, (request.model, minus)):
-        check_outputs((request.out, request.html), model, (request.data, request.background))
+    models = request.model, request.minus
+    check_outputs((request.out, request.html), models, (request.data, request.background))
     check_forms(None, request.html)
-    show_run(_run(request, minus, weight, name=name, rows=rows), request)
+    show_run(_run(request, weight, name=name, rows=rows), request)
 
 
-def _run(request: ModelRequest, minus: str | None, weight: str | None, **options: Any) -> "hs.Run":
+def _run(request: ModelRequest, weight: str | None, **options: Any) -> "hs.Run":
     from harsanyi.files import model_columns
 
-    loaded = request.load(aside={"--weight": weight}, minus=minus)
+    loaded = request.load(aside={"--weight": weight})
     data, background = loaded.inputs, loaded.background if request.background else None
     if not loaded.label and not model_columns(loaded.model):
         click.echo(

@@ -16,7 +16,7 @@ from harsanyi._core.keys import Key, Term, gate_of, term_of
 from harsanyi._core.lattice import Array, Floats, Masks, Positions
 from harsanyi._core.printing import Printout, Table
 from harsanyi._core.subject import Scalar, Subject
-from harsanyi._core.support import Support, find_support
+from harsanyi._core.support import Support, find_change, find_support
 from harsanyi._core.terms import Dense, Sparse
 
 if TYPE_CHECKING:
@@ -405,7 +405,8 @@ class Concepts:
         measured = np.atleast_2d(self.measured.values).mean(axis=0) if self.measured else None
         values = self.terms.values if self.origin.table is None else self._true_values
         importances, reliable = self.shapley_values(), self.fidelity.reliable
-        return find_support(values, importances, measured=measured, reliable=reliable)
+        find = find_change if self.subject.is_difference else find_support
+        return find(values, importances, measured=measured, reliable=reliable)
 
     def _true_values(self, masks: Masks) -> Floats:
         assert self.origin.table is not None
@@ -418,7 +419,7 @@ class Concepts:
         their harm twice.
         """
         raising = [row for row in self.terms.strongest(_LOOKED_AT) if self.terms.mean[row] > 0]
-        if not raising:
+        if not raising or self.subject.is_difference:
             return []
         term = self.terms.term(raising[0])
         if (self.shapley_values()[list(term.members)] >= 0).any():
@@ -446,7 +447,7 @@ class Concepts:
             support = self.support()
             tables.insert(0, self._source_table(support))
             answer = wording.printable(support.in_words(self.names))
-            remarks = [answer, wording.IMPORTANCE, *self.distractor_lines(), *remarks]
+            remarks = [answer, wording.importance(self.subject), *self.distractor_lines(), *remarks]
         return Printout(self._headline(), self._facts(), tables, remarks)
 
     def _headline(self) -> str:

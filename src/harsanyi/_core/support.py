@@ -33,12 +33,14 @@ class Support:
 
     `kind` is "sources" where `needs` say it, "spread" where many help and none is needed, "none"
     where it is not much less likely without any, and "unsettled" where the calls cannot tell.
+    Between two models it is "changed" where some sources matter more to one, or "unchanged".
     """
 
-    kind: Literal["sources", "spread", "none", "unsettled"]
+    kind: Literal["sources", "spread", "none", "unsettled", "changed", "unchanged"]
     sources: Positions = ()  # those that matter
     # Parts that add up. Each part's needs are joint, and any one source of a need meets it.
     needs: tuple[tuple[Positions, ...], ...] = ()
+    less: Positions = ()  # those of the changed sources that do less for the new model
 
     @property
     def together(self) -> list[Positions]:
@@ -63,6 +65,12 @@ class Support:
             return f"{subject} depends on the sources, but the calls did not settle on which."
         if self.kind == "spread":
             return f"{subject} draws on many sources and needs none. Most: {listed(self.sources)}."
+        if self.kind == "unchanged":
+            return f"{subject} gets about as much from each source in the new model as in the old."
+        if self.kind == "changed":
+            ways = {"more": [j for j in self.sources if j not in self.less], "less": self.less}
+            moves = ", and ".join(f"{way} from {listed(own)}" for way, own in ways.items() if own)
+            return f"In the new model, {subject.lower()} gets {moves}."
         alone = sorted(part[0][0] for part in self.needs if len(part) == len(part[0]) == 1)
         claims = []
         for part in self.needs:
@@ -122,6 +130,34 @@ def find_support(
 
     parts = [sorted(map(members, part), key=_by_size) for part in _joined(needs, costs)]
     return Support("sources", members(np.bitwise_or.reduce(needs)), tuple(map(tuple, parts)))
+
+
+def find_change(
+    values: Callable[[Masks], Floats],
+    importances: Floats,
+    *,
+    measured: Floats | None = None,
+    reliable: bool = True,
+) -> Support:
+    """Find the sources that do more or less for a new model, given its log-odds less the old one's.
+
+    Two sources that were both needed, and now back each other up, keep their importance. So what
+    deleting a source costs counts too.
+    """
+    if measured is not None and np.ptp(measured) < _LEAST_LOSS:
+        return Support("unchanged")
+    if not reliable:
+        return Support("unsettled")
+    found = values(~np.eye(len(importances) + 1, len(importances), dtype=bool))
+    costs = found[-1] - found[:-1]
+    changes = np.where(np.abs(costs) > 2 * np.abs(importances), costs, importances)
+    sizes = np.abs(changes)
+    order = np.argsort(-sizes, kind="stable")[:_MOST_NEEDS]
+    sources = tuple(
+        sorted(order[sizes[order] >= max(_MATTERS * sizes.max(), _LEAST_LOSS)].tolist())
+    )
+    less = tuple(source for source in sources if changes[source] < 0)
+    return Support("changed" if sources else "unchanged", sources, less=less)
 
 
 def _by_size(need: Positions) -> tuple[int, Positions]:

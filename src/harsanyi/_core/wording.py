@@ -13,10 +13,6 @@ GATES = "An AND (a & b) counts when all its variables are present, an OR (a | b)
 RAISES, LOWERS = "#c4510a", "#0072b2"  # vermilion and blue differ to every kind of colour vision
 RAMP = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151")  # viridis, from low values to high
 WIDE = 20  # a result of more variables is wide: uniform masks say little of its nearly full ones
-IMPORTANCE = (
-    "A source's importance is its Shapley value: its share of all that the sources do for the "
-    "answer. Evidence has a positive one, and a distractor a negative one."
-)
 _REORDERING = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")  # Unicode's classes
 
 
@@ -211,6 +207,19 @@ def base_meaning(subject: Subject) -> str:
     if subject.is_log_odds:
         return "the background's mean log-odds, not the class's rate"
     return f"the background's {'geometric ' * subject.is_logarithm}mean"
+
+
+def importance(subject: Subject) -> str:
+    """Say what the number beside a source means."""
+    if subject.is_difference:
+        return (
+            "A source's importance is its Shapley value in the new model less that in the old, in "
+            "log-odds. It is positive where the source does more for the answer than it did."
+        )
+    return (
+        "A source's importance is its Shapley value: its share of all that the sources do for the "
+        "answer, in log-odds. Evidence has a positive one, and a distractor a negative one."
+    )
 
 
 def null_lines(names: Sequence[str], subject: Subject) -> list[str]:

@@ -1,4 +1,4 @@
-"""`save` and `load`. A result or a scorecard is one .npz file: named arrays, and a JSON header."""
+"""`save` and `load`. Whatever they take is one .npz file: named arrays, and a JSON header."""
 
 import json
 from os import PathLike
@@ -14,7 +14,7 @@ from harsanyi._io.results import DAMAGE, FORMAT, Arrays, Header
 
 
 def save(result: Any, path: str | PathLike[str]) -> None:
-    """Write concepts or a scorecard to one file, by convention `.npz`, that `load` opens."""
+    """Write concepts, citations or a scorecard to one `.npz` file, which `load` opens."""
     if Path(path).suffix.lower() in (".csv", ".json", ".html"):
         raise ValueError(
             f"save writes an .npz file, but the path is {path}. For other forms, use "
@@ -60,6 +60,13 @@ def _encode(result: Any) -> tuple[Header, Arrays]:
     if isinstance(result, Concepts):
         header, arrays = results.encode(result)
         return {"concepts": header}, arrays
+    from harsanyi._citations import Citations
+
+    if isinstance(result, Citations):
+        whole = () if result.whole is None else (result.whole,)
+        parts = list(map(results.encode, result.concepts + whole))
+        arrays = {f"{k}.{name}": own[name] for k, (_, own) in enumerate(parts) for name in own}
+        return {"citations": {"spans": result.spans, "results": [own for own, _ in parts]}}, arrays
     from harsanyi._io import scorecards
     from harsanyi._scorecard import Scorecard
 
@@ -67,8 +74,9 @@ def _encode(result: Any) -> tuple[Header, Arrays]:
         header, arrays = scorecards.encode(result)
         return {"scorecard": header}, arrays
     raise TypeError(
-        f"save takes concepts or a scorecard, but got a {type(result).__name__}. Pass the result "
-        "of explain, summarize or distill. To keep a run, give it a folder with out=."
+        f"save takes concepts, citations or a scorecard, but got a {type(result).__name__}. Pass "
+        "the result of explain, summarize, cite or distill. To keep a run, give it a folder with "
+        "out=."
     )
 
 
@@ -77,8 +85,22 @@ def _decode(header: Header, arrays: Arrays) -> Any:
         from harsanyi._io import scorecards
 
         return scorecards.decode(header["scorecard"], arrays)
+    if "citations" in header:
+        return _decode_citations(header["citations"], arrays)
     if header["format"] < FORMAT:
         from harsanyi._io import migrate
 
         return results.decode(*migrate.result(header["concepts"], arrays))
     return results.decode(header["concepts"], arrays)
+
+
+def _decode_citations(header: Header, arrays: Arrays) -> Any:
+    from harsanyi._citations import Citations
+
+    owned: list[dict[str, Any]] = [{} for _ in header["results"]]
+    for name in set(arrays) - {"header"}:
+        number, _, key = name.partition(".")
+        owned[int(number)][key] = arrays[name]
+    found = tuple(map(results.decode, header["results"], owned))
+    spans = tuple((start, stop) for start, stop in header["spans"])
+    return Citations(spans, found[: len(spans)], *found[len(spans) :])

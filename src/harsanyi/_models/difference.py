@@ -36,7 +36,7 @@ def difference(new: Any, old: Any) -> Any:
     Models with different named columns work on the union of them.
 
     Args:
-        new: any model that `tabular`, `text` or `image` takes.
+        new: any model that `tabular`, `text`, `image`, `array` or `answer` takes.
         old: another, with the same classes and the same kind of output.
 
     Raises:

@@ -18,17 +18,14 @@ def citations_page(citations: Citations) -> str:
     signed = wording.signed_format(importances.ravel().tolist())
     ends = [citations.spans[0][0], *(stop for _, stop in citations.spans)]
     sentences: list[dict[str, Any]] = []
-    for i, (support, concepts) in enumerate(
-        zip(citations.supports, citations.concepts, strict=True)
-    ):
-        is_fitted = not concepts.exact and support.kind != "none"
+    for i, (support, r2) in enumerate(zip(citations.supports, citations.fits(), strict=True)):
         sentences.append(
             {
                 "gap": citations.answer[ends[i] : citations.spans[i][0]],
                 "text": citations.sentences[i],
                 "kind": support.kind,
                 "finding": citations.findings[i],
-                "r2": concepts.r2 if is_fitted else None,
+                "r2": r2,
                 "roles": _roles(support, labels),
                 "importances": {j: signed(importances[i, j]) for j in used},
             }
@@ -42,6 +39,7 @@ def citations_page(citations: Citations) -> str:
         sentences=sentences,
         labels=labels,
         passages=citations.passages,
+        meaning=wording.importance(subject),
         used=used,
         unused=sorted(set(range(len(labels))).difference(used)),
         columns=used if len(used) <= _COLUMNS else [],
@@ -50,7 +48,10 @@ def citations_page(citations: Citations) -> str:
 
 def _roles(support: Support, labels: list[str]) -> dict[int, str]:
     """What each cited source does for a sentence."""
-    roles = dict.fromkeys(support.sources, "supports it")
+    roles = dict.fromkeys(
+        support.sources, "does more" if support.kind == "changed" else "supports it"
+    )
+    roles |= dict.fromkeys(support.less, "does less")
     for part in support.needs:
         for need in part:
             for source in need:

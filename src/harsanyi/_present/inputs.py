@@ -58,7 +58,7 @@ def _answer(summary: Concepts) -> View | None:
         "after": subject.answer[stop:],
         "sources": rows,
         "zero": -low / spread,
-        "meaning": wording.IMPORTANCE,
+        "meaning": wording.importance(subject),
         "estimated": summary.fidelity.estimated,
     }
     title = f"The sources behind “{subject.short_target}”"

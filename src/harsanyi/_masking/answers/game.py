@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
 from harsanyi._core import checks
+from harsanyi._core.feedback import quiet
 from harsanyi._core.game import Evaluation, Game
 from harsanyi._core.lattice import Floats, Masks
 from harsanyi._core.subject import Subject
@@ -22,6 +24,8 @@ from harsanyi._masking.text import spans
 from harsanyi._masking.text.spans import Span, checked_text
 from harsanyi._masking.text.tokens import is_pretrained
 from harsanyi._models.check import OwnPrediction
+from harsanyi._models.difference import Difference
+from harsanyi._models.ensembles import for_each
 from harsanyi._models.libraries import transformers as pretrained
 from harsanyi._models.scores import relative_rounding
 from harsanyi._models.served import ServedModel
@@ -45,6 +49,7 @@ class AnswerGame(Game):
     tokens: tuple[int, int]  # the start and stop of those that are explained
     # For several parts: the tokens' log-odds under each mask that any of their games has met.
     shared: dict[bytes, Floats] | None = None
+    old: "AnswerGame | None" = None  # of a difference: the game whose values are subtracted
 
     @property
     def answer(self) -> str:
@@ -59,16 +64,25 @@ class AnswerGame(Game):
         """The prompt with every source deleted."""
         return self.scorer.prompts.text("")
 
+    @property
+    def has_parts(self) -> bool:
+        """Whether the answer's tokens are scored apart, which a function need not do."""
+        return len(self.scorer.offsets) > 1 and (self.old is None or self.old.has_parts)
+
     def score(self, masks: Masks) -> Evaluation:
         tokens = self._asked(masks) if self.shared is None else self._recalled(masks, self.shared)
         with np.errstate(invalid="ignore"):  # the game names the mask that gave NaN
             values = scorers.joint_log_odds(tokens[:, slice(*self.tokens)])
         certain = np.isposinf(values)
-        return Evaluation(np.where(certain, _CERTAIN, values), (_CLIPPED,) if certain.any() else ())
+        values, notes = np.where(certain, _CERTAIN, values), (_CLIPPED,) if certain.any() else ()
+        if self.old is None:
+            return Evaluation(values, notes)
+        old = self.old.score(masks)
+        return Evaluation(values - old.values, notes or old.notes)
 
     def parts(self, wanted: Sequence[str | Span | None]) -> list["AnswerGame"]:
         """Make a game for each span of the answer, or for the whole. They share their calls."""
-        whole = self.replace(shared={}) if len(wanted) > 1 else self
+        whole = _sharing(self) if len(wanted) > 1 else self
         return [whole if span is None else _part(whole, span) for span in wanted]
 
     def _asked(self, masks: Masks) -> Floats:
@@ -103,7 +117,8 @@ def answer(
         model: a Hugging Face name or folder; a causal or encoder-decoder model of transformers,
             or its pipeline; what `served` returns; or a function `(prompts, answer)` that returns,
             for each of a list of prompts, the answer's log-probability or a list of (token,
-            log-probability) pairs.
+            log-probability) pairs. With a `difference` of two, both score the same text, which is
+            by default the new one's answer.
         question: what is asked, or a list of chat messages of which one holds "{context}".
             It is never masked.
         sources: a list of passages, a dict from names to passages, or a text, which is split into
@@ -154,6 +169,31 @@ def answer_game(
     given = None if given is None else checked_text("The answer", given)
     max_new_tokens = checks.whole_number("max_new_tokens", max_new_tokens)
     check_question(question, template, chat)  # before a model loads
+    make = partial(
+        _one_game, question, sources, tokenizer, template, chat, max_new_tokens, by_token
+    )
+    if not isinstance(model, Difference):
+        return _checked(make(model, given))
+    notes: tuple[str, ...] = ()
+    if given is None:  # Both then read it as a given text, so that equal models cancel exactly.
+        with quiet():
+            (first,) = for_each(dict(model.named[:1]), lambda new: make(new, None)).values()
+        given, notes = first.answer, first.subject.notes
+    new, old = for_each(dict(model.named), lambda one: make(one, given)).values()
+    return _checked(_less(new, old, notes))
+
+
+def _one_game(
+    question: str | Messages,
+    sources: Sources,
+    tokenizer: Any,
+    template: str | None,
+    chat: bool,
+    max_new_tokens: int,
+    by_token: bool,
+    model: Any,
+    given: str | None,
+) -> AnswerGame:
     if tokenizer is None and isinstance(model, ServedModel):
         tokenizer = model.tokenizer
     model, tokenizer = pretrained.resolve(model, tokenizer, "answer")
@@ -168,7 +208,6 @@ def answer_game(
         scorer = scorers.served_scorer(model, prompts, sources.whole, given, max_new_tokens)
     else:
         scorer = scorers.function_scorer(model, prompts, sources.whole, given, by_token)
-    tokens = (0, len(scorer.offsets))
     return AnswerGame(
         names=sources.names,
         subject=_subject(sources, scorer),
@@ -179,18 +218,45 @@ def answer_game(
         prefix_cache=scorer.prefix_cache,
         sources=sources,
         scorer=scorer,
-        tokens=tokens,
-        check=_final_check(scorer, tokens),
+        tokens=(0, len(scorer.offsets)),
     )
 
 
-def _final_check(scorer: scorers.AnswerScorer, tokens: tuple[int, int]) -> Any:
-    """What a finished result must pass: with all sources, it gives the model's own log-odds."""
+def _less(new: AnswerGame, old: AnswerGame, notes: tuple[str, ...]) -> AnswerGame:
+    """The game of the new model's log-odds less the old one's."""
+    subject = replace(
+        new.subject,
+        model=f"new {new.subject.model} less old {old.subject.model}",
+        is_difference=True,
+        precision=max(new.subject.precision, old.subject.precision),
+        magnitude=max(new.subject.magnitude, old.subject.magnitude),
+        notes=tuple(dict.fromkeys(notes + new.subject.notes + old.subject.notes)),
+    )
+    return new.replace(
+        subject=subject,
+        old=old,
+        batch=min(new.batch, old.batch),
+        probed=new.probed and old.probed,
+        prefix_cache=new.prefix_cache or old.prefix_cache,  # one cache serves every local model
+    )
+
+
+def _checked(game: AnswerGame) -> AnswerGame:
+    """Require of a finished result that with all sources, it gives the model's own log-odds."""
+    own = _own_prediction(game)
+    return game.replace(check=own and own.require)
+
+
+def _own_prediction(game: AnswerGame) -> OwnPrediction | None:
+    scorer = game.scorer
     if scorer.checked is None:
         return None
-    own = scorers.joint_log_odds(scorer.checked[None, slice(*tokens)])
+    own = scorers.joint_log_odds(scorer.checked[None, slice(*game.tokens)])
     tolerance = relative_rounding(scorer.precision) * (1 + scorer.magnitude + np.abs(own))
-    return OwnPrediction(own, tolerance).require
+    if game.old is None:
+        return OwnPrediction(own, tolerance)
+    old = _own_prediction(game.old)
+    return old and OwnPrediction(own - old.values, tolerance + old.tolerance)
 
 
 def _check_model(model: Any, tokenizer: Any, is_local: bool) -> None:
@@ -202,8 +268,8 @@ def _check_model(model: Any, tokenizer: Any, is_local: bool) -> None:
     if not suits:
         raise TypeError(
             f"The model is a {type(model).__name__}, but must be a language model of transformers "
-            "that generates text, its name, what served() returns, or a function (prompts, answer) "
-            "that returns the answer's log-probability after each prompt."
+            "that generates text, its name, what served() returns, a function (prompts, answer) "
+            "that returns the answer's log-probability after each prompt, or a difference of two."
         )
     if (tokenizer is not None or is_local) and not is_pretrained(tokenizer):
         raise TypeError(
@@ -230,6 +296,10 @@ def _subject(sources: Sources, scorer: scorers.AnswerScorer) -> Subject:
     return subject.noted(*scorer.notes)
 
 
+def _sharing(game: AnswerGame) -> AnswerGame:
+    return game.replace(shared={}, old=game.old and _sharing(game.old))
+
+
 def _part(whole: AnswerGame, span: str | Span) -> AnswerGame:
     """The game of the tokens that a span touches."""
     if len(whole.scorer.offsets) == 1 and len(spans.words(whole.answer)) > 1:
@@ -247,5 +317,5 @@ def _part(whole: AnswerGame, span: str | Span) -> AnswerGame:
         raise ValueError(f"span is {span!r}, which holds no word of the answer {text!r}.")
     target = text[slice(*covered[0])]
     subject = replace(whole.subject, target=target, noun="the answer's part", part=covered[0])
-    tokens = (touched[0], touched[-1] + 1)
-    return whole.replace(subject=subject, tokens=tokens, check=_final_check(whole.scorer, tokens))
+    tokens, old = (touched[0], touched[-1] + 1), whole.old and _part(whole.old, (start, stop))
+    return _checked(whole.replace(subject=subject, tokens=tokens, old=old))

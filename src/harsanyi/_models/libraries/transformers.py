@@ -102,7 +102,7 @@ def _cached(load: Callable[..., Any], source: str | os.PathLike[str], medium: st
     return load(source, medium, 0)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)  # the two models of a difference
 def _load_model(source: str, medium: str, changed: int) -> Any:
     torch = checks.require("torch", "text")
     from harsanyi._models.networks.devices import on_best_device
@@ -185,7 +185,7 @@ def _load_adapted(source: str, medium: str) -> Any:
     return peft.PeftModel.from_pretrained(network, source)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _load_preparer(source: str, medium: str, changed: int) -> Any:
     if medium == "image":
         return _fetch("AutoImageProcessor", source, "image processor")
