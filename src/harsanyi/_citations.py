@@ -185,8 +185,8 @@ class Citations:
         claims = {  # by the kind of support, with a place for the verb's ending
             **dict.fromkeys(("sources", "spread"), f"rest{{}} on {cited}"),
             "none": "rest{} on no source",
-            "changed": f"get{{}} more or less from {cited} in the new model",
-            "unchanged": "use{} the sources alike in both models",
+            "changed": f"use{{}} {cited} otherwise in the new model",
+            "unchanged": "use{} the sources as in the old model",
             "unsettled": "rest{} on sources that the calls did not settle",
         }
         counts = Counter(claims[support.kind] for support in self.supports)

@@ -203,3 +203,14 @@ def test_the_mean_of_boosted_classifiers_is_that_of_probabilities_unless_margins
     assert game(mean, target=1)(MASKS) == approx(shares, abs=1e-5)
     margins = np.mean([brute_force(log_odds(member)) for member in members], axis=0)
     assert game(mean, target=1, unit="margin").dividends()(MASKS) == approx(margins, abs=1e-5)
+    change, first = hs.difference(mean, members[0]), brute_force(log_odds(members[0]))
+    assert game(change, target=1)(MASKS) == approx(shares - first, abs=1e-5)
+    read = game(change, target=1, unit="margin").dividends()
+    assert read(MASKS) == approx(margins - first, abs=1e-5)
+
+
+def test_a_difference_is_no_member():
+    both = hs.difference(np.sum, np.max)
+    for join in (lambda: hs.ensemble([both, both]), lambda: hs.difference(np.sum, both)):
+        with pytest.raises(TypeError, match="Take the difference last"):
+            join()

@@ -75,6 +75,8 @@ def test_sentences_in_lists_and_after_titles():
     answer = "Dr. Ada says:\n\n1. It rained.\n---\n2. It cost 3.5 pounds! 很好。好。"
     parts = ("Dr. Ada says:", "1. It rained.", "2. It cost 3.5 pounds!", "很好。", "好。")
     assert cite(PASSAGES[3:], answer).sentences == parts
+    parts = ("**Yes.**", "वह आई।", "هل ولدت؟", "„Ja.“", "Fine")
+    assert cite(PASSAGES[3:], " ".join(parts)).sentences == parts
 
 
 def test_a_function_that_scores_only_the_whole_answer():
@@ -98,7 +100,7 @@ def test_a_difference_says_which_sources_do_more_or_less():
         "In the new model, it gets less from [4].",
         "It gets about as much from each source in the new model as in the old.",
     )
-    assert not citations.unsupported and "2 get more or less from 4 of 5" in str(citations)
+    assert not citations.unsupported and "2 use 4 of 5 sources otherwise" in str(citations)
     expected = cite(function=retrained).to_frame() - cite().to_frame()
     np.testing.assert_allclose(citations.to_frame(), expected, atol=1e-9)
     wide = [*PASSAGES, *(f"Filler number {i}." for i in range(40))]

@@ -51,11 +51,12 @@ def test_rate_limits_errors_and_cut_replies_are_asked_again(serve):
             for column in logprobs(reply).values():
                 del column[-3:]
         faults = {
-            8: (429, SOON, b"{}"),
+            8: (429, SOON, json.dumps({"error": "slow down", "request": asked}).encode()),
             9: (503, SOON, b"busy"),
             11: whole[:40],
             17: (200, {"Content-Length": len(whole)}, whole[:40]),
             20: {"choices": []},
+            22: reply | {"choices": [{"text": "", "logprobs": {"tokens": 1}}]},
         }
         return faults.get(number, reply)
 
@@ -147,6 +148,8 @@ def test_a_server_that_says_it_cannot_echo_is_not_asked_again(serve):
     [
         lambda token: [token.replace(" ", "▁")],
         lambda token: [token] if token.isascii() else ["", ""],
+        lambda token: [token] if token.isascii() else ["", token],
+        lambda token: [token] if token.isascii() else ["å¾", "Ī"],
         lambda token: [token] if token.isascii() else ["\ufffd", "\ufffd"],
         lambda token: [token] if token.isascii() else ["bytes:\\xe5\\xbe", "bytes:\\x88"],
     ],
@@ -162,10 +165,10 @@ def test_tokens_in_other_spellings_are_placed_in_the_answer(spell, serve):
         return reply
 
     model = hs.served(serve(respelled).url, "toy")
-    options = {"answer": "很, so good", "template": "{context}{question}\n"}
-    games = hs.answer(model, "?", ["é a", "b"], span=[None, "so good"], **options)
+    options = {"answer": "好。很, so good", "template": "{context}{question}\n"}
+    games = hs.answer(model, "?", ["é a", "b"], span=[None, "好。", "很", "o go"], **options)
     logs = [-np.logaddexp(0, -game([1, 0])) for game in games]
-    assert logs == pytest.approx([-4.0, -1.0])
+    assert logs == pytest.approx([-5.0, -1.0, -2.5, -1.0])
 
 
 @pytest.mark.parametrize("adds_start", [True, False])
@@ -223,14 +226,15 @@ def test_the_key_is_sent_and_shown_nowhere(given, serve, monkeypatch, caplog, tm
     assert {headers["authorization"] for headers in server.headers} == {f"Bearer {KEY}"}
     hs.report(citations, tmp_path / "page.html")
     shown = [repr(model), str(citations), citations.to_json(), str(pickle.dumps(citations))]
+    quoted = f"bad key {KEY}, Bearer%20{KEY}, \\n{KEY}, {KEY[:15]}...".encode()
     for status in (400, 401, 500):
-        server.reply = lambda *_, status=status: (status, {}, f"bad key {KEY}".encode())
+        server.reply = lambda *_, status=status: (status, {}, quoted)
         with pytest.raises(ConnectionError, match=f"HTTP {status}") as caught:
             bath(hs.served(server.url, "toy", **options))
         assert caught.value.__context__ is None
         shown += traceback.format_exception(caught.value)
     shown += [caplog.text, *(path.read_text("utf-8") for path in tmp_path.iterdir())]
-    assert KEY not in "".join(shown)
+    assert KEY[:15] not in "".join(shown)
 
 
 def test_a_server_that_hangs_up_or_keeps_silent(serve):

@@ -54,6 +54,8 @@ def difference(new: Any, old: Any) -> Any:
 class Difference(ModelGroup):
     """What `difference` returns."""
 
+    can_be_member = False
+
     def __repr__(self) -> str:
         return f"difference({', '.join(type(model).__name__ for model in self.models)})"
 
@@ -239,4 +241,6 @@ def _scale(model: Model) -> str:
     unit = model.score().unit
     if unit != "margin":
         return _SCALES.get(unit, unit)
+    if isinstance(model, Combination):  # a mean of raw scores has no link, but is on their scale
+        return " and ".join(dict.fromkeys(map(_scale, model.members.values())))
     return f"raw scores before the {model.link} link" if model.link else "raw scores"

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -54,6 +54,15 @@ class ModelGroup(Adaptable):
 
     names: tuple[str, ...]  # as messages call them
     models: tuple[Any, ...]
+    can_be_member: ClassVar[bool] = True  # whether its outputs read as one model's do
+
+    def __post_init__(self) -> None:
+        for name, model in self.named:
+            if isinstance(model, ModelGroup) and not model.can_be_member:
+                raise TypeError(
+                    f"A difference is no part of an ensemble or of another difference, but {name} "
+                    "is one. Take the difference last, as of two averaged ensembles."
+                )
 
     @property
     def named(self) -> list[tuple[str, Any]]:

@@ -13,6 +13,7 @@ import re
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from multiprocessing.pool import ThreadPool
@@ -33,7 +34,9 @@ _GENERATED = 4  # tokens that a server may add to finish one character
 _GRACE = 5.0  # seconds for which Ctrl-C waits for the replies that are on their way
 _SAME_MODEL = 0.02  # the relative gap that rounding may leave in a prompt's log-probability
 _BYTES = re.compile(r"^bytes:|\\x[0-9a-f]{2}|<0x[0-9A-F]{2}>|\ufffd")  # parts of a character
-_UNSUPPORTED = re.compile(r"\becho\b|logprobs", re.IGNORECASE)  # in a server's error
+# In a server's error, unless that only quotes the request:
+_UNSUPPORTED = re.compile(r"""(\becho\b|logprobs)(?!\\*['"]\s*:)""", re.IGNORECASE)
+_TELLING = 6  # characters of a key in a row, which no message may hold
 _NEEDED = (
     "An answer is scored through /completions with echo and logprobs, as vLLM, SGLang and "
     "llama-cpp-python offer. Chat-only APIs and llama.cpp's own server cannot do that."
@@ -226,7 +229,7 @@ class ServedModel:
         for _ in range(self.retries + 1):  # the client repeats what fails, and we what is garbled
             try:
                 reply = self._client.post("/completions", body=body, cast_to=httpx2.Response)
-                return read(_parsed(reply.content))
+                return _read(read, reply.content)
             except _BrokenReplyError as error:
                 problem = f"sent a reply that {error}"
             except openai.APIStatusError as error:
@@ -243,10 +246,15 @@ class ServedModel:
         raise ConnectionError(self._without_key(message))
 
     def _without_key(self, text: str) -> str:
-        """Some servers quote a key that they reject."""
-        for spelling in filter(None, (self._key, json.dumps(self._key)[1:-1])):
-            text = re.sub(rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])", "[key]", text)
-        return text
+        """Some servers quote a key that they reject: whole, cut short, or with signs escaped."""
+        key = self._key
+        if len(key) < _TELLING:
+            return re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", "[key]", text) if key else text
+        marked = list(text)
+        for start in range(len(text) - _TELLING + 1):
+            if text[start : start + _TELLING] in key:
+                marked[start : start + _TELLING] = "\0" * _TELLING
+        return re.sub("\0+", "[key]", "".join(marked))
 
     @cached_property
     def _client(self) -> Any:
@@ -321,15 +329,12 @@ def _status_problem(status: int, body: str) -> str:
     return f"answered HTTP {status}, {' '.join(body.split())[:300]!r}. {remedy}"
 
 
-def _parsed(content: bytes) -> Any:
-    """A reply with one choice that has a text."""
-    try:
+def _read(read: Callable[[Any], Any], content: bytes) -> Any:
+    """What `read` makes of a reply, which must have one choice with a text."""
+    with suppress(json.JSONDecodeError, UnicodeDecodeError, LookupError, TypeError, AttributeError):
         reply = json.loads(content)
-        (choice,) = reply["choices"]
-        if isinstance(choice["text"], str):
-            return reply
-    except (ValueError, KeyError, TypeError):
-        pass
+        if len(reply["choices"]) == 1 and isinstance(reply["choices"][0]["text"], str):
+            return read(reply)
     raise _BrokenReplyError("is cut short, or is no completion. Check the address.")
 
 
@@ -438,7 +443,7 @@ def _complete(scored: ScoredTokens) -> ScoredTokens:
 
 def legible(token: str) -> str:
     """Spell a server's token as text, without the bytes that are only parts of a character."""
-    return _BYTES.sub("", token).replace("▁", " ").replace("Ġ", " ")
+    return _BYTES.sub("", token).replace("▁", " ").replace("Ġ", " ").replace("Ċ", "\n")
 
 
 def _ascii(text: str) -> str:

@@ -67,7 +67,7 @@ class AnswerGame(Game):
     @property
     def has_parts(self) -> bool:
         """Whether the answer's tokens are scored apart, which a function need not do."""
-        return len(self.scorer.offsets) > 1 and (self.old is None or self.old.has_parts)
+        return self.scorer.length > 1 and (self.old is None or self.old.has_parts)
 
     def score(self, masks: Masks) -> Evaluation:
         tokens = self._asked(masks) if self.shared is None else self._recalled(masks, self.shared)
@@ -218,7 +218,7 @@ def _one_game(
         prefix_cache=scorer.prefix_cache,
         sources=sources,
         scorer=scorer,
-        tokens=(0, len(scorer.offsets)),
+        tokens=(0, scorer.length),
     )
 
 
@@ -302,20 +302,16 @@ def _sharing(game: AnswerGame) -> AnswerGame:
 
 def _part(whole: AnswerGame, span: str | Span) -> AnswerGame:
     """The game of the tokens that a span touches."""
-    if len(whole.scorer.offsets) == 1 and len(spans.words(whole.answer)) > 1:
+    if whole.scorer.length == 1 and len(spans.words(whole.answer)) > 1:
         raise ValueError(
             "A span needs each token's log-probability, but the function returned one for the "
             "whole answer. Return a list of (token, log-probability) pairs for each prompt."
         )
-    text, offsets = whole.answer, whole.scorer.offsets
-    start, stop = spans.locate("span", text, span)
-    touched = [place for place, (a, b) in enumerate(offsets) if a < stop and start < b]
-    covered = spans.trimmed(
-        text, [(offsets[touched[0]][0], offsets[touched[-1]][1])] if touched else []
-    )
-    if not covered:
+    text, located = whole.answer, spans.locate("span", whole.answer, span)
+    tokens, characters = whole.scorer.touched(located)
+    if not (covered := spans.trimmed(text, [characters])) or tokens[0] >= tokens[1]:
         raise ValueError(f"span is {span!r}, which holds no word of the answer {text!r}.")
     target = text[slice(*covered[0])]
     subject = replace(whole.subject, target=target, noun="the answer's part", part=covered[0])
-    tokens, old = (touched[0], touched[-1] + 1), whole.old and _part(whole.old, (start, stop))
+    old = whole.old and _part(whole.old, located)
     return _checked(whole.replace(subject=subject, tokens=tokens, old=old))

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile
+from difflib import SequenceMatcher
+from functools import partial
+from itertools import accumulate, pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +16,14 @@ from torch.nn.utils.rnn import pad_sequence
 from harsanyi._core import checks
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._masking.answers.prompts import Prompts, apply_template
-from harsanyi._masking.answers.scorers import AnswerScorer, check_generated, offsets_in
+from harsanyi._masking.answers.scorers import AnswerScorer, check_generated, touched_by_offsets
 from harsanyi._masking.model_game import first_call
 from harsanyi._masking.text.continuation import Continuation, keeping_paths, last_logits, pairs
 from harsanyi._masking.text.spans import Span
 from harsanyi._models import batches, check
 from harsanyi._models.libraries.torch import TorchModel, adapt_module
 from harsanyi._models.libraries.transformers import token_limit
+from harsanyi._models.served import legible
 from harsanyi._models.wrappers import architecture, layers
 
 _PASSES = 8  # over prompts with every source, that make one batch of masks
@@ -73,7 +76,8 @@ def local_scorer(
         log_odds,
         prompts,
         answer.text,
-        answer.offsets,
+        len(answer.ids),
+        partial(touched_by_offsets, answer.offsets),
         name=Path(network.name_or_path).name or type(network).__name__,
         batch=min(_PASSES * batches.of_tokens(model, len(prompt) + len(answer.ids)), _MOST),
         precision=model.precision or 0.0,
@@ -277,7 +281,7 @@ def _given(network: Any, prompts: Prompts, context: str, text: str, space: str) 
         ids, offsets = _continued(prompts, context, space, text)
     if not ids or not text.strip():
         raise ValueError(f"The answer {text!r} is empty to the tokenizer. Give at least one word.")
-    offsets = offsets or offsets_in(text, tokenizer.convert_ids_to_tokens(ids))
+    offsets = offsets or _aligned(text, tokenizer.convert_ids_to_tokens(ids))
     unknown = [
         text[a:b] for i, (a, b) in zip(ids, offsets, strict=True) if i == tokenizer.unk_token_id
     ]
@@ -286,6 +290,17 @@ def _given(network: Any, prompts: Prompts, context: str, text: str, space: str) 
         "token is scored there."
     )
     return _Answer(text, ids, offsets, lead, False, (note,) if unknown else ())
+
+
+def _aligned(text: str, tokens: Sequence[str]) -> list[Span]:
+    """Find each token's characters in a text, for a tokenizer that gives no offsets."""
+    pieces = list(map(legible, tokens))
+    spelled = "".join(pieces)
+    reached = np.zeros(len(spelled) + 1, dtype=int)  # in the text, after so many of their letters
+    for there, here, size in SequenceMatcher(None, spelled, text, False).get_matching_blocks():
+        reached[there + 1 : there + size + 1] = range(here + 1, here + size + 1)
+    ends = np.maximum.accumulate(reached)[[0, *accumulate(map(len, pieces))]].tolist()
+    return [(start, max(stop, start + 1)) for start, stop in pairwise(ends)]
 
 
 def _decoder_lead(network: Any, tokenizer: Any) -> list[int]:

@@ -1,10 +1,11 @@
 """What an answer's game needs of a model, and how a function or a server provides it."""
 
+import operator
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from difflib import SequenceMatcher
-from itertools import accumulate, pairwise
+from functools import partial
+from itertools import accumulate, pairwise, takewhile
 from numbers import Real
 from typing import Any
 
@@ -31,7 +32,9 @@ class AnswerScorer:
     log_odds: Callable[[list[str]], Floats]  # of each token, as (contexts, tokens)
     prompts: Prompts
     answer: str
-    offsets: list[Span]  # each token's characters in the answer
+    length: int  # of the answer, in tokens
+    # From characters of the answer to the range of the tokens that they touch, and its characters:
+    touched: Callable[[Span], tuple[Span, Span]]
     name: str
     batch: int  # contexts a call
     precision: float = 2.0**-52
@@ -66,18 +69,18 @@ def check_generated(text: str, most: int, *, finished: bool) -> tuple[str, ...]:
     return () if finished else (unfinished,)
 
 
-def offsets_in(text: str, tokens: Sequence[str]) -> list[Span]:
-    """Find each token's characters in a text, where tokens may spell them otherwise or in part."""
-    pieces = list(map(legible, tokens))
-    spelled = "".join(pieces)
-    reached = np.zeros(len(spelled) + 1, dtype=int)  # in the text, after so many of their letters
-    for there, here, size in SequenceMatcher(None, spelled, text, False).get_matching_blocks():
-        reached[there + 1 : there + size + 1] = range(here + 1, here + size + 1)
-    ends = np.maximum.accumulate(reached)[[0, *accumulate(map(len, pieces))]].tolist()
-    # A space may have come with the first bytes of a character that the server then left out.
-    found = set(reached.tolist())
-    stops = [b + (text[a:b].isspace() and b + 1 not in found) for a, b in pairwise(ends)]
-    return [(start, max(stop, start + 1)) for start, stop in zip(ends, stops, strict=False)]
+def touched_by_offsets(offsets: Sequence[Span], span: Span) -> tuple[Span, Span]:
+    """Serve as a scorer's `touched`, where each token's characters are known."""
+    places = [place for place, (a, b) in enumerate(offsets) if a < span[1] and span[0] < b]
+    if not places:
+        return (0, 0), (0, 0)
+    return (places[0], places[-1] + 1), (offsets[places[0]][0], offsets[places[-1]][1])
+
+
+def _offsets(pieces: Sequence[str], answer: str) -> list[Span]:
+    """The characters of tokens that spell an answer, and perhaps something before it."""
+    ends = [0, *accumulate(map(len, pieces))]
+    return list(pairwise(max(end - ends[-1] + len(answer), 0) for end in ends))
 
 
 def served_scorer(
@@ -103,11 +106,29 @@ def served_scorer(
         logs = server.score(list(map(sent, contexts)), spaced, tokens)
         return _log_odds(np.minimum(logs, -_FLOAT32 / 2))
 
+    def tokens_up_to(end: int) -> tuple[int, int]:
+        """Count the tokens that end by a character, and those that start before it."""
+        own = server.answer_tokens(sent(context), space + answer[:end]) if end else []
+        alike = sum(takewhile(bool, map(operator.eq, own, tokens)))
+        return alike, min(alike + (alike < len(own)), len(tokens))
+
+    def touched_by_counting(span: Span) -> tuple[Span, Span]:
+        """A server spells parts of a character in its own way, or not at all, but it can count."""
+        before = len(answer[: span[0]].rstrip())
+        first, stop = tokens_up_to(before)[before < span[0]], tokens_up_to(span[1])[1]
+        while first < stop and pieces[first].isspace() and "\n" in pieces[first]:
+            first += 1
+        return (first, stop), span
+
+    pieces = list(map(legible, tokens))
+    is_spelled = all(pieces) and "".join(pieces).endswith(answer)
+    by_offsets = partial(touched_by_offsets, _offsets(pieces, answer))
     return AnswerScorer(
         log_odds,
         prompts,
         answer,
-        offsets_in(answer, tokens),
+        len(tokens),
+        by_offsets if is_spelled else touched_by_counting,
         name=server.name,
         batch=_ROUNDS * server.concurrency,
         precision=_FLOAT32,
@@ -166,10 +187,12 @@ def function_scorer(
         values = [[value for _, value in row] for row in rows]
         return _log_odds(np.array(values if by_token else [[sum(row)] for row in values]))
 
-    offsets = list(pairwise([0, *accumulate(map(len, pieces))]))
+    touched = partial(touched_by_offsets, _offsets(pieces, answer))
     name = getattr(function, "__name__", type(function).__name__)
     notes = _typed(prompts, context, answer)
-    return AnswerScorer(log_odds, prompts, answer, offsets, name, _PROMPTS, notes=notes)
+    return AnswerScorer(
+        log_odds, prompts, answer, len(pieces), touched, name, _PROMPTS, notes=notes
+    )
 
 
 def _asked(function: Any, prompts: list[str], answer: str) -> list[list[tuple[str, float]]]:

@@ -27,7 +27,13 @@ _WORD = regex.compile(
       )*+
     """
 )
-_SENTENCE_END = regex.compile(r"""(?<![.!?…])[.!?…]++["'”’)\]]*+(?=\s)|[。！？]+[”」』]*|\n""")
+_SENTENCE_END = regex.compile(
+    r"""(?x)
+      [。！？｡]++ [”」』）*]*+
+    | (?<![\p{Sentence_Terminal}…]) [\p{Sentence_Terminal}…]++ ["'“”’»«)\]*]*+ (?=\s)
+    | \n
+    """
+)
 # An initial, a title or a list's number, after which a full stop ends no sentence.
 _ABBREVIATION = regex.compile(
     r"(?:\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|Mt|Fig|approx|cf|vs|e\.g|i\.e)|^\d+)\.$"

@@ -48,9 +48,10 @@ def estimate_sources(
     kept, earlier = _without_null(games[0], resume)
     narrow = [_restricted(game, kept) for game in games]
     expected = budget if spend_all else min(budget, sources.usual_calls(len(kept), len(games)))
-    expected = max(expected - (resume.calls if resume else 0), 0) * len(games)
+    expected = max(expected - (resume.calls if resume else 0), 0)
     with progress(expected, "Evaluating the model", "calls") as step:
-        records = [Calls(game, budget, earlier, step) for game in narrow]
+        records = [Calls(narrow[0], budget, earlier, step)]  # whose calls serve the others too
+        records += [Calls(game, budget, earlier, lambda _: None) for game in narrow[1:]]
         known = earlier.suspects if earlier else ()
         leading = [sources.LeadingVariables(calls, known) for calls in records]
         sources.measure(records, leading, seed, spend_all=spend_all)
