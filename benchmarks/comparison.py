@@ -25,8 +25,8 @@ from torch import nn
 
 from harsanyi import bayes
 from harsanyi._cli.compare import DEMO
+from harsanyi.bayes._recorder import Recorder
 from harsanyi.bayes._table_network import perceptron
-from harsanyi.bayes._track import Recorder
 
 COMPARISONS, BAYESIAN_COMPARISONS, TRAININGS = 40, 10, 3
 ROWS, COLUMNS = 2000, 8

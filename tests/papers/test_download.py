@@ -11,7 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from harsanyi.papers._data import SOURCES, fetch, load
+from harsanyi.papers._data import load
+from harsanyi.papers._downloads import SOURCES, fetch
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import harsanyi as hs
 from harsanyi import bayes
-from harsanyi.papers import _games, _results
+from harsanyi.papers import _games, _measures, _results
 from harsanyi.papers._data import LabelledRows
 from harsanyi.papers._experiments import faithfulness, noise
 from harsanyi.papers._lab import Lab
@@ -53,7 +53,7 @@ def test_an_attacked_game_keeps_the_clean_baseline(name, tmp_path):
     (clean,) = _games.shifted_games(dnn, rows)
     (moved,) = _games.shifted_games(dnn, rows, change=np.full_like(rows.X, 0.1))
     np.testing.assert_allclose(clean.baseline, rows.X[0] - 0.5 * np.sign(rows.X[0]), atol=1e-6)
-    empty, full = _games.all_masks(len(clean.names))[[0, -1]]
+    empty, full = _measures.all_masks(len(clean.names))[[0, -1]]
     assert moved.names == clean.names and len(clean.names) == (12 if name == "mnist" else 10)
     assert moved(empty) == pytest.approx(clean(empty)) and moved(full) != clean(full)
 
@@ -80,16 +80,16 @@ def test_an_interrupted_training_resumes_and_then_is_only_loaded(monkeypatch, tm
 def test_squared_error_is_the_brute_force_one(seed, count):
     values, names = np.random.default_rng(seed).normal(size=16), "abcd"
     concepts = hs.explain(hs.Game(lambda masks: values[masks @ [1, 2, 4, 8]], list(names)))
-    terms = _games.strongest(concepts, count)
+    terms = _measures.strongest(concepts, count)
     either = {hs.AnyOf("b", "d"): 0.5}
     errors = []
     for code in range(16):
         present = {name for bit, name in enumerate(names) if code >> bit & 1}
         inside = sum(effect for key, effect in terms.items() if present.issuperset(key))
         errors.append(values[code] - values[0] - inside - 0.5 * bool(present & {"b", "d"}))
-    error = _games.squared_error(terms | either, concepts)
+    error = _measures.squared_error(terms | either, concepts)
     assert error == pytest.approx(np.mean(np.square(errors)))
-    np.testing.assert_allclose(np.abs([*terms.values()]), _games.strengths(concepts)[:count])
+    np.testing.assert_allclose(np.abs([*terms.values()]), _measures.strengths(concepts)[:count])
 
 
 def test_a_measurement_that_was_cut_off_is_made_again(tmp_path):
@@ -119,7 +119,7 @@ def test_the_probe_learns_and_masks_whole_words(tmp_path):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_planted_and_or_function_is_true_where_it_has_concepts(seed):
-    function, X = faithfulness._and_or(seed), _games.all_masks(10)
+    function, X = faithfulness._and_or(seed), _measures.all_masks(10)
     assert function(X).tolist() == [bool(function.concepts(x)) for x in X]
     for clause in function.products:
         assert len(function.concepts(np.isin(range(10), clause))) == 1

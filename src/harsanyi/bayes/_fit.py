@@ -2,48 +2,38 @@
 
 from __future__ import annotations
 
-import hashlib
-import itertools
 import math
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import nll_loss, softplus
-from torch.utils.data import DataLoader
 
 from harsanyi._core import feedback
 from harsanyi._core.checks import positive_number, whole_number
 from harsanyi._models.networks.devices import device_of, in_mode, private_random_state
 from harsanyi._models.networks.ensemble import Ensemble
 from harsanyi.bayes import _store
+from harsanyi.bayes._batches import CHECKED_ROWS, Batches, batches_of
 from harsanyi.bayes._data import (
     Task,
-    as_inputs,
-    as_labels,
     derive,
-    encoded,
     generator,
     held_out,
-    infer_task,
-    labelled,
     log_probabilities,
 )
 from harsanyi.bayes._evaluate import Attacker, Performance, evaluate
-from harsanyi.bayes._examples import SegmentExamples
 from harsanyi.bayes._mean_field import MeanField
+from harsanyi.bayes._recorder import recorder_of
 from harsanyi.bayes._store import PathLike
-from harsanyi.bayes._track import Recorder
 
 _DEFAULT_STEPS = 4000
 _CHECKPOINT_SECONDS = 5.0
-_CHECKED_ROWS = 2048  # enough to tell a collapse
 _NOISE_PACE = 10  # one scalar on a log scale has further to go than any weight
 
 
@@ -115,7 +105,7 @@ def fit(
     if isinstance(model, Ensemble):
         raise TypeError("Fixed draws cannot be trained. Train the network, then take its draws.")
     with private_random_state(derive(seed)):
-        data = _batches(model, X, y, task, batch_size, balanced)
+        data = batches_of(model, X, y, task, batch_size, balanced)
     default_epochs = math.ceil(_DEFAULT_STEPS / data.steps)
     epochs = default_epochs if epochs is None else whole_number("epochs", epochs)
     lr = positive_number("lr", lr)
@@ -127,7 +117,7 @@ def fit(
     weight_decay = positive_number("weight_decay", weight_decay, or_zero=True)
     kl_share = kl_weight / data.rows
     trainer = Trainer(model, data.task, kl_share, _first_noise(data), momentum, weight_decay)
-    recorder = _recorder(model, data, track, held_out(test, X), epochs, seed)
+    recorder = recorder_of(model, data, track, held_out(test, X), epochs, seed)
 
     history: list[dict[str, float]] = []
     settings: dict[str, Any] = {}
@@ -168,49 +158,12 @@ def fit(
     if isinstance(model, MeanField):
         model.task = data.task.name
         model.noise = trainer.noise if data.task.regression else None
-    _warn_of_collapse(model, data, _score(model, data, _CHECKED_ROWS, seed))
+    _warn_of_collapse(model, data, _score(model, data, CHECKED_ROWS, seed))
     frame = pd.DataFrame(history, index=pd.RangeIndex(1, len(history) + 1, name="epoch"))
     frame.attrs["classes"] = data.task.classes
     if (found := recorder.finish()) is not None:
         frame["complexity"], frame.attrs["track"] = found.to_frame()["complexity"], found
     return frame
-
-
-def _recorder(
-    model: nn.Module, data: Batches, track: Any, test: Any, epochs: int, seed: int
-) -> Recorder:
-    """Plan which epochs are recorded: none without `track`."""
-    if not isinstance(track, Mapping) and not track:
-        if test is not None:
-            raise ValueError("test is used only for the track. Pass track=True, or leave it out.")
-        return Recorder(model)
-    with private_random_state(derive(seed)):
-        inputs, targets = zip(*data.scored(_CHECKED_ROWS), strict=True)
-    if len({part.shape[1:] for part in inputs}) > 1:
-        raise ValueError(
-            "track needs inputs of one shape, but the batches differ. Save checkpoints, and pass "
-            "them to bayes.track."
-        )
-    given, held = (torch.cat(inputs), torch.cat(targets)), test and encoded(test, model, data.task)
-    layout = track if isinstance(track, Mapping) else {}
-    examples = SegmentExamples(given, held, data.task, seed, **layout)
-    return Recorder.planned(model, examples, given[0], epochs, data.steps, data.rows)
-
-
-def _batches(
-    model: nn.Module, X: Any, y: Any, task: str | None, size: int | None, balanced: bool
-) -> Batches:
-    data: Batches
-    if not isinstance(X, DataLoader):
-        data = ArrayBatches(model, X, y, task, size, balanced)
-    elif y is not None or size is not None or balanced:
-        raise ValueError("A DataLoader makes its own batches: omit y, batch_size and balanced.")
-    else:
-        data = LoaderBatches(model, X, task)
-    if (data.targets == data.targets[0]).all():
-        name = f" (column {y.name!r})" if isinstance(y, pd.Series) and y.name is not None else ""
-        raise ValueError(f"y{name} has the same label in every row; training needs at least two.")
-    return data
 
 
 def _attacker(data: Batches, radius: float | None, steps: int) -> Attacker | None:
@@ -282,90 +235,6 @@ def _warn_of_collapse(model: nn.Module, data: Batches, result: Performance) -> N
         CollapseWarning,
         stacklevel=3,
     )
-
-
-class ArrayBatches:
-    """Shuffled batches of arrays; if `balanced`, every class is drawn equally often."""
-
-    def __init__(
-        self, model: nn.Module, X: Any, y: Any, task: str | None, size: int | None, balanced: bool
-    ) -> None:
-        self.inputs, self.targets, self.task = labelled(model, X, y, task)
-        if balanced and self.task.regression:
-            raise ValueError("balanced=True needs classes, but y holds regression targets.")
-        self.rows = len(self.inputs)
-        self._size = min(512, max(32, self.rows // 8)) if size is None else size
-        self._size = whole_number("batch_size", self._size)
-        # Batch normalisation fails on one row, so a last batch of one joins the batch before it.
-        self.steps = max(1, math.ceil((self.rows - (self._size > 1)) / self._size))
-        self._odds = 1 / self.targets.bincount().double()[self.targets] if balanced else None
-
-    def epoch(self) -> Iterator[tuple[Tensor, Tensor]]:
-        if self._odds is None:
-            order = torch.randperm(self.rows)
-        else:
-            order = torch.multinomial(self._odds, self.rows, replacement=True)
-        for rows in order.tensor_split([self._size * step for step in range(1, self.steps)]):
-            yield self.inputs[rows], self.targets[rows]
-
-    def scored(self, limit: int | None) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield the rows on which to score the network: all, or a random `limit`."""
-        rows = torch.randperm(self.rows)[:limit]
-        yield self.inputs[rows], self.targets[rows]
-
-    def identity(self) -> dict[str, Any]:
-        """Give what a checkpoint must agree on."""
-        digest = hashlib.sha256()
-        for tensor in (self.inputs, self.targets):
-            digest.update(tensor.cpu().contiguous().view(torch.uint8).numpy().data)
-        return {"data": digest.hexdigest()[:16], "batch_size": self._size}
-
-
-class LoaderBatches:
-    """The (inputs, labels) batches of a DataLoader, which is read once to check and count them."""
-
-    def __init__(self, model: nn.Module, loader: DataLoader[Any], task: str | None) -> None:
-        self._model, self._loader = model, loader
-        labels, first = [], None
-        for x, y in self._checked():
-            first = x if first is None else first
-            labels.append(y)
-        if first is None:
-            raise ValueError("The DataLoader gave no batch.")
-        self.task = infer_task(model, first, np.concatenate(labels), task)
-        self.targets = self.task.encode(np.concatenate(labels))
-        self.steps = len(labels)
-        # The KL is shared among the rows of the data set, which a sampler may repeat or drop.
-        whole = loader.drop_last or getattr(loader.sampler, "replacement", False)
-        sized = (
-            whole and hasattr(loader.dataset, "__len__") and not hasattr(loader.sampler, "indices")
-        )
-        self.rows = len(loader.dataset) if sized else len(self.targets)  # type: ignore[arg-type]
-
-    def _checked(self) -> Iterator[tuple[Tensor, Any]]:
-        for batch in self._loader:
-            if not isinstance(batch, tuple | list) or len(batch) != 2:
-                raise ValueError(
-                    "The DataLoader must give pairs (inputs, labels), but gave a "
-                    f"{type(batch).__name__} of length {len(batch)}."
-                )
-            inputs = as_inputs(batch[0], self._model)
-            yield inputs, as_labels(batch[1], len(inputs))
-
-    def epoch(self) -> Iterator[tuple[Tensor, Tensor]]:
-        return ((inputs, self.task.encode(labels)) for inputs, labels in self._checked())
-
-    def scored(self, limit: int | None) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield the batches on which to score the network: all, or about `limit` rows."""
-        stride = 1 if limit is None else max(1, len(self.targets) // limit)
-        return itertools.islice(self.epoch(), 0, None, stride)
-
-    def identity(self) -> dict[str, Any]:
-        """Give what a checkpoint must agree on."""
-        return {"data": f"a DataLoader of {self.rows} rows", "batch_size": self._loader.batch_size}
-
-
-Batches = ArrayBatches | LoaderBatches
 
 
 class Trainer:

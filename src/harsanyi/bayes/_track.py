@@ -7,8 +7,7 @@ import inspect
 import math
 import os
 import pickle
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
@@ -25,17 +24,10 @@ from harsanyi._core.checks import listing, whole_number
 from harsanyi._core.lattice import Floats
 from harsanyi._core.printing import Printout
 from harsanyi.bayes import _store
-from harsanyi.bayes._data import count_outputs
-from harsanyi.bayes._examples import Examples, SegmentExamples, Setting, check_weights, examples_of
+from harsanyi.bayes._examples import Examples, Setting, check_weights, examples_of
 from harsanyi.bayes._mean_field import MeanField
 from harsanyi.bayes._ratios import Profiles, Ratio
 from harsanyi.bayes._table_network import load_network
-
-# What `fit` may spend on a track, and what things cost, in the overhead of one training step.
-_SHARE = 1 / 6
-_PRODUCTS = 2e7  # multiplications that take as long as that overhead
-_GAME, _CHECKPOINT = 6, 6  # the overhead of explaining one input, and of one checkpoint
-_MOST_INPUTS, _WANTED_EPOCHS, _MOST_EPOCHS = 20, 8, 30
 
 
 @dataclass(frozen=True)
@@ -149,9 +141,9 @@ def track(
     with feedback.quiet(unless=progress), bar as advance:
         for key in keys:
             try:
-                model = _learned(_load(checkpoints[key], module))
+                model = learned(_load(checkpoints[key], module))
                 if series is None:
-                    series = _Series(examples_of(model, X, y, test, options, seed), inputs)
+                    series = Series(examples_of(model, X, y, test, options, seed), inputs)
                     structure = _structure(model)
                 _check_architecture(structure, _structure(model), keys[0], key)
                 series.add(key, model)
@@ -218,7 +210,7 @@ def _architecture(module: nn.Module | None, source: object) -> nn.Module:
     return module.mean_network() if isinstance(module, MeanField) else copy.deepcopy(module)
 
 
-def _learned(model: Any) -> Any:
+def learned(model: Any) -> Any:
     """Take the mean network of a `MeanField`, which no averaging smooths."""
     is_bayesian = isinstance(getattr(model, "network", model), MeanField)
     return model.mean_network() if is_bayesian else model
@@ -244,7 +236,7 @@ def _check_architecture(
             )
 
 
-class _Series:
+class Series:
     """The measurements of a training's checkpoints so far."""
 
     def __init__(self, examples: Examples, inputs: int) -> None:
@@ -343,79 +335,3 @@ def _finding(
         f"changes by a factor of {value:.2f} (95% interval {low:.2f} to {high:.2f}), and order 1 "
         f"by {ratio.first.value:.2f}. {span} This is about this one training only."
     )
-
-
-class Recorder:
-    """Measures a network at some epochs while `fit` trains it. By default, at none."""
-
-    def __init__(
-        self, model: nn.Module, series: _Series | None = None, epochs: Sequence[int] = ()
-    ) -> None:
-        self._model, self._series, self._epochs = model, series, frozenset(epochs)
-
-    @classmethod
-    def planned(
-        cls,
-        model: nn.Module,
-        examples: SegmentExamples,
-        x: Tensor,
-        epochs: int,
-        steps: int,
-        rows: int,
-    ) -> Recorder:
-        """Choose as many inputs and epochs as the training affords. Early epochs lie closer.
-
-        Costs are counted, not timed, so that the same seed gives the same track.
-        """
-        row = _multiplications(_learned(model), x[:2]) / _PRODUCTS
-        allowed = _SHARE * epochs * (steps + 3 * rows * row)
-        each, fixed = _GAME + examples.masks * row, _CHECKPOINT + examples.scored * row
-        inputs = int(np.clip((allowed / _WANTED_EPOCHS - fixed) // each, 2, _MOST_INPUTS))
-        count = int(np.clip(allowed // (fixed + inputs * each), 2, _MOST_EPOCHS))
-        return cls(model, _Series(examples, inputs), list(_spread(count, epochs)))
-
-    def after(self, epoch: int, *, last: bool = False) -> None:
-        """Measure the network after so many epochs, if that is planned or the training ends."""
-        wanted = last or epoch in self._epochs
-        if self._series is not None and wanted and epoch not in self._series.measured:
-            self._series.add(epoch, _learned(self._model))
-
-    def stored(self) -> list[Any]:
-        """Give the measurements as JSON, for a checkpoint."""
-        measured = {} if self._series is None else self._series.measured
-        return [[epoch, one.strength.tolist(), one.scores] for epoch, one in measured.items()]
-
-    def resume(self, stored: Sequence[Any] | None) -> None:
-        """Take over what `stored` gave before an interruption."""
-        if self._series is not None:
-            self._series.resume(stored or (), _learned(self._model))
-
-    def finish(self) -> Track | None:
-        return None if self._series is None else self._series.finish()
-
-
-def _multiplications(network: nn.Module, x: Tensor) -> float:
-    """Count the multiplications in running a network on one row, roughly."""
-    counts = [float(x.numel())]
-
-    def count(layer: nn.Module, _: Any, output: Any) -> None:
-        output = output if isinstance(output, Tensor) else output[0]
-        matrices = [w for w in layer.parameters(recurse=False) if w.ndim > 1]
-        reused = isinstance(layer, nn.RNNBase | nn.MultiheadAttention)
-        fan_in = sum(w.numel() / (output.shape[-1] if reused else len(w)) for w in matrices)
-        counts.append(output.numel() * (1 if isinstance(layer, nn.Embedding) else fan_in))
-
-    with ExitStack() as stack:
-        for layer in network.modules():
-            if any(True for _ in layer.parameters(recurse=False)):
-                stack.enter_context(layer.register_forward_hook(count))
-        count_outputs(network, x)
-    return sum(counts) / len(x)
-
-
-def _spread(count: int, epochs: int) -> Iterator[int]:
-    """Yield up to `count` epochs from 1 to the last, about evenly on a logarithmic scale."""
-    epoch = 0
-    for ideal in np.geomspace(1, epochs, min(count, epochs)):
-        epoch = max(epoch + 1, round(ideal))
-        yield min(epoch, epochs)

@@ -9,8 +9,11 @@ from harsanyi import bayes
 from harsanyi.papers import _pictures
 from harsanyi.papers._data import LabelledRows
 from harsanyi.papers._games import ICML_MODELS, shifted_games
-from harsanyi.papers._lab import Lab, Numbers, Outcome, Trained, stack
+from harsanyi.papers._lab import Lab, Numbers, Outcome, stack
 from harsanyi.papers._results import summary
+from harsanyi.papers._training import Trained
+
+_ORDERS = (1, 3, 5, 7, 9)  # that the tables show
 
 # ICML Figure 5: how far an attack moves the concepts of each order.
 
@@ -24,7 +27,7 @@ def run_attacked_orders(lab: Lab) -> Outcome:
         for data in lab.datasets
         for seed in lab.seeds(data)
     )
-    return Outcome({"changes": changes}, {"": _draw(changes)})
+    return Outcome({"changes": changes}, {"": _draw_attacked_orders(changes)})
 
 
 def _changes(dnn: Trained, inputs: int) -> pd.DataFrame:
@@ -41,14 +44,17 @@ def _changes(dnn: Trained, inputs: int) -> pd.DataFrame:
 
 
 def tabulate_attacked_orders(numbers: Numbers) -> Numbers:
-    by = ["data", "perturbation"]
-    wide = numbers["changes"].pivot_table("relative", [*by, "seed"], "order", sort=False)
-    formats = {f"order {order}": "{:.2f}" for order in (1, 3, 5, 7, 9)}
     caption = "Mean change of a concept over mean strength (published: mainly high orders move)."
-    return {caption: summary(wide.add_prefix("order ").reset_index(), by, formats)}
+    return {caption: _by_order(numbers["changes"], "relative", ["data", "perturbation"])}
 
 
-def _draw(changes: pd.DataFrame) -> Figure:
+def _by_order(frame: pd.DataFrame, value: str, by: list[str]) -> pd.DataFrame:
+    """Make a row for each group of `by`, with a column for each odd order."""
+    wide = frame.pivot_table(value, [*by, "seed"], "order", sort=False).add_prefix("order ")
+    return summary(wide.reset_index(), by, {f"order {order}": "{:.2f}" for order in _ORDERS})
+
+
+def _draw_attacked_orders(changes: pd.DataFrame) -> Figure:
     groups = changes.rename(columns={"relative": "change / strength"}).groupby("data", sort=False)
     figure, grid = _pictures.panels(2, len(groups), height=2.0)
     for (top, bottom), (title, part) in zip(grid.T, groups, strict=True):
@@ -107,7 +113,6 @@ def tabulate_robustness(numbers: Numbers) -> Numbers:
 
 # ICML Table 3: how alike the concepts of training and test rows are, by order.
 
-_ORDERS = (1, 3, 5, 7, 9)
 _GENERALIZATION_PUBLISHED = {
     "Census": (0.7989, 0.6203, 0.5505, 0.4436, 0.3758),
     "TV news": (0.8156, 0.5854, 0.3860, 0.3322, 0.1522),
@@ -147,10 +152,7 @@ def _similarity(dnn: Trained, rows: int) -> pd.DataFrame:
 
 
 def tabulate_generalization(numbers: Numbers) -> Numbers:
-    by = ["data", "against"]
-    wide = numbers["similarity"].pivot_table("g", [*by, "seed"], "order", sort=False)
-    formats = {f"order {order}": "{:.2f}" for order in _ORDERS}
-    measured = summary(wide.add_prefix("order ").reset_index(), by, formats)
+    measured = _by_order(numbers["similarity"], "g", ["data", "against"])
     rows = []
     for title, part in measured.groupby("data", sort=False):
         rows += [[title, "published", *map("{:.2f}".format, _GENERALIZATION_PUBLISHED[str(title)])]]

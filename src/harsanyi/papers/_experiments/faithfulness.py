@@ -14,18 +14,11 @@ from numpy.typing import NDArray
 import harsanyi as hs
 from harsanyi.papers import _pictures
 from harsanyi.papers._data import Dataset, LabelledRows
-from harsanyi.papers._games import (
-    CLIP,
-    Effects,
-    all_masks,
-    clipped,
-    mean_games,
-    papers_games,
-    squared_error,
-    strongest,
-)
-from harsanyi.papers._lab import Lab, Numbers, Outcome, Trained, stack
+from harsanyi.papers._games import CLIP, clipped, mean_games, papers_games
+from harsanyi.papers._lab import Lab, Numbers, Outcome, stack
+from harsanyi.papers._measures import Effects, all_masks, squared_error, strongest
 from harsanyi.papers._results import number, summary
+from harsanyi.papers._training import Trained
 
 # CVPR Table 1: do an explanation's strongest terms match the concepts planted in a function?
 # A function of 10 binary variables is a sum of products, or an OR of ANDs. Its concepts on an
@@ -118,8 +111,7 @@ def _dataset(function: _Function, seed: int) -> Dataset:
     """List all binary inputs with their classes. A fifth is held out."""
     X = all_masks(len(_NAMES)).astype(np.float32)
     rows = LabelledRows(X, function(X).astype(np.int64)).sample(None, seed)
-    cut = len(rows) * 4 // 5
-    return Dataset(rows[:cut], rows[cut:], _NAMES, "And-Or")
+    return Dataset.split(rows, _NAMES, "And-Or")
 
 
 def _learned(trained: Trained, function: _Function, inputs: int, unit: str) -> pd.DataFrame:
@@ -291,11 +283,11 @@ def run_conciseness(lab: Lab) -> Outcome:
 
 def _curves(trained: Trained, inputs: int, sizes: tuple[int, ...]) -> pd.DataFrame:
     tables = [hs.explain(game) for game in mean_games(trained, inputs)]
-    rows = [_measure(concepts, size) for concepts in tables for size in sizes]
+    rows = [_conciseness(concepts, size) for concepts in tables for size in sizes]
     return pd.DataFrame(rows).groupby("concepts").mean().reset_index()
 
 
-def _measure(concepts: hs.Concepts, size: int) -> dict[str, float]:
+def _conciseness(concepts: hs.Concepts, size: int) -> dict[str, float]:
     kept = hs.summarize(concepts, size=size, method="prune")
     graph = hs.and_or_graph(kept)
     return {

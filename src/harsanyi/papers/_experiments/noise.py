@@ -14,17 +14,15 @@ import harsanyi as hs
 from harsanyi import bayes
 from harsanyi.papers import _pictures
 from harsanyi.papers._data import Dataset, LabelledRows
-from harsanyi.papers._games import (
-    ICML_MODELS,
-    all_masks,
-    shifted_games,
-)
-from harsanyi.papers._lab import Lab, Numbers, Outcome, Trained, stack, unstack
+from harsanyi.papers._games import ICML_MODELS, shifted_games
+from harsanyi.papers._lab import Lab, Numbers, Outcome, stack, unstack
+from harsanyi.papers._measures import all_masks
 from harsanyi.papers._results import number, summary
+from harsanyi.papers._training import Trained
 
 # ICML Figure 2 and Table 1: a DNN with feature noise as a surrogate for a BNN.
 
-_PUBLISHED = {
+_SURROGATE_PUBLISHED = {
     "Census": "0.11 / 4.79",
     "TV news": "0.16 / 4.50",
     "MNIST": "0.16 / 21.38",
@@ -69,7 +67,7 @@ def tabulate_surrogate(numbers: Numbers) -> Numbers:
     last = numbers["errors"].groupby(["data", "seed", "input"], sort=False).tail(1)
     formats = dict.fromkeys(("surrogate", "baseline", "after ReLU"), number)
     table = summary(last, ["data", "model"], formats)
-    table.insert(4, "published", table["data"].map(_PUBLISHED))
+    table.insert(4, "published", table["data"].map(_SURROGATE_PUBLISHED))
     table = table.rename(columns={"after ReLU": "surrogate, noise after ReLU"})
     return {"KL divergence from the BNN's last layer, summed over its features.": table}
 
@@ -269,8 +267,7 @@ def _planted_orders(count: int) -> Dataset:
     X = 2 * np.hstack(columns).astype(np.float32) - 1
     active = np.array([present.all(1) for present in columns], np.float32)
     rows = LabelledRows(X, (active - 0.5).sum(0))
-    cut = count * 4 // 5
-    return Dataset(rows[:cut], rows[cut:], tuple(f"x{i}" for i in range(X.shape[1])), "planted")
+    return Dataset.split(rows, (f"x{i}" for i in range(X.shape[1])), "planted")
 
 
 def _planted_dividends(model: Any, rows: Any) -> Any:

@@ -8,12 +8,10 @@ from matplotlib.figure import Figure
 import harsanyi as hs
 from harsanyi import bayes
 from harsanyi.papers import _pictures
-from harsanyi.papers._games import (
-    ICML_MODELS,
-    shifted_games,
-)
-from harsanyi.papers._lab import Lab, Numbers, Outcome, Trained, stack, unstack
+from harsanyi.papers._games import ICML_MODELS, shifted_games
+from harsanyi.papers._lab import Lab, Numbers, Outcome, stack, unstack
 from harsanyi.papers._results import summary
+from harsanyi.papers._training import Trained
 
 # ICML Figure 4: strength by order in the three comparisons.
 # The mean network against the matched one shows what was learned. The control is an untrained
@@ -259,22 +257,15 @@ def tabulate_overfitting(numbers: Numbers) -> Numbers:
 def _draw_overfitting(tracks: pd.DataFrame) -> Figure:
     groups = tracks.groupby(["data", "network"], sort=False)
     figure, grid = _pictures.panels(2, len(groups), height=2.0)
+    red, grey = _pictures.COLOURS[1], _pictures.COLOURS[-1]
     for (top, bottom), (labels, part) in zip(grid.T, groups, strict=True):
         named = part.rename(columns={"loss": "training", "test_loss": "test"})
         losses = named.melt(["epoch", "seed"], ["training", "test"], "rows", "loss")
         _pictures.lines(top, losses, "epoch", "loss", "rows")
         for _, one in part.groupby("seed"):
             best = one.iloc[one["test_loss"].argmin()]
-            bottom.plot(
-                one["epoch"], one["complexity"], color="#555555", lw=1, label="one training"
-            )
-            bottom.plot(
-                best["epoch"],
-                best["complexity"],
-                "o",
-                color=_pictures.COLOURS[1],
-                label="its lowest test loss",
-            )
+            bottom.plot(one["epoch"], one["complexity"], color=grey, lw=1, label="one training")
+            bottom.plot(*best[["epoch", "complexity"]], "o", c=red, label="its lowest test loss")
         top.set(title=", ".join(map(str, labels)), xlabel="")
         bottom.set(xlabel="epoch", ylabel="complexity")
         for axes in (top, bottom):

@@ -10,21 +10,15 @@ from matplotlib.figure import Figure
 import harsanyi as hs
 from harsanyi.papers import _pictures
 from harsanyi.papers._data import Dataset, tic_tac_toe
-from harsanyi.papers._games import (
-    clipped,
-    mean_games,
-    papers_games,
-    salient,
-    salient_r2,
-    sorted_curve,
-    strengths,
-)
-from harsanyi.papers._lab import Lab, Numbers, Outcome, Trained, stack, unstack
+from harsanyi.papers._games import clipped, mean_games, papers_games
+from harsanyi.papers._lab import Lab, Numbers, Outcome, stack, unstack
+from harsanyi.papers._measures import salient, salient_r2, sorted_curve, strengths
 from harsanyi.papers._results import arrows, number, summary
+from harsanyi.papers._training import Trained
 
 # ICML Figure 1b: most concepts have next to no effect.
 
-_MODELS = {
+_SPARSITY_MODELS = {
     "census": {"MLP-5": "normal", "ResMLP-5": "normal", "MLP-8": "DNN"},
     "tv_news": {"MLP-5": "normal", "ResMLP-5": "normal", "MLP-8": "DNN"},
     "mnist": {"ResNet-20": "SGD", "MLP-5": "DNN"},
@@ -40,17 +34,17 @@ def run_sparsity(lab: Lab) -> Outcome:
     size = lab.setting("words, and parts of a digit", (10, 10, 8, 4))
     parts = []
     for data in lab.datasets:
-        for model, recipe in _MODELS[data.name].items():
+        for model, recipe in _SPARSITY_MODELS[data.name].items():
             trained = lab.train(data, model, recipe)
-            found = lab.cached(_measure, trained, inputs, size).assign(score=trained.score)
-            before = lab.cached(_measure, trained.untrained(), inputs, size)
+            found = lab.cached(_salient_share, trained, inputs, size).assign(score=trained.score)
+            before = lab.cached(_salient_share, trained.untrained(), inputs, size)
             parts.append(found.assign(untrained=before["salient"]))
     counts, curves = unstack(stack(parts), "rank")
     curves = curves.drop(columns="score")
     return Outcome({"counts": counts, "curves": curves}, {"": _draw_sparsity(curves)})
 
 
-def _measure(trained: Trained, inputs: int, size: int) -> pd.DataFrame:
+def _salient_share(trained: Trained, inputs: int, size: int) -> pd.DataFrame:
     """Make a row of medians over the inputs, then the mean sorted curve."""
     rows, curves = [], []
     for concepts in map(hs.explain, papers_games(trained, inputs, size)):
@@ -93,7 +87,7 @@ def _draw_sparsity(curves: pd.DataFrame) -> Figure:
 # The claim of sparse concepts, under each training and measure that its authors use.
 # Each network is measured untrained and trained, by its dividends and by the sparse AND-OR split.
 
-_OTHER_MODELS = {"mnist": ("ResNet-20", "SGD"), "sst2": ("LSTM", "normal")}
+_SPLIT_MODELS = {"mnist": ("ResNet-20", "SGD"), "sst2": ("LSTM", "normal")}
 _UNTRAINED = "untrained"
 _TRAININGS = (_UNTRAINED, "Adam", "Adam, clipped", "SGD", "SGD, clipped")
 _SPLIT_SHARES = np.geomspace(1 / 1024, 1, 16)  # of all concepts: where the sorted curve is kept
@@ -107,14 +101,14 @@ def run_split(lab: Lab) -> Outcome:
     for data in lab.datasets:
         for training, trained, clip in _variants(lab, data):
             labels = {"training": training, "test accuracy": trained.score}
-            parts.append(lab.cached(_sparsity, trained, inputs, size, clip).assign(**labels))
+            parts.append(lab.cached(_split_counts, trained, inputs, size, clip).assign(**labels))
     medians, curves = unstack(stack(parts), "rank")
     return Outcome({"medians": medians, "curves": curves}, {"": _draw_split(curves)})
 
 
 def _variants(lab: Lab, data: Dataset) -> Iterator[tuple[str, Trained, bool]]:
     """Yield each variant's label, its network, and whether its log-odds are clipped."""
-    model, *recipes = _OTHER_MODELS.get(data.name, ("MLP-5", "normal", "SGD"))
+    model, *recipes = _SPLIT_MODELS.get(data.name, ("MLP-5", "normal", "SGD"))
     networks = [lab.train(data, model, recipe) for recipe in recipes]
     yield _UNTRAINED, networks[0].untrained(), False
     for trained in networks:
@@ -124,7 +118,7 @@ def _variants(lab: Lab, data: Dataset) -> Iterator[tuple[str, Trained, bool]]:
             yield f"{optimiser}, clipped", trained, True
 
 
-def _sparsity(trained: Trained, inputs: int, size: int, clip: bool) -> pd.DataFrame:
+def _split_counts(trained: Trained, inputs: int, size: int, clip: bool) -> pd.DataFrame:
     """Make a row of medians over the inputs, then the mean sorted curves."""
     rows, curves = [], []
     for game in papers_games(trained, inputs, size):
@@ -262,13 +256,19 @@ def run_baselines(lab: Lab) -> Outcome:
         for data in lab.datasets
         for model in ("MLP-2", "MLP-5", "ResMLP-5")
     )
-    figure, grid = _pictures.panels(1, 3, width=3.6, height=3.2)
+    figure = _draw_means(found, ("explained ratio", "R²"), "baseline", height=3.2)
+    return Outcome({"means": found}, {"": figure})
+
+
+def _draw_means(found: pd.DataFrame, measures: tuple[str, str], hue: str, height: float) -> Figure:
+    """Draw each network's sum of strengths and two more measures, with a bar for each `hue`."""
+    figure, grid = _pictures.panels(1, 3, width=3.6, height=height)
     named = found.assign(network=found["data"] + ", " + found["model"])
-    for axes, measure in zip(grid[0], ("sum of strengths", "explained ratio", "R²"), strict=True):
-        _pictures.bars(axes, named, "network", measure, "baseline")
+    for axes, measure in zip(grid[0], ("sum of strengths", *measures), strict=True):
+        _pictures.bars(axes, named, "network", measure, hue)
         axes.label_outer()
     grid[0, 0].set_xscale("log")
-    return Outcome({"means": found}, {"": _pictures.legend(figure)})
+    return _pictures.legend(figure)
 
 
 def _compare_baselines(trained: Trained, inputs: int, steps: int) -> pd.DataFrame:
@@ -298,7 +298,7 @@ def tabulate_baselines(numbers: Numbers) -> Numbers:
 
 # The CVPR slides on adversarial training: sparser concepts, which networks have in common.
 
-_PUBLISHED = {
+_ADVERSARIAL_PUBLISHED = {
     ("TV news", "MLP-2"): (0.5965, 0.6109),
     ("TV news", "MLP-5"): (0.3664, 0.6304),
     ("TV news", "ResMLP-5"): (0.3480, 0.5731),
@@ -319,7 +319,10 @@ _ADVERSARIAL_FORMATS = {
 def run_adversarial(lab: Lab) -> Outcome:
     epochs = lab.settings["epochs"] = lab.epochs(lab.datasets[0], "adversarial")
     networks = [
-        (data, model) for data in lab.datasets for title, model in _PUBLISHED if title == data.title
+        (data, model)
+        for data in lab.datasets
+        for title, model in _ADVERSARIAL_PUBLISHED
+        if title == data.title
     ]
     return _compare_trainings(lab, networks, epochs)
 
@@ -334,13 +337,8 @@ def _compare_trainings(lab: Lab, networks: list[tuple[Dataset, str]], epochs: in
             labels = {"training": recipe, "test score": np.mean([t.score for t in twins])}
             parts.append(lab.cached(_compare_adversarial, *twins, inputs=inputs).assign(**labels))
     found = stack(parts)
-    figure, grid = _pictures.panels(1, 3, width=3.6, height=0.9 + 0.27 * len(networks))
-    named = found.assign(network=found["data"] + ", " + found["model"])
-    for axes, measure in zip(grid[0], ("sum of strengths", "salient", "Jaccard"), strict=True):
-        _pictures.bars(axes, named, "network", measure, "training")
-        axes.label_outer()
-    grid[0, 0].set_xscale("log")
-    return Outcome({"means": found}, {"": _pictures.legend(figure)})
+    figure = _draw_means(found, ("salient", "Jaccard"), "training", 0.9 + 0.27 * len(networks))
+    return Outcome({"means": found}, {"": figure})
 
 
 def _compare_adversarial(first: Trained, second: Trained, *, inputs: int) -> pd.DataFrame:
@@ -360,7 +358,9 @@ def _compare_adversarial(first: Trained, second: Trained, *, inputs: int) -> pd.
 def tabulate_adversarial(numbers: Numbers) -> Numbers:
     pairs = arrows(numbers["means"], "training", _ADVERSARIAL_FORMATS)
     networks = zip(pairs["data"], pairs["model"], strict=True)
-    pairs["published"] = ["{:.2f} → {:.2f}".format(*_PUBLISHED[key]) for key in networks]
+    pairs["published"] = [
+        "{:.2f} → {:.2f}".format(*_ADVERSARIAL_PUBLISHED[key]) for key in networks
+    ]
     caption = (
         "Normal → adversarial training. Jaccard is the similarity of two networks with different "
         "seeds. The test score is accuracy, or R² on Bike."
