@@ -39,6 +39,33 @@ def test_an_interaction_that_real_rows_lack_is_marked_and_earns_nothing():
     assert "lacks" not in said(apart)
 
 
+def test_a_rare_interaction_is_named_behind_many_stronger_ones(monkeypatch):
+    monkeypatch.setattr("harsanyi._additive.verdict._STRONGEST", {2: 1})
+    rows = pd.DataFrame(np.random.default_rng(0).integers(5, size=(6000, 6)), columns=[*"abcdef"])
+
+    def model(x):
+        return (x.a - 2) * (x.b - 2) / 4 + 20.0 * ((x.c == 0) & (x.d == 0) & (x.e == 0) & (x.f < 2))
+
+    run = hs.review(DecisionTreeRegressor().fit(rows, model(rows)), rows)
+    found = run.interactions().set_index("concept")
+    assert found.index[0] == ("a", "b") and found["gain"].idxmax() == ("c", "d", "e", "f")
+    assert "rows, c & d & e & f adds" in said(run)
+
+
+@pytest.mark.parametrize("cap", [150, 500])
+def test_whole_weights_equal_repeated_rows_past_the_cap_on_rows(cap, monkeypatch):
+    monkeypatch.setattr("harsanyi._runs.effects._ASSESSED_ROWS", cap)
+    rng = np.random.default_rng(0)
+    rows, weights = X + rng.random(X.shape).round(2), rng.integers(5, size=len(X))
+    y = rows.a * rows.b + rng.normal(size=len(X))
+    model = GradientBoostingRegressor(n_estimators=10).fit(rows, y)
+    again = rng.permutation(np.repeat(np.arange(len(X)), weights))
+    weighted = hs.review(model, rows, y=y, sample_weight=weights, background=X[:50])
+    repeated = hs.review(model, rows.iloc[again], y=y.iloc[again], background=X[:50])
+    assert weighted.additive_interval == approx(repeated.additive_interval)
+    pd.testing.assert_frame_equal(weighted.interactions(), repeated.interactions())
+
+
 def test_too_few_rows_give_no_verdict():
     run = hs.review(lambda x: x["a"] * x["b"], X[:12])
     assert np.isnan([run.additive_share, *run.additive_interval]).all() and run.h2 > 0

@@ -105,6 +105,11 @@ def test_copies_of_a_rare_row_stay_in_one_fold_and_common_rows_are_spread():
     assert common.count == pytest.approx(400)
 
 
+def test_a_missing_value_is_not_taken_for_zero():
+    sample = deal([np.array([0.0, np.nan, 1.0])], np.ones(3), 0, 10)
+    assert sorted(sample.rows) == [0, 1, 2]
+
+
 def test_edges_are_round():
     low, high = np.array([0.4993, 4101, -0.2, 17, 0.24]), np.array([0.5012, 5178, 3, 18, 0.26])
     assert roundest(low, high).tolist() == [0.5, 5000, 0, 18, 0.25]

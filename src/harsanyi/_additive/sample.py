@@ -40,7 +40,7 @@ class Sample:
     def folds(self) -> Array:
         return self.places % FOLDS
 
-    @property
+    @cached_property
     def count(self) -> float:
         """The effective number of rows."""
         return float(self.weights.sum())
@@ -80,10 +80,7 @@ def deal(
     """
     rows = np.flatnonzero(weights > 0)
     weights = weights[rows]
-    salts = np.random.default_rng(seed).integers(2**63, size=len(columns), dtype=np.uint64)
-    hashes = np.array(
-        [hash_array(hash_array(c[rows]) ^ salt) for c, salt in zip(columns, salts, strict=True)]
-    )
+    hashes = hashed([column[rows] for column in columns], seed)
     _, first, pattern = np.unique(hashes.sum(axis=0), return_index=True, return_inverse=True)
     repeats = weights if not (weights % 1).any() else np.ones(len(rows))
     mass, seen = np.bincount(pattern, weights), np.bincount(pattern, repeats)
@@ -110,6 +107,29 @@ def deal(
         copies=np.where(spread[pattern], np.bincount(entry, repeats)[each] / pieces[pattern], 1.0),
         places=first_place[pattern] + piece,
     )
+
+
+def hashed(columns: Sequence[Array], seed: int) -> Array:
+    """Hash each cell, in an array (columns, rows). A row's sum tells it from other rows."""
+    salts = np.random.default_rng(seed).integers(2**63, size=len(columns), dtype=np.uint64)
+    cells = (np.where(pd.isna(column), 1, hash_array(column)) for column in columns)
+    return np.array([hash_array(own ^ salt) for own, salt in zip(cells, salts, strict=True)])
+
+
+def thinned(keys: Sequence[Array], counts: Floats, most: int) -> tuple[Array, Floats]:
+    """Choose at most `most` rows, with whole counts, which stand for all the rows and their counts.
+
+    Rows with equal keys are merged. If too many remain, the draw takes even steps through their
+    copies, in the order of the keys. So it does not matter how the copies were listed.
+    """
+    rows = np.lexsort(keys[::-1])
+    rows = rows[counts[rows] > 0]
+    starts = np.append(True, np.any([key[rows[1:]] != key[rows[:-1]] for key in keys], axis=0))
+    rows, counts = rows[starts], np.add.reduceat(counts[rows], np.flatnonzero(starts))
+    if len(rows) > most:
+        counts = np.diff(np.round(np.cumsum(counts) / counts.sum() * most), prepend=0)
+    order = np.argsort(rows[counts > 0])
+    return rows[counts > 0][order], counts[counts > 0][order]
 
 
 def _has_neighbour(hashes: Array) -> Masks:

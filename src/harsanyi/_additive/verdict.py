@@ -1,8 +1,10 @@
 """How well the best additive model mimics a model on real rows, and what each interaction adds."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -15,6 +17,7 @@ from harsanyi._additive.ridge import Ridge
 from harsanyi._additive.sample import FEWEST_ROWS, FOLDS, Sample, Z, deal
 from harsanyi._core.lattice import Array, Floats, Positions
 
+Concept = tuple[str, ...]
 _MOST_ROWS = 40_000
 _COMPARED_ROWS = 6000  # for the dependence of two columns; a sample's order is random
 _MOST_BINS = 64
@@ -22,6 +25,8 @@ _SHRINKAGES = (300.0, 10.0, 0.3)  # in rows
 _WORTH_LESS_SHRINKAGE = 0.005  # a fall in the error, below which the next is not tried
 _SIDES = {2: (5, 24), 3: (3, 8)}  # of a coarse and a fine table, by order
 _NEGLIGIBLE = 2e-4  # of the variance
+_STRONGEST = {2: 100, 3: 15}  # by order, the concepts that are measured whatever they can earn
+_KEPT = 128  # tables, since a pair's serve again in each larger concept
 _DEPENDENT = 0.3  # Cramér's V
 
 
@@ -51,6 +56,21 @@ class Verdict:
     own_share: float  # the R² of the summed own effects
     rows: float  # the effective number
     gains: Mapping[Positions, Gain] = field(default_factory=dict)
+
+
+def worth_measuring(variances: Mapping[Concept, float], whole: float) -> list[Concept]:
+    """Choose the strongest concepts, all that could earn something, and their listed subsets.
+
+    `variances` has that of each concept's dividend, the strongest concept first, and `whole` is
+    that of the score. A concept cannot earn more than its variance, but for what others lend it.
+    """
+    ranks, chosen = Counter[int](), set()
+    for concept, variance in variances.items():
+        ranks[len(concept)] += 1
+        is_strong = ranks[len(concept)] <= _STRONGEST.get(len(concept), 0)
+        if is_strong or variance > _NEGLIGIBLE * whole:
+            chosen |= {concept, *combinations(concept, 2), *combinations(concept, 3)}
+    return [concept for concept in variances if concept in chosen]
 
 
 def assess(
@@ -202,7 +222,7 @@ class _Interactions:
         self._scores, self._residual, self._labels = scores, residual, labels
         self._variance = self._sample.variance(scores)
         self._training = self._sample.weights * (self._sample.folds != np.arange(FOLDS)[:, None])
-        self._shapes: dict[Positions, tuple[Floats, float]] = {}
+        self._shape, self._table = cache(self._new_shape), lru_cache(_KEPT)(self._new_table)
         self._dividends = {
             tuple(sorted(concept)): np.asarray(effects, np.float64)[self._sample.rows]
             for concept, effects in dividends.items()
@@ -226,16 +246,14 @@ class _Interactions:
 
     def _without(self, concept: Positions, residual: Floats) -> Floats:
         """Take out a multiple of the concept's dividend, and then a coarse and a fine table."""
-        if concept not in self._shapes:
-            self._shapes[concept] = self._shape(concept)
-        shape, prior_slope = self._shapes[concept]
+        shape, prior_slope = self._shape(concept)
         residual = residual - prior_slope * shape
         residual -= self._slope_fit(shape, residual)
         for side in _SIDES.get(len(concept), (2,) * (len(concept) <= 6)):
-            residual -= self._table_fit(self._binned.cells(concept, side), residual)
+            residual -= self._table_fit(*self._table(concept, side), residual)
         return residual
 
-    def _shape(self, concept: Positions) -> tuple[Floats, float]:
+    def _new_shape(self, concept: Positions) -> tuple[Floats, float]:
         """Return the dividend less what is additive on real rows, and the multiple to expect.
 
         Where it was not measured, the product of the own effects stands in.
@@ -258,17 +276,22 @@ class _Interactions:
         trust = np.maximum(cross**2 - 2 * noise, 0) / (cross**2 + 1e-300)
         return np.asarray((trust * cross / (square + 1e-12 * self._variance))[folds] * shape)
 
-    def _table_fit(self, cells: Array, residual: Floats) -> Floats:
-        """Each cell's mean in the other folds, shrunk by how far such means exceed their noise."""
-        weights, size = self._sample.weights, cells.max() + 1
+    def _new_table(self, concept: Positions, side: int) -> tuple[Array, Floats]:
+        """Return each row's place among (folds, cells), and the other folds' weight in each."""
+        cells = self._binned.cells(concept, side)
+        size = cells.max() + 1
         keys = self._sample.folds * size + cells
-        by_fold = [np.bincount(keys, x, FOLDS * size) for x in (weights, weights * residual)]
-        mass, sums = (x.sum(axis=0) - x for x in np.reshape(by_fold, (2, FOLDS, size)))
+        return keys, _in_other_folds(keys, self._sample.weights, size)
+
+    def _table_fit(self, keys: Array, mass: Floats, residual: Floats) -> Floats:
+        """Each cell's mean in the other folds, shrunk by how far such means exceed their noise."""
+        weighted = self._sample.weights * residual
+        sums = _in_other_folds(keys, weighted, mass.shape[1])
         total = mass.sum(axis=1, keepdims=True) + 1e-12
-        noise = self._sample.mean(residual**2)
+        noise = weighted @ residual / self._sample.count
         between = (sums**2 / (mass + 1e-9)).sum(axis=1, keepdims=True)
         signal = np.maximum(between - noise * (mass > 1e-9).sum(axis=1, keepdims=True), 0) / total
-        return np.asarray((sums * signal / (mass * signal + noise + 1e-300)).ravel()[keys])
+        return np.asarray((sums * signal / (mass * signal + noise + 1e-300)).take(keys))
 
     def _falls_short(self, concept: Positions, most_gain: float) -> bool:
         """Between independent columns, a concept gains about the variance of its dividend."""
@@ -287,3 +310,9 @@ class _Interactions:
             closest = max(((i, j) for i in concept for j in others), key=dependence)
             pairs = [closest] * (dependence(closest) >= 2 * _DEPENDENT)
         return tuple(pairs)
+
+
+def _in_other_folds(keys: Array, values: Floats, cells: int) -> Floats:
+    """Add up values by fold and cell, and return for each fold the sums of the others."""
+    sums = np.bincount(keys, values, FOLDS * cells).reshape(FOLDS, cells)
+    return np.asarray(sums.sum(axis=0) - sums)

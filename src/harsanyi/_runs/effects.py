@@ -18,8 +18,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from harsanyi._additive.bins import as_column
 from harsanyi._additive.losses import LOSS_NAMES, Labels
-from harsanyi._additive.verdict import Gain, Verdict, assess
+from harsanyi._additive.sample import hashed, thinned
+from harsanyi._additive.verdict import Gain, Verdict, assess, worth_measuring
 from harsanyi._core import cubes
 from harsanyi._core.game import MAX_VALUES
 from harsanyi._core.keys import positions_of
@@ -38,7 +40,6 @@ Concept = tuple[str, ...]
 _ROUNDING = 1e-12  # of the size of the predictions, at least
 _SINGLE_PRECISION = 1e-13  # of the effects' mean square: what a model may round on its inside
 _ASSESSED_ROWS, _ASSESSED_CELLS = 40_000, 8_000_000  # to which the additive model is fitted
-_ASSESSED = {2: 45, 3: 15}  # by order, the strongest concepts whose gain is measured
 # By unit, how a score predicts a label, where the subject has no link.
 _LINKS = {
     "value": "identity",
@@ -287,7 +288,7 @@ class Effects:
     def interactions(self) -> pd.DataFrame:
         """The concepts of two or more variables, with the columns of `Run.interactions`."""
         found = self.concepts[self.concepts["order"] >= 2].reset_index(drop=True)
-        found = found.drop(columns=["rows", "share", "effect", "consistency"])
+        found = found.drop(columns=["rows", "share", "effect", "consistency", "variance"])
         if not self.is_table:
             return found
         unknown = Gain(math.nan, math.nan, math.nan, math.nan, ())
@@ -306,22 +307,19 @@ class Effects:
                 "The best additive model needs variables with values, as the columns of a table "
                 "have. See run.h2 for the share that the variables' own effects leave."
             )
-        count = min(_ASSESSED_ROWS, _ASSESSED_CELLS // max(len(self.used), 1))
-        some = self.only(self.positions[shuffled(len(self.positions), 0)[:count]])
-        found, used = self.concepts, {*self.used}
-        candidates = [
-            concept
-            for order, most in _ASSESSED.items()
-            for concept in found["concept"][found["order"] == order].head(most)
-            if used.issuperset(concept)
-        ]
+        found = self.concepts[self.concepts["order"] >= 2]
+        found = found.loc[found["concept"].map({*self.used}.issuperset).astype(bool)]
+        variances = dict(zip(found["concept"], found["variance"], strict=True))
+        candidates = worth_measuring(variances, self.variance(self.prediction))
+        width = max(len(self.used), len(candidates), 1)
+        some, weights = self._assessed(min(_ASSESSED_ROWS, _ASSESSED_CELLS // width))
         keys = [positions_of(concept, self.used) for concept in candidates]
         verdict = assess(
             [_fitted_column(column) for _, column in some.cells(self.used).items()],
             some.prediction,
             some.matrix("own", self.used).to_numpy(),
             dict(zip(keys, some.dividends(candidates).T, strict=True)),
-            weights=some.weights,
+            weights=weights,
             labels=self._labels(some),
             seed=self.store.manifest.settings.seed,
         )
@@ -330,7 +328,7 @@ class Effects:
 
     @cached_property
     def gains(self) -> dict[Concept, Gain]:
-        """What each of the strongest pairs and triples adds to the best additive model."""
+        """What each concept that is worth measuring adds to the best additive model."""
         return {self.used_names(members): gain for members, gain in self.verdict.gains.items()}
 
     def used_names(self, members: Positions) -> Concept:
@@ -439,6 +437,19 @@ class Effects:
         if whole > self._floor:
             return np.where(variance > self._floor, variance / whole, 0.0)
         return np.where((variance <= self._floor) & (len(self.positions) > 1), 0.0, np.nan)
+
+    def _assessed(self, most: int) -> tuple["Effects", Floats]:
+        """Choose at most so many rows, and weigh them. Whole weights choose as repeated rows do."""
+        if len(self.positions) <= most or (self.weights % 1).any() or not self.used:
+            some = self.only(self.positions[shuffled(len(self.positions), 0)[:most]])
+            return some, some.weights
+        keys = np.empty(len(self.positions), np.uint64)
+        for block in self.blocks():
+            absent = np.full(len(block.rows), np.nan)
+            cells = [as_column(block.cells.get(name, absent)) for name in self.used]
+            keys[self.positions.searchsorted(block.rows)] = hashed(cells, 0).sum(axis=0)
+        rows, counts = thinned([keys] if self.y is None else [keys, self.y], self.weights, most)
+        return self.only(self.positions[rows]), counts
 
     def _labels(self, some: "Effects") -> Labels | None:
         """Say how the scores predict the labels of some rows, where the scale tells."""

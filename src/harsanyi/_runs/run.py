@@ -201,7 +201,8 @@ class Run(Sequence[Concepts]):
           joint effect. It is large wherever their own effects are tiny, so rank by strength.
         - `se`, unless all is exact: the standard error of the strength.
         - `gain`: the share of the output's variance that it adds to the best additive model, on
-          held-out rows. Only the 45 strongest pairs and the 15 strongest triples have one.
+          held-out rows. Past the 100 strongest pairs and 15 triples, it is NaN for a concept whose
+          dividend varies too little to add 0.02%.
         - `loss_gain` and `loss_se`, with labels: by how much it lowers their loss.
         - `dependent`: for a concept that is strong mainly on combinations which the data lacks,
           the pairs of columns that depend on each other.

@@ -42,19 +42,21 @@ def concept_frame(
     holders = cubes.incidence(family.sets[kept], family.n)
     members = np.array(names, object)[holders.indices].tolist()
     concepts = [tuple(members[start:end]) for start, end in pairwise(holders.indptr.tolist())]
+    variance = np.maximum(sums.effect_squared - sums.effect**2 / weight, 0) / weight
     columns = {
         "concept": pd.Series(concepts, dtype=object),
         "order": np.diff(holders.indptr).astype(np.int64),
         "strength": sums.size / weight,
-        "h2": _h2(sums, weight),
+        "variance": variance,
+        "h2": variance / _joint_variance(sums, weight),
         **signs(sums.present, sums.positive, sums.effect, weight),
     }
     columns["rows"] = np.round(columns["share"] * tally.known[1, : len(names)].max()).astype(int)
     if population:
         spread = np.maximum(sums.effect_squared / weight - columns["strength"] ** 2, 0)
         effective = weight**2 / weight_squared[kept]
-        variance = spread * (1 - rows / population) / np.maximum(effective - 1, 1e-9)
-        columns["se"] = np.sqrt(np.maximum(variance, 0))
+        error = spread * (1 - rows / population) / np.maximum(effective - 1, 1e-9)
+        columns["se"] = np.sqrt(np.maximum(error, 0))
     elif tally.is_fitted:
         columns["se"] = tally.errors[kept] / rows
     return pd.DataFrame(columns)
@@ -77,11 +79,10 @@ def running(earlier: Floats, rows: Floats) -> Floats:
     return np.asarray(rows.sum(axis=0))
 
 
-def _h2(sums: Sums, weight: Floats) -> Floats:
-    """Compute Var I(S) / Var v(S), or NaN where v(S) is the same in all rows."""
-    effect = np.maximum(sums.effect_squared - sums.effect**2 / weight, 0)
+def _joint_variance(sums: Sums, weight: Floats) -> Floats:
+    """Compute Var v(S), or NaN where v(S) is the same in all rows."""
     joint = sums.joint_squared - sums.joint**2 / weight
-    return np.asarray(effect / np.where(joint > 1e-12 * sums.joint_squared, joint, np.nan))
+    return np.where(joint > 1e-12 * sums.joint_squared, joint / weight, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
