@@ -26,7 +26,7 @@ def coded():
     """One-hot columns without their first, codes and dates."""
     rng = np.random.default_rng(0)
     X = pd.get_dummies(pd.DataFrame({"town": rng.choice([*"abc"], 900)}), drop_first=True)
-    X["zone"] = pd.Categorical(rng.choice([10, 20, 30], 900))
+    X["zone"] = pd.Categorical(rng.choice([10.0, 20.0, 30.0], 900))
     X["day"] = pd.Timestamp("2024-02-20") + pd.to_timedelta(rng.integers(20, size=900), "D")
 
     def model(X):
@@ -103,6 +103,34 @@ def test_the_query_equals_score_rows(engine, credit, odd, coded, wines):
     assert by_class == pytest.approx(card.score_rows(X.astype(np.float32)))
     with pytest.raises(Exception, match="sugar"):
         run_sql(engine, card.to_sql("my rows"), X[["acid"]])
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York"])
+def test_dates_are_cut_on_the_clock_of_their_zone(zone, tmp_path):
+    X = pd.DataFrame({"at": pd.date_range("2024-10-20", periods=20 * 48, freq="30min", tz=zone)})
+    steps = [pd.Timestamp(time, tz=zone) for time in ("2024-10-24", "2024-11-07")]
+    X = X[X["at"].dt.hour < 6]
+    hs.save(hs.distill(lambda X: sum(1.0 * (X["at"] >= at) for at in steps), X), tmp_path / "c.npz")
+    card = hs.load(tmp_path / "c.npz")
+    assert card.tables()["at",].index[1] == "2024-10-24 to < 2024-11-07"
+
+    scores, polars = card.score_rows(X), pytest.importorskip("polars")
+    elsewhere = X.assign(at=X["at"].dt.tz_convert("Asia/Tokyo"))
+    for form in (elsewhere, polars.from_pandas(elsewhere), X["at"].dt.tz_localize(None).to_frame()):
+        assert (card.score_rows(form) == scores).all()
+    for engine, rows in (("sqlite", X), ("duckdb", elsewhere)):
+        assert run_sql(engine, card.to_sql("my rows"), rows).score.to_numpy() == pytest.approx(
+            scores
+        )
+
+
+def test_durations_are_days_and_have_no_query():
+    X = pd.DataFrame({"wait": pd.to_timedelta(np.arange(200) % 5, "D")})
+    card = hs.distill(lambda X: 1.0 * (X.wait.dt.days > 2), X)
+    assert card.tables()["wait",].high.iloc[0] == 3
+    assert (card.predict(X.astype(object)) == card.predict(X)).all()
+    with pytest.raises(ValueError, match="holds durations"):
+        card.to_sql("rows")
 
 
 def test_nan_is_missing_in_a_database_that_tells_it_from_null(credit, odd):

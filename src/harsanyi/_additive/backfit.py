@@ -3,10 +3,10 @@
 import copy
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from harsanyi._additive.bins import Bins, Ranges, coarse_groups
 from harsanyi._additive.partition import edge_prices, partition
@@ -21,17 +21,22 @@ _OWN_CELL = 3.0  # the price of a range in a variable's own table, which has eve
 _SHRINKAGE = {1: 0.1, 2: 2.0, 3: 3.0}  # in rows
 
 
+def explained(mass: Array, sums: Array, order: int) -> float:
+    """Return the sum of squares that cells explain, from their weights and their weighted sums."""
+    return float((sums**2 / (mass + _SHRINKAGE[order])).sum())
+
+
 def shape_of(grid: Grid) -> tuple[int, ...]:
     """Return the number of groups along each axis, without those of unknown values."""
     return tuple(int(groups[-1]) for groups in grid)
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
+class Fitted(NamedTuple):
     """One table while it is fitted."""
 
     grid: Grid
     cells: Array  # of each row
+    members: sparse.csr_array  # (cells, rows): the weight of each row, in its cell
     mass: Array  # of each cell
     values: Floats  # (outputs, cells)
 
@@ -75,7 +80,7 @@ class Backfit:
         twin = copy.copy(self)
         twin.weights = weights
         twin.tables = {
-            concept: replace(table, mass=np.bincount(table.cells, weights, len(table.mass)))
+            concept: twin.empty(table.grid, table.cells)._replace(values=table.values)
             for concept, table in self.tables.items()
         }
         return twin
@@ -92,33 +97,44 @@ class Backfit:
 
     def put(self, concept: Positions, grid: Grid) -> None:
         """Fit the concept's table on this grid, in place of any that it had."""
-        cells = self.cells(concept, grid)
-        mass = np.bincount(cells, self.weights, math.prod(side + 1 for side in shape_of(grid)))
-        self.residual = self._partial(concept)
-        self.tables[concept] = Fitted(grid, cells, mass, np.zeros((len(self.target), len(mass))))
+        old = self.tables.get(concept)
+        if old is None or not all(map(np.array_equal, old.grid, grid)):
+            self.residual = self._partial(concept)
+            self.tables[concept] = self.empty(grid, self.cells(concept, grid))
         self.sweep([concept])
+
+    def empty(self, grid: Grid, cells: Array) -> Fitted:
+        """Return a table of zeros. Its rows are sorted by cell, which makes their sums quick."""
+        size, rows = math.prod(side + 1 for side in shape_of(grid)), len(cells)
+        by_row = sparse.csc_array((self.weights, cells, np.arange(rows + 1)), (size, rows))
+        members = by_row.tocsr()
+        return Fitted(grid, cells, members, members.sum(axis=1), np.zeros((len(self.target), size)))
 
     def sweep(self, concepts: Iterable[Positions] | None = None) -> None:
         """Refit the values of some tables in turn, or of all."""
+        self.residual = self.residual.copy()  # which copies of this fit share
         for concept in list(self.tables if concepts is None else concepts):
             table, shrinkage = self.tables[concept], _SHRINKAGE[len(concept)]
-            sums = self._sums(table.cells, self.residual, len(table.mass))
+            sums = np.array([table.members @ row for row in self.residual])
             change = (sums - shrinkage * table.values) / (table.mass + shrinkage)
-            self.residual = self.residual - change.take(table.cells, axis=1)
-            self.tables[concept] = replace(table, values=table.values + change)
+            for row, own in zip(self.residual, change, strict=True):
+                row -= own.take(table.cells)
+            self.tables[concept] = table._replace(values=table.values + change)
 
     def converge(self, tolerance: float) -> None:
         """Sweep until the error falls by less than this share."""
+        noise = self.noise
         for _ in range(50):
-            before = self.noise
             self.sweep()
-            if before - self.noise <= tolerance * before:
+            before, noise = noise, self.noise
+            if before - noise <= tolerance * before:
                 return
 
     def cells(self, concept: Positions, grid: Grid) -> Array:
-        cells = np.zeros(len(self.weights), np.intp)
-        for variable, groups in zip(concept, grid, strict=True):
-            cells = cells * (groups[-1] + 1) + groups[self.codes[variable]]
+        cells, stride = np.zeros(len(self.weights), np.intp), 1
+        for variable, groups in zip(concept[::-1], grid[::-1], strict=True):
+            cells += (groups * stride).take(self.codes[variable])
+            stride *= groups[-1] + 1
         return cells
 
     def coarse(self, variable: int, most: int) -> Array:
@@ -128,11 +144,11 @@ class Backfit:
         means = self._sums(codes, self.target, size + 1)[0, :size] / (mass + 1e-12)
         return _as_axis(coarse_groups(self.bins[variable], mass, means.round(9), most))
 
-    def gain(self, cells: Array, order: int) -> tuple[float, int]:
-        """Return the sum of squares that a new table would explain, and its cells with rows."""
+    def gain(self, concept: Positions, grid: Grid) -> float:
+        """Return the sum of squares that a new table would explain."""
+        cells = self.cells(concept, grid)
         mass = np.bincount(cells, self.weights)
-        sums = self._sums(cells, self.residual, len(mass))
-        return float((sums**2 / (mass + _SHRINKAGE[order])).sum()), int(np.count_nonzero(mass))
+        return explained(mass, self._sums(cells, self.residual, len(mass)), len(concept))
 
     def improved(self, concept: Positions, grid: Grid, price: float) -> Grid:
         """Choose the groups along each axis in turn, where a cell must explain `price`."""

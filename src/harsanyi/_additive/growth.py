@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
-from harsanyi._additive.backfit import Backfit, Grid, shape_of
-from harsanyi._core.lattice import Floats, Positions
+from harsanyi._additive.backfit import Backfit, Grid, explained, shape_of
+from harsanyi._core.lattice import Array, Floats, Positions
 
 _CHANCE = 2.0  # times the noise, which a cell must explain
 _PER_REAL_ROW = 0.15  # of a real row's share of the error, for an interaction's cell
@@ -63,8 +63,7 @@ def add_interactions(
             concept: screen.grid(fit, concept, price) for concept in screen.leaders(fit, _TRIED)
         }
         net = {
-            concept: fit.gain(fit.cells(concept, grid), len(concept))[0]
-            - price * math.prod(shape_of(grid))
+            concept: fit.gain(concept, grid) - price * math.prod(shape_of(grid))
             for concept, grid in grids.items()
             if min(shape_of(grid)) > 1
         }
@@ -135,7 +134,8 @@ def refit_in_order(fit: Backfit) -> Iterator[tuple[Positions, Backfit]]:
     order, nested = own + [c for c in fit.tables if len(c) > 1], fit.restarted()
     yield (), nested.copy()
     for count, concept in enumerate(order, 1):
-        nested.put(concept, fit.tables[concept].grid)
+        nested.tables[concept] = fit.tables[concept]._replace(values=0 * fit.tables[concept].values)
+        nested.sweep([concept])
         if count < len(own):
             nested.sweep(order[max(count - 12, 0) : count])
         else:
@@ -149,6 +149,10 @@ def _variance(fit: Backfit, concept: Positions) -> float:
     return float((table.values**2 @ shares - (table.values @ shares) ** 2).sum())
 
 
+# The weight in each cell of a candidate's fine grid, and the cell of its coarse grid that holds it.
+_Layout = tuple[Array, Array]
+
+
 class _Screen:
     """Ranks candidate interactions by what fixed, coarse grids explain beyond chance."""
 
@@ -158,18 +162,23 @@ class _Screen:
         self._variables = range(min(len(fit.bins), _SCREENED))
         sides = [side for order in range(2, max_order + 1) for side in _SIDES[order]]
         self._axes = {(j, side): fit.coarse(j, side) for j in self._variables for side in sides}
-        self._codes = {(j, side): axis[fit.codes[j]] for (j, side), axis in self._axes.items()}
+        self._rows = np.flatnonzero(fit.weights)
+        self._weights, self._layouts = fit.weights[self._rows], dict[Positions, _Layout]()
+        self._codes = {
+            (j, order): self._axes[j, _SIDES[order][1]][fit.codes[j][self._rows]].astype(np.int16)
+            for j, order in product(self._variables, range(2, max_order + 1))
+        }
         self._grids: dict[Positions, Grid] = {}
         self._shortlist: Sequence[Positions] = ()
 
     def leaders(self, fit: Backfit, count: int) -> Sequence[Positions]:
         renew = self._steps % _RENEWED == 0 or self._max_order > 2
         self._steps += 1
-        noise = fit.noise
+        noise, weighted = fit.noise, fit.residual[:, self._rows] * self._weights
         candidates = [
             c for c in (self._all(fit) if renew else self._shortlist) if c not in self.taken
         ]
-        candidates.sort(key=lambda concept: -self._promise(fit, concept, noise))
+        candidates.sort(key=lambda concept: -self._promise(concept, weighted, noise))
         self._shortlist = candidates[:_SHORTLIST]
         return candidates[:count]
 
@@ -194,12 +203,24 @@ class _Screen:
                 candidates.update(tuple(sorted((*pair, j))) for j in others)
         return sorted(candidates)
 
-    def _promise(self, fit: Backfit, concept: Positions, noise: float) -> float:
-        promises = []
-        for side in _SIDES[len(concept)]:
-            cells = self._codes[concept[0], side]
-            for variable in concept[1:]:
-                cells = cells * (side + 2) + self._codes[variable, side]
-            gain, filled = fit.gain(cells, len(concept))
-            promises.append(gain - 1.5 * noise * filled)
-        return float(np.max(promises))
+    def _promise(self, concept: Positions, weighted: Floats, noise: float) -> float:
+        order = len(concept)
+        cells = self._codes[concept[0], order]
+        for variable in concept[1:]:
+            cells = cells * (_SIDES[order][1] + 2) + self._codes[variable, order]
+        if concept not in self._layouts:
+            self._layouts[concept] = self._layout(concept, cells)
+        mass, coarse = self._layouts[concept]
+        fine = np.array([mass, *(np.bincount(cells, row, len(mass)) for row in weighted)])
+        return max(
+            explained(each[0], each[1:], order) - 1.5 * noise * np.count_nonzero(each[0])
+            for each in (fine, np.array([np.bincount(coarse, row) for row in fine]))
+        )
+
+    def _layout(self, concept: Positions, cells: Array) -> _Layout:
+        (few, many), coarse = _SIDES[len(concept)], np.zeros(1, np.intp)
+        for variable in concept:
+            merged = np.zeros(many + 2, np.intp)
+            merged[self._axes[variable, many]] = self._axes[variable, few]
+            coarse = np.add.outer(coarse * (few + 2), merged).ravel()
+        return np.bincount(cells, self._weights, len(coarse)), coarse

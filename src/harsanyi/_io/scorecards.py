@@ -80,6 +80,7 @@ def _encode_variable(variable: Variable) -> Header:
         "edges": bins.edges.tolist(),
         "missing": bins.has_missing,
         "whole": variable.whole,
+        "zone": variable.zone,
     }
 
 
@@ -90,7 +91,8 @@ def _decode_variable(entry: Header) -> Variable:
     else:
         bins = Ranges(np.array(entry["edges"], np.float64), entry["missing"])
     hot, whole = tuple(entry.get("one_hot", ())), _pair(entry.get("whole"))
-    return Variable(entry["name"], tuple(entry["columns"]), entry["kind"], hot, bins, whole)
+    columns, zone = tuple(entry["columns"]), entry.get("zone", "")
+    return Variable(entry["name"], columns, entry["kind"], hot, bins, whole, zone=zone)
 
 
 def _encode_evidence(evidence: Evidence) -> Header:

@@ -21,7 +21,7 @@ from harsanyi._scorecard.fit import FEW_ROWS, Training, mix
 from harsanyi._scorecard.scale import Scale
 from harsanyi._scorecard.scored import ScoredData
 from harsanyi._scorecard.terms import Tables, finished_tables
-from harsanyi._scorecard.variables import Columns, Variable, kind_of
+from harsanyi._scorecard.variables import Columns, Variable, kind_of, zone_of
 
 
 def distill(
@@ -131,7 +131,7 @@ def _fitted(
     variables, values = data.binned(used), [data.values[j] for j in used]
     bins = [variable.bins for variable in variables]
     real = [each.codes(column[sample.rows]) for each, column in zip(bins, values, strict=True)]
-    mixed = mix(sample, len(data.variables), seed)
+    mixed = mix(sample, len(data.variables), real, seed)
     if (size == 0 or max_order == 1) and sample.count < FEW_ROWS and not excluded:
         mixed_scores = data.summed_own_effects(mixed, used, real)
     else:
@@ -236,7 +236,8 @@ def _variable(table: Table, columns: Columns, variable: int) -> Variable:
         are_codes = table.layout.numeric[members[0]] and not table.movable[members[0]]
         declared = table.layout.categories(members[0]) is not None
         kind = "category" if are_codes or declared else kind_of(columns[members[0]])
-        return Variable(name, members, kind)
+        zone = zone_of(columns[members[0]]) if kind == "date" else ""
+        return Variable(name, members, kind, zone=zone)
     flags = np.column_stack([pd.to_numeric(columns[j], errors="coerce") for j in members])
     if not (np.isin(flags, (0, 1)).all() and flags.sum(axis=1).max() <= 1):
         raise ValueError(

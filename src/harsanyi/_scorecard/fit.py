@@ -19,6 +19,10 @@ from harsanyi._core.lattice import Array, Floats, Masks, Positions
 HELD_OUT, _VALIDATION = 0, 1  # folds
 FEW_ROWS = 5000
 _MIXED_WEIGHTS = (0.25, 0.04, 0.006, 0.001)  # of a mixed row, beside a real one
+_ALIKE, _COMPARED = (
+    0.75,
+    256,
+)  # the share of mixed rows with like parents, and the rows to pick from
 _MOST_INTERACTIONS = 30
 _EARNS = 5e-4  # of the variance, or half a row's share of it if that is more
 
@@ -39,17 +43,30 @@ class Mixed:
         return np.asarray(values[np.where(self.present[:, variable], self.own, self.other)])
 
 
-def mix(sample: Sample, variables: int, seed: int) -> Mixed:
-    """Draw mixed rows. Both parents are of one fold, so held-out rows leak into no other."""
+def mix(sample: Sample, variables: int, codes: Sequence[Array], seed: int) -> Mixed:
+    """Draw mixed rows. Both parents are of one fold, so held-out rows leak into no other.
+
+    Unless rows are few, most take half of their values from each of two parents whose `codes` are
+    alike, and so resemble fresh rows. The others take a few values from any row.
+    """
     rng, few = np.random.default_rng(seed), sample.count < FEW_ROWS
     wanted = 40_000 if few else int(np.clip(0.7 * round(sample.count), 8000, 16_000))
     count = min(4000 * variables, wanted) // FOLDS
-    folds = [np.flatnonzero(sample.folds == fold) for fold in range(FOLDS)]
-    shares = [sample.weights[rows] / sample.weights[rows].sum() for rows in folds]
-    own, other = np.hstack(
-        [rng.choice(f, (2, count), p=p) for f, p in zip(folds, shares, strict=True)]
-    )
+    alike = 0 if few else int(count * _ALIKE)
+    # Small whole numbers, so that no rounding decides which row is nearest.
+    places = np.array([own * 16 // (own.max() + 2) for own in codes], np.float32)
+    places, parents = places.reshape(-1, len(sample)).T, []
+    for fold in range(FOLDS):
+        rows = np.flatnonzero(sample.folds == fold)
+        shares = sample.weights[rows] / sample.weights[rows].sum()
+        own, other = rng.choice(rows, (2, count), p=shares)
+        pool = other[-_COMPARED:]
+        distances = (places[pool] ** 2).sum(axis=1) - 2 * places[own[:alike]] @ places[pool].T
+        other[:alike] = pool[np.where(own[:alike, None] == pool, np.inf, distances).argmin(axis=1)]
+        parents.append((own, other))
+    own, other = np.hstack(parents)
     chances = rng.uniform(0, 0.5 if few else 0.15, (len(own), 1))
+    chances[np.arange(len(own)) % count < alike] = 0.5
     present = rng.random((len(own), variables), np.float32) >= chances
     present[np.arange(len(own)), rng.integers(max(variables, 1), size=len(own))] = False
     return Mixed(own, other, present)

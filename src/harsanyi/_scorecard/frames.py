@@ -37,7 +37,7 @@ def cells(tables: Tables, term: CardTerm, scale: Scale, output: int) -> pd.DataF
     if len(concept) == 1:
         index = pd.Index(labels[0], name=concept[0])
         variable = tables.variables[term.variables[0]]
-        if isinstance(bins := variable.bins, Ranges) and variable.kind == "number":
+        if isinstance(bins := variable.bins, Ranges) and variable.kind != "date":
             missing = [math.nan] * bins.has_missing
             columns["low"] = np.array([-math.inf, *bins.edges, *missing])
             columns["high"] = np.array([*bins.edges, math.inf, *missing])

@@ -1,6 +1,6 @@
 """A data set with the model's scores, and all else that a scorecard asks of the model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy.special import log_expit
@@ -18,6 +18,7 @@ _MOST_ROWS = 200_000  # distinct ones
 _MOST_THRESHOLDS = 256
 _HIGHEST_STAKE = 5.0
 _PROBED_ROWS = 200  # in which each variable is swapped, to see whether it matters
+_PROBED_AT_ONCE = 5000  # rows in one call, since each call is slow to start
 _OTHER_VALUES = 32  # over which a variable is averaged
 
 
@@ -72,21 +73,22 @@ class ScoredData:
 
     def used(self, excluded: Sequence[int]) -> list[int]:
         """Find the variables that move the model's score, those that move it most first."""
-        allowed = set(range(len(self.variables))) - {*excluded, *self.table.unused}
+        allowed = sorted(set(range(len(self.variables))) - {*excluded, *self.table.unused})
 
-        def effect(variables: Sequence[int], own: Array, other: Array) -> float:
-            scores = self.scores[:, self.sample.rows[own]]
-            change = np.nan_to_num(
-                self._swapped(variables, own, other) - scores, nan=0, posinf=0, neginf=0
-            )
+        def sizes(sets: Sequence[Sequence[int]], count: int) -> Iterator[float]:
+            own, other = self._drawn((2, count))
+            scores, step = self.scores[:, self.sample.rows[own]], max(_PROBED_AT_ONCE // count, 1)
             rounding = 8 * (self.table.model.precision or 0) * abs(scores).max()
-            return float((change**2).mean()) * bool(abs(change).max() > rounding)
+            for start in range(0, len(sets), step):
+                changes = self._swapped(sets[start : start + step], own, other) - scores
+                for change in np.nan_to_num(changes, nan=0, posinf=0, neginf=0):
+                    yield float((change**2).mean()) * bool(abs(change).max() > rounding)
 
-        effects = {j: effect([j], *self._drawn((2, _PROBED_ROWS))) for j in sorted(allowed)}
-        unseen = [j for j in effects if not effects[j]]
-        many = self._drawn((2, min(4 * len(self.sample), 20_000)))
-        if unseen and effect(unseen, *many):
-            effects |= {j: effect([j], *many) for j in unseen}
+        effects = dict(zip(allowed, sizes([[j] for j in allowed], _PROBED_ROWS), strict=True))
+        unseen, many = [j for j in effects if not effects[j]], min(4 * len(self.sample), 20_000)
+        if unseen and any(found := [*sizes([unseen], many)]):
+            found = found if len(unseen) == 1 else [*sizes([[j] for j in unseen], many)]
+            effects |= dict(zip(unseen, found, strict=True))
         return sorted((j for j in effects if effects[j]), key=lambda j: -float(f"{effects[j]:.6g}"))
 
     def binned(self, used: Sequence[int]) -> list[Variable]:
@@ -106,7 +108,7 @@ class ScoredData:
         for j, own in zip(used, codes, strict=True):
             _, examples, places = np.unique(own, return_index=True, return_inverse=True)
             pairs = np.tile(background, len(examples)), examples.repeat(len(background))
-            means = self._swapped([j], *pairs).reshape(len(total), len(examples), -1).mean(axis=2)
+            means = self._swapped([[j]], *pairs).reshape(len(total), len(examples), -1).mean(axis=2)
             centres = [[sample.mean(row[places])] for row in means]
             total += (means - centres)[:, mixed.pick(j, places)]
         return total
@@ -115,7 +117,7 @@ class ScoredData:
         """Return the score less its mean over the variable's other values, by entry and output."""
         others, scores = self._drawn(_OTHER_VALUES), self.scores[:, self.sample.rows[entries]]
         swapped = self._swapped(
-            [variable], entries.repeat(len(others)), np.tile(others, len(entries))
+            [[variable]], entries.repeat(len(others)), np.tile(others, len(entries))
         )
         without = swapped.reshape(*scores.shape, -1).mean(axis=2)
         return np.asarray(np.nan_to_num(scores - without).T)
@@ -135,10 +137,15 @@ class ScoredData:
         logarithms = log_expit(scores)
         return np.asarray(logarithms - logarithms.mean(axis=0))
 
-    def _swapped(self, variables: Sequence[int], own: Array, other: Array) -> Floats:
-        """Score the sample's entries `own`, with some variables taken from the entries `other`."""
-        present = ~np.isin(np.arange(len(self.variables)), variables)
-        return self.mixed_scores(Mixed(own, other, np.tile(present, (len(own), 1))))
+    def _swapped(self, sets: Sequence[Sequence[int]], own: Array, other: Array) -> Floats:
+        """Score the sample's entries `own`, with each set of variables taken from `other` in turn.
+
+        The result has the shape (sets, outputs, entries).
+        """
+        present = ~np.array([np.isin(np.arange(len(self.variables)), each) for each in sets])
+        parents = np.tile(own, len(sets)), np.tile(other, len(sets))
+        scores = self.mixed_scores(Mixed(*parents, present.repeat(len(own), axis=0)))
+        return scores.reshape(-1, len(sets), len(own)).swapaxes(0, 1)
 
     def _drawn(self, shape: int | tuple[int, int]) -> Array:
         shares = self.sample.weights / self.sample.count

@@ -1,5 +1,6 @@
 """A scorecard as one SELECT in standard SQL, in which every name and category is quoted."""
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import count
 
@@ -79,8 +80,13 @@ class _Writer:
 
 
 def _range_tests(variable: Variable, bins: Ranges, column: str) -> list[str]:
+    if variable.kind == "duration":
+        raise ValueError(
+            f"The column {variable.name!r} holds durations, which databases store in different "
+            "units. Turn it into a number, such as days, and distill again."
+        )
     if variable.kind == "date":
-        below = [f"{column} < {_text(variable.edge_text(edge))}" for edge in bins.edges]
+        below = [f"{column} < {_text(variable.edge_text(edge, zoned=True))}" for edge in bins.edges]
         return [*below, f"{column} IS NOT NULL"]
     below = [f"{column} < {_number(edge)}" for edge in bins.edges]
     # Some databases put NaN above every number. It stays there when negated, unlike a number.
@@ -96,8 +102,11 @@ def _is_among(column: str, categories: Sequence[Hashable], as_text: bool) -> str
 
 
 def _category(category: Hashable, as_text: bool) -> str:
+    """Write a whole number in both its forms, since pandas stores categories in SQLite as text."""
     if as_text:
         return _text(category_text(category))
+    if not isinstance(category, bool) and re.fullmatch(r"-?\d+", text := category_text(category)):
+        return f"{text}, {text}.0"
     return _number(category) if isinstance(category, float) else str(category).upper()
 
 

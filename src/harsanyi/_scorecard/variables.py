@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from datetime import timezone
+from itertools import pairwise, product
 from typing import Any, Literal
 
 import narwhals as nw
@@ -15,12 +16,13 @@ from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import scalar
 from harsanyi._masking.tables.rows import is_records, is_sparse
 
-Kind = Literal["number", "date", "category", "one-hot"]
+Kind = Literal["number", "date", "duration", "category", "one-hot"]
 MISSING, NONE_HOT = "(missing)", "(other)"
 _MOST_BINS = 128
 _MANY_CATEGORIES = 64  # beyond which one that a single row holds says nothing of fresh rows
 _NO_BINS = Categories(())
-_EPOCH, _DAY = pd.Timestamp(0), pd.Timedelta(days=1)
+_EPOCH, _DAY = pd.Timestamp(0).as_unit("s"), pd.Timedelta(days=1)
+_PER_DAY = (24 * 60 * 60, 24 * 60, 24, 1)  # seconds, minutes, hours and days
 
 
 class Columns:
@@ -66,7 +68,11 @@ class Columns:
             return data.iloc[:, place]
         if is_sparse(data):
             return pd.Series(data[:, [place]].toarray().ravel())
-        return pd.Series(data[:, place].to_numpy() if hasattr(data, "columns") else data[:, place])
+        if not hasattr(data, "columns"):
+            return pd.Series(data[:, place])
+        cells = pd.Series(data[:, place].to_numpy())
+        zone = getattr(data[:, place].dtype, "time_zone", None)
+        return cells.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +86,7 @@ class Variable:
     bins: Bins = _NO_BINS
     whole: tuple[float, float] | None = None  # the data's least and most, if all are whole numbers
     order: tuple[Hashable, ...] = ()  # of categories, where their dtype declares one
+    zone: str = ""  # of dates that have one, on whose clock they are read
 
     def binned(self, values: Array, weights: Floats, thresholds: Floats | None) -> "Variable":
         """Give the variable fine bins for these values, with edges at the model's thresholds."""
@@ -88,10 +95,26 @@ class Variable:
         if isinstance(bins, Categories):
             return replace(self, bins=self._recurring(bins, bins.codes(values), weights))
         finite = values[np.isfinite(values)]
+        if self.kind == "date":
+            bins = replace(bins, edges=self._round_times(bins.edges, np.unique(finite)))
         if not len(finite) or (finite % 1).any():
             return replace(self, bins=bins)
         bins = Ranges(np.unique(np.ceil(bins.edges)), bins.has_missing)
         return replace(self, bins=bins, whole=(float(finite.min()), float(finite.max())))
+
+    def _round_times(self, edges: Floats, times: Floats) -> Floats:
+        """Move each edge to a whole day, hour, minute or second, past hardly any of the `times`.
+
+        None stays in an hour that the zone's clock skips or repeats, which has no one instant.
+        """
+        moved, places = np.ceil(edges * _PER_DAY[0]) / _PER_DAY[0], times.searchsorted(edges)
+        for units, rounded in product(_PER_DAY, (np.floor, np.ceil)):
+            whole = rounded(edges * units) / units
+            is_near = abs(times.searchsorted(whole) - places) <= len(times) // (2 * _MOST_BINS)
+            moved = np.where(is_near, whole, moved)
+        moved = np.unique(moved)
+        clock = pd.DatetimeIndex([_time(edge) for edge in moved])
+        return np.asarray(moved[clock.tz_localize(self.zone or None, "NaT", "NaT").notna()])
 
     def _recurring(self, bins: Categories, codes: Array, weights: Floats) -> Categories:
         """Keep the categories that fresh rows may have. Unordered texts go the commonest first."""
@@ -116,10 +139,12 @@ class Variable:
             flags = [np.ones(len(table.index)), *(_numbers(table, j) for j in self.columns)]
             last_hot = len(self.hot) - (np.array(flags[::-1]) == 1).argmax(axis=0)
             return np.asarray(np.array([NONE_HOT, *self.hot], dtype=object)[last_hot])
-        if self.kind == "number":
+        if self.kind in ("number", "duration"):
             return _numbers(table, self.columns[0])
         if self.kind == "date":
-            times = pd.to_datetime(table[self.columns[0]], utc=True, format="mixed")
+            cells = table[self.columns[0]]
+            times = pd.to_datetime(cells, utc=True, format="mixed")
+            times = times.dt.tz_convert(self.zone) if self.zone and zone_of(cells) else times
             return np.asarray((times.dt.tz_localize(None) - _EPOCH) / _DAY, np.float64)
         places, distinct = pd.factorize(table[self.columns[0]])
         return np.asarray(np.array([*map(scalar, distinct), None], dtype=object)[places])
@@ -147,10 +172,11 @@ class Variable:
             ]
         return [first, *inner, last, MISSING][: bins.size]
 
-    def edge_text(self, edge: float) -> str:
-        """Write an edge in full, as the data would."""
+    def edge_text(self, edge: float, *, zoned: bool = False) -> str:
+        """Write an edge in full, as the data would, and if `zoned` with any zone's offset."""
         if self.kind == "date":
-            return str((_EPOCH + edge * _DAY).round("us")).removesuffix(" 00:00:00")
+            time = _time(edge).tz_localize(self.zone if zoned and self.zone else None)
+            return str(time).removesuffix(" 00:00:00")
         if edge and not 1e-6 <= abs(edge) < 1e15:
             return repr(float(edge))
         return np.format_float_positional(edge + 0.0, trim="-")
@@ -161,8 +187,23 @@ def kind_of(column: pd.Series) -> Kind:
     inferred = pd.api.types.infer_dtype(column)
     if inferred.startswith("date"):
         return "date"
-    numeric = ("floating", "integer", "mixed-integer-float", "decimal", "timedelta", "timedelta64")
+    if inferred.startswith("timedelta"):
+        return "duration"
+    numeric = ("floating", "integer", "mixed-integer-float", "decimal")
     return "number" if inferred in numeric else "category"
+
+
+def zone_of(dates: pd.Series) -> str:
+    """Name the time zone of the first date, or else its offset. Without either it is empty."""
+    known = dates.dropna()
+    if known.empty or (first := pd.Timestamp(known.iloc[0])).tz is None:
+        return ""
+    name = getattr(first.tz, "key", None) or getattr(first.tz, "zone", None)
+    return str(name or timezone(first.utcoffset()))
+
+
+def _time(days: float) -> pd.Timestamp:
+    return _EPOCH + pd.Timedelta(np.timedelta64(round(days * _PER_DAY[0]), "s"))
 
 
 def category_text(category: object) -> str:
@@ -173,8 +214,8 @@ def category_text(category: object) -> str:
 
 def _numbers(table: Columns, position: int) -> Floats:
     column = table[position]
-    if column.dtype.kind == "m":
-        column = column / _DAY
+    if kind_of(column) == "duration":
+        column = pd.to_timedelta(column) / _DAY
     try:
         return np.asarray(column.to_numpy(np.float64, na_value=np.nan) + 0.0)
     except (TypeError, ValueError) as error:
