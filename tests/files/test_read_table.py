@@ -281,3 +281,13 @@ def test_signs_that_a_detector_takes_for_noise(read, word, encoding):
 
 def test_a_space_before_a_quotation_mark(read):
     assert read('a, b\n1, "x, y"\n2, z\n')["b"].tolist() == ["x, y", "z"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("word", ["Ü", "é", "ÄÖÜß"])
+def test_a_table_of_many_accents_is_text_all_the_same(read, word, encoding):
+    assert read(("a,b\n" + f"{word}5,{word}\n" * 50).encode(encoding))["b"][0] == word
+
+
+def test_a_row_of_dashes_under_the_header_is_no_data(read):
+    assert read("a,b,c\n-,,-\n1,x,2\n3,y,4\n")["a"].tolist() == [1, 3]

@@ -162,3 +162,29 @@ def test_parquet_words_take_the_models_spelling(tmp_path):
     frame.assign(town=frame["town"].str.lower()).to_parquet(tmp_path / "t.parquet")
     found = read_table(tmp_path / "t.parquet", model=pipeline(frame, y))
     pd.testing.assert_frame_equal(found, frame)
+
+
+def test_times_with_several_offsets_get_a_zone_and_it_is_asked_for_where_it_counts(read):
+    times = pd.to_datetime(["2024-01-05 23:30", "2024-07-05 08:00", "2024-12-01 00:10"])
+    times = times.tz_localize("Europe/Berlin")
+    cells = list(map(str, times))
+    assert read(cells, lambda rows: (rows.town - times[0]).dt.days).town[:3].tolist() == [*times]
+    with pytest.raises(ValueError, match=r"line 2 has .* several UTC offsets.*--time-zone"):
+        read(cells, lambda rows: rows.town.dt.hour)
+    found = read(cells, lambda rows: rows.town.dt.hour, time_zone="Europe/Berlin")
+    assert found.town.dt.hour[:3].tolist() == [23, 8, 0]
+    with pytest.raises(ValueError, match="is no zone"):
+        read(cells, weekday, time_zone="Berlin")
+
+
+def test_a_spreadsheets_day_numbers_are_dates_for_a_model_that_needs_them(read):
+    assert read(["45292", "45351", "45352"], weekday).town[1] == pd.Timestamp("2024-02-29")
+
+
+@pytest.mark.parametrize(
+    ("cells", "known"),
+    [(["Ko\u0308ln", "Oslo", "Lima"], "Köln"), ([" 01234 ", "99999", "00501"], "01234")],
+)
+def test_a_model_that_lists_no_categories_gets_cells_composed_and_trimmed(read, cells, known):
+    prices = {known: 1, cells[1]: 2, cells[2]: 3}
+    assert read(cells, lambda rows: rows.town.map(prices).fillna(0)).town[0] == known

@@ -38,6 +38,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "sheet": {"metavar": "NAME", "help": "The worksheet to read."},
     "date_format": {"metavar": "FORMAT", "help": "Read text like this as dates, as in %d/%m/%Y."},
+    "time_zone": {"metavar": "NAME", "help": "The zone for times with UTC offsets, such as UTC."},
     "as_text": {
         "metavar": "COLUMN",
         "multiple": True,

@@ -4,9 +4,11 @@ A model answers a value that it does not know as it answers nonsense, or else fa
 knows a spelling if, on real rows, its answers to that differ from those to nonsense.
 """
 
+import unicodedata
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -23,6 +25,7 @@ _LONE_COLUMNS = 32  # of numbers that are tried as text one by one
 _CODES = 256  # distinct numbers, at most, in a column that may hold codes
 _NONSENSE = ("qzxj", " WVKQ ZZJ", "Xjq")  # in every spelling that is tried
 _SPELLINGS: tuple[Callable[[str], str], ...] = (" ".__add__, str.title, str.upper, str.lower)
+_COMPOSED = partial(unicodedata.normalize, "NFC")  # where a Mac has split a letter from its accent
 
 
 def ask_model(
@@ -52,7 +55,7 @@ def ask_model(
             best = _with_gaps(trial, name, spelled, missing)
             trial = replace(trial, typed={**trial.typed, name: best})
             if best is not usual:
-                found[name] = _remarked(column, best)
+                found[name] = _remarked(trial, name)
     return found
 
 
@@ -131,6 +134,9 @@ def _forms(
             yield {**typed, **changes}
         if dates:
             yield {**typed, **changes, **dates}
+    serial = ((name, days) for name in numbers if (days := columns[name].as_serial_dates()))
+    for name, days in islice(serial, _LONE_COLUMNS):
+        yield from ({**typed, **changes, name: days} for changes in ({}, words | padded))
 
 
 def _best_spelling(trial: _Trial, name: str, usual: Typed, is_code: bool) -> Typed:
@@ -141,7 +147,7 @@ def _best_spelling(trial: _Trial, name: str, usual: Typed, is_code: bool) -> Typ
     """
     column, unknown = trial.columns[name], trial.unknown(name)
     usual_count = trial.known(name, trial.cells(name, usual), unknown)
-    others = [_as_written(column), trial.typed[name]]
+    others = [_as_written(column), _respelled(column, _COMPOSED), trial.typed[name]]
     if usual_count <= 0 and not column.marks:
         others += [_respelled(column, spell) for spell in _SPELLINGS]
     others = [other for other in others if not other.values.equals(usual.values)]
@@ -179,8 +185,17 @@ def _with_gaps(trial: _Trial, name: str, typed: Typed, missing: Collection[str])
     return typed if values.equals(typed.values) else Typed(values)
 
 
-def _remarked(column: Column, typed: Typed) -> Typed:
+def _remarked(trial: _Trial, name: str) -> Typed:
     """Say what changed, and stop where the model wants dates that can be read in two ways."""
+    column, typed = trial.columns[name], trial.typed[name]
+    if typed.is_zone_assumed:
+        elsewhere = trial.cells(name, typed).dt.tz_convert("Asia/Kathmandu")
+        if trial.known(name, elsewhere, trial.answers({})) > 0:
+            raise OptionError(
+                f"{column.where(column.words[0])}, whose times have several UTC offsets, and the "
+                "model reads their clock. Give the zone that it was trained in, such as UTC or ",
+                *(Flag("time_zone", "Europe/Berlin"), "."),
+            )
     if typed.values.dtype.kind == "M":
         if len(column.possible_dates()) > 1:
             raise OptionError(
@@ -188,9 +203,9 @@ def _remarked(column: Column, typed: Typed) -> Typed:
                 "may come in either order. Give their format, as in ",
                 *(Flag("date_format", "%d/%m/%Y"), "."),
             )
-        return Typed(typed.values, (f"dates in {column.cells.name!r}, as the model needs",))
+        return Typed(typed.values, (f"dates in {name!r}, as the model needs", *typed.remarks))
     if column.marks:
-        return Typed(typed.values, (f"text in {column.cells.name!r}, as the model needs",))
+        return Typed(typed.values, (f"text in {name!r}, as the model needs",))
     return column.in_spelling(typed.values)
 
 

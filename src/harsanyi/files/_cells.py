@@ -74,13 +74,14 @@ class Typed:
 
     values: pd.Series
     remarks: tuple[str, ...] = ()
+    is_zone_assumed: bool = False
 
 
 class Column:
     """Cells by line, held as the distinct ones and each row's position among those."""
 
-    def __init__(self, cells: pd.Series, markers: Collection[str]) -> None:
-        self.cells = cells
+    def __init__(self, cells: pd.Series, markers: Collection[str], zone: str | None = None) -> None:
+        self.cells, self.zone = cells, zone
         self.codes, distinct = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)
         self.written: list[Any] = np.where(pd.isna(distinct), "", distinct).tolist()
         self.stripped = [cell.strip() if isinstance(cell, str) else cell for cell in self.written]
@@ -183,10 +184,22 @@ class Column:
         texts = [
             cell if isinstance(cell, str) and not is_gap(cell) else None for cell in self.levels
         ]
-        if any(texts):
+        for in_utc in (False, True) if any(texts) else ():  # several offsets need one zone
             with suppress(ValueError):
-                return Typed(pd.Series(pd.to_datetime(texts, format=spelling)))
+                dates = pd.Series(pd.to_datetime(texts, format=spelling, utc=in_utc))
+                if self.zone and dates.dt.tz:
+                    return Typed(dates.dt.tz_convert(self.zone))
+                remark = f"the several UTC offsets of {self.cells.name!r} as UTC (--time-zone)"
+                return Typed(dates, (remark,) * in_utc, is_zone_assumed=in_utc)
         return None
+
+    def as_serial_dates(self) -> Typed | None:
+        """Read numbers as the days that a spreadsheet counts, if all fall in 1927 to 2118."""
+        days = self.as_numbers(max(self.marks), []).values
+        if not days.dropna().between(10_000, 80_000).all():
+            return None
+        remark = f"the numbers in {self.cells.name!r} as a spreadsheet's days since 1900"
+        return Typed(pd.to_datetime(days, unit="D", origin="1899-12-30"), (remark,))
 
     def possible_dates(self) -> list[Typed]:
         """List the different readings as dates: two where day and month could be swapped."""
@@ -272,6 +285,7 @@ class Notation:
     decimal: str | None
     missing: Collection[str] | None  # the user's own markers
     date_format: str | None
+    time_zone: str | None
 
     @property
     def markers(self) -> set[str]:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-import charset_normalizer
 import pandas as pd
 
 from harsanyi._core.checks import OptionError, listing
@@ -23,15 +22,6 @@ from harsanyi.files._cells import Flag, as_word, is_filled, is_gap, looks_numeri
 Lines = dict[int, list[Any]]  # the cells of each line that is not blank, counted from 1
 
 _SAMPLE = 200  # lines from which the layout is inferred
-# In the order of our preference. Among all code pages a detector is often wrong on tables.
-_ENCODINGS = {
-    "utf_8": "UTF-8",
-    "cp1252": "Windows-1252",
-    "utf_16": "UTF-16",
-    "utf_16_le": "UTF-16",
-    "utf_16_be": "UTF-16",
-}
-_MESS = 2.0  # at which a decoding is rejected: tables are full of signs, which prose is not
 _NAME_IT = ("If it is a table, name its encoding, as in ", Flag("encoding", "cp1251"), ".")
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _END = "\x1f\n"  # a blank last line, which shows in a cell only if a quote never closes
@@ -106,18 +96,26 @@ def _decode(data: bytes, given: str | None) -> tuple[str, list[str]]:
             return data.decode(given).removeprefix("\ufeff"), []
         except (UnicodeError, LookupError) as error:
             raise OptionError(f"it is no text in {given} ({error}). ", *_NAME_IT) from error
-    matches = charset_normalizer.from_bytes(
-        data, cp_isolation=list(_ENCODINGS), threshold=_MESS, preemptive_behaviour=False
-    )
-    if not matches:
+    for name in _encodings(data):
+        with suppress(UnicodeError):
+            text = data.decode(name).removeprefix("\ufeff")
+            break
+    else:
         raise OptionError("it is no text in UTF-8, UTF-16 or Windows-1252. ", *_NAME_IT)
-    names = list(_ENCODINGS.values())
-    match = min(matches, key=lambda one: names.index(_ENCODINGS.get(one.encoding, "UTF-8")))
-    text, name = str(match).removeprefix("\ufeff"), _ENCODINGS.get(match.encoding, "UTF-8")
     if name == "UTF-8":
         return text, []
     word = re.search(r"\b\w{0,20}[^\x00-\x7f]\w{0,20}", text)
     return text, [f"encoding {name}{f', as in {word[0]!r}' if word else ''} (--encoding)"]
+
+
+def _encodings(data: bytes) -> list[str]:
+    """Those to try in turn. A detector expects prose, and misreads a table of many accents."""
+    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return ["UTF-16"]
+    even, odd = data[::2].count(0), data[1::2].count(0)  # UTF-16 pads ASCII with a zero byte
+    if 8 * abs(even - odd) > len(data):
+        return ["UTF-16BE" if even > odd else "UTF-16LE"]
+    return ["UTF-8", "Windows-1252"]
 
 
 @contextmanager
@@ -247,11 +245,12 @@ def _may_be_names(rows: list[list[Any]], markers: set[str]) -> bool:
 
 
 def _skip_units(rows: Lines, markers: set[str], remarks: list[str]) -> None:
-    """Leave out a first row that has nothing of the data, and words in several numeric columns."""
+    """Leave out a first row of dashes, or one unlike the data with words in numeric columns."""
     sample = list(islice(rows.values(), _SAMPLE))
     numeric, recurring = _likeness(sample, markers)
     wordy = len(sample) > 2 and numeric.count(False) > 1
-    if wordy and not any(recurring) and not any(map(looks_numeric, sample[0])):
+    is_ruled = len(sample) > 2 and not "".join(map(as_word, sample[0])).strip("-–—")
+    if is_ruled or (wordy and not any(recurring) and not any(map(looks_numeric, sample[0]))):
         words = listing(filter(is_filled, rows.pop(line := min(rows))), 3)
         remarks.append(f"skipped line {line}, which seems to hold units: {words} (--missing)")
 

@@ -4,9 +4,11 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from zoneinfo import available_timezones
 
 import numpy as np
 import pandas as pd
@@ -39,6 +41,7 @@ def read_table(
     sheet: str | None = None,
     types: Mapping[str, type] | None = None,
     date_format: str | None = None,
+    time_zone: str | None = None,
 ) -> pd.DataFrame:
     """Read a table as people save it, and say on standard error what was inferred.
 
@@ -59,6 +62,7 @@ def read_table(
         sheet: the name of the worksheet, if several hold a table.
         types: by column, `str` to keep 01234 as text, or `int` to read 1.250 as 1250.
         date_format: such as "%d/%m/%Y". Columns of text that fit it become dates.
+        time_zone: such as "Europe/Berlin", in which times that have a UTC offset are given.
     """
     file = Path(path).expanduser()
     if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '\r\n"'):
@@ -66,22 +70,25 @@ def read_table(
     checks.one_of("decimal", decimal, (None, ".", ","))
     header = None if header is None else checks.whole_number("header", header, 0)
     columns = None if columns is None else checks.unique_names(columns)
+    if time_zone is not None and time_zone not in available_timezones():
+        raise OptionError(Flag("time_zone", time_zone), " is no zone, as UTC or Europe/Berlin are.")
     if not file.exists() or file.is_dir():
         raise FileNotFoundError(f"There is no file {path}. Give a CSV, TSV, XLSX or Parquet file.")
     missing = [missing] if isinstance(missing, str) else missing
+    notation = Notation(sep, decimal, missing, date_format, time_zone)
     adapted = None if model is None else adapt(model)
     remarks: list[str] = []
     try:
         if file.suffix.lower() in (".parquet", ".pq"):
             frame = _named(_parquet(file), columns, adapted, remarks)
-            frame = _as_stated(frame, missing or (), types or {}, date_format)
+            frame = _as_stated(frame, notation, types or {})
             frame = _in_model_spelling(frame, adapted, remarks)
         else:
             if file.suffix.lower() in _WORKBOOKS:
                 lines, remarks = sheet_lines(file, sheet)
             else:
                 lines, sep, remarks = text_lines(file, sep, encoding)
-            notation = Notation(sep, decimal, missing, date_format)
+            notation = replace(notation, sep=sep)
             cells = find_table(lines, header, notation.markers, remarks)
             cells = _named(cells, columns, adapted, remarks)
             frame = _typed(cells, notation, types or {}, adapted, aside, remarks)
@@ -143,7 +150,7 @@ def _typed(
     aside: Collection[str],
     remarks: list[str],
 ) -> pd.DataFrame:
-    columns = {name: Column(cells[name], notation.markers) for name in cells}
+    columns = {name: Column(cells[name], notation.markers, notation.time_zone) for name in cells}
     types = {own: kind for name, kind in types.items() for own in columns_called(name, columns)}
     inputs = [] if model is None else _inputs(model, list(columns), aside)
     known = {} if model is None else _by_name(model.categories, inputs)
@@ -173,13 +180,12 @@ def _asked(
     return ask_model(predict, columns, own, asked, codes, notation.missing or ()) if asked else {}
 
 
-def _as_stated(
-    frame: pd.DataFrame, missing: Collection[str], types: Mapping[str, type], dates: str | None
-) -> pd.DataFrame:
+def _as_stated(frame: pd.DataFrame, notation: Notation, types: Mapping[str, type]) -> pd.DataFrame:
     """Apply the user's markers, types and format of dates to a frame that has its own types."""
+    missing, dates = notation.missing or (), notation.date_format
     texts = {own for name in types if types[name] is str for own in columns_called(name, frame)}
     for name in frame if missing or texts or dates else ():
-        column = Column(frame[name], ["", *missing])
+        column = Column(frame[name], ["", *missing], notation.time_zone)
         is_marked = np.array([level is None for level in column.levels])[column.codes]
         typed = column.as_text() if name in texts else column.as_dates(dates) if dates else None
         frame[name] = column.spread(typed) if typed else frame[name].mask(is_marked)
