@@ -148,3 +148,12 @@ def test_an_ebm_is_the_sum_of_its_terms(kind, y, options, unit):
     assert model_categories(model)["floor"] == ["0", "1", "2"]
     typical = hs.tabular(model, ROW, background=X, masking="baseline").baseline
     assert typical["floor"].item() == X["floor"].mode().item()
+
+
+@pytest.mark.parametrize("outcome", [DATA["yes"] == 1, DATA["yes"].map({0: "no", 1: "yes"})])
+def test_a_binomial_model_of_words_or_truths_predicts_the_class_that_it_lists_first(outcome):
+    binomial = sm.families.Binomial()
+    model = smf.glm(f"said ~ {TERMS}", DATA.assign(said=outcome), family=binomial).fit()
+    of_ones = smf.glm(f"yes ~ {TERMS}", DATA, family=binomial).fit().predict(ROW).item()
+    concepts = explained(model, target=outcome.max())
+    assert concepts.prediction == approx(special.logit(of_ones))

@@ -1,11 +1,13 @@
 """What an output is comes from the model or from the user, and is never guessed."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from planted import all_masks
 from pytest import approx
-from sklearn import compose, linear_model, svm
+from sklearn import compose, linear_model, svm, tree
 
 import harsanyi as hs
 from harsanyi._models import wrappers
@@ -204,3 +206,27 @@ def test_a_regressor_with_several_outputs_explains_the_first(masking):
         concepts = hs.explain(hs.tabular(model, X.iloc[0], background=X[:9], masking=masking))
         assert own[1] > own[0]
         assert (concepts.target, concepts.prediction) == (0, approx(own[0]))
+
+
+def test_a_function_that_hands_on_class_numbers_is_asked_about_and_a_count_is_not():
+    classifier = linear_model.LogisticRegression().fit(X, THREE)
+    counted = tree.DecisionTreeRegressor().fit(X, THREE)
+
+    def chosen(rows):
+        return classifier.predict(rows)
+
+    for function in (
+        chosen,
+        lambda rows: chosen(rows) * 1.0,
+        lambda rows: (rows @ WEIGHTS).to_numpy().argmax(axis=1),
+        partial(linear_model.LogisticRegression.predict, classifier),
+    ):
+        with pytest.raises(ValueError, match=r'classes or amounts.*output="value"'):
+            hs.tabular(function, X.iloc[0], background=X)
+        hs.tabular(function, X.iloc[0], background=X, output="value")
+    for function in (
+        lambda rows: (rows > 0).sum(axis=1),
+        lambda rows: chosen(rows) == 2,
+        lambda rows: counted.predict(rows),
+    ):
+        assert hs.tabular(function, X.iloc[0], background=X)([True] * 3) == sum(function(X[:1]))

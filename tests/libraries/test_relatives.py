@@ -109,3 +109,18 @@ def test_a_certain_row_is_explained_as_a_probability_whatever_the_background():
     is_open = (shares > 0) & (shares < 1)
     concepts = hs.explain(hs.tabular(model, X[~is_open][:1], background=X[is_open]))
     assert (concepts.unit, concepts.prediction) == ("probability", approx(1))
+
+
+def test_a_subclass_of_catboost_gets_its_categories_as_they_are():
+    catboost = pytest.importorskip("catboost")
+
+    class Scaled(catboost.CatBoostRegressor):
+        def predict(self, rows):
+            return super().predict(rows) * rows["rooms"].to_numpy()
+
+    frame = X.assign(rooms=np.arange(90) % 4)
+    model = Scaled(3, cat_features=["rooms"], verbose=0, allow_writing_files=False).fit(frame, X.a)
+    game = hs.tabular(model, frame[2:3], background=frame)
+    assert game([[True] * 4, [False] * 4]) == approx(
+        [model.predict(frame)[2], model.predict(frame).mean()]
+    )

@@ -3,12 +3,30 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from types import CodeType
 from typing import Any
 
+import numpy as np
+
 from harsanyi._core.checks import Option, OptionError, one_of
+from harsanyi._core.lattice import Array
 from harsanyi._models.estimators import Estimator
-from harsanyi._models.models import Adaptable, Model, is_instance, several_inputs_error
-from harsanyi._models.wrappers import METHODS, delegate, is_estimator, is_module, is_redefined
+from harsanyi._models.models import (
+    MOST_CLASSES,
+    Adaptable,
+    Model,
+    ask_about_whole_numbers,
+    is_instance,
+    several_inputs_error,
+)
+from harsanyi._models.wrappers import (
+    METHODS,
+    delegate,
+    is_estimator,
+    is_module,
+    is_redefined,
+    within_reach,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +38,32 @@ class Labelled(Adaptable):
 
     def adapted(self, adapt: Callable[[Any], Model], examples: Sequence[Any]) -> Model:
         return adapt(self.model).with_labels(self.labels)
+
+
+@dataclass(frozen=True, eq=False)
+class _Function(Model):
+    """Its one output is an amount, even a whole one, unless it may hand on a choice of classes."""
+
+    def apparent_output(self, outputs: Array, batch_of: Callable[[], Any]) -> str:
+        seen = np.unique(outputs).tolist()
+        # Truth values, and floats that are all 0 or 1, have a mean: the share of the ones.
+        is_share = outputs.dtype.kind not in "iu" and set(seen) <= {0, 1}
+        may_be_classes = not is_share and all(float(number).is_integer() for number in seen)
+        if may_be_classes and any(_may_choose(part, seen) for part in within_reach(self.predict)):
+            raise ask_about_whole_numbers(self.name, seen)
+        return super().apparent_output(outputs, batch_of)
+
+
+def _may_choose(part: Any, seen: list[float]) -> bool:
+    """Tell whether some code or model that a function uses may give these numbers as classes."""
+    if isinstance(part, CodeType):
+        return not {"argmax", "argmin"}.isdisjoint(part.co_names)
+    if not is_estimator(part) or is_instance(part, "sklearn.base", "RegressorMixin"):
+        return False
+    classes = getattr(part, "classes_", None)
+    if isinstance(classes, np.ndarray):
+        return len(classes) > 2 and set(seen) <= {*classes.tolist(), *range(len(classes))}
+    return set(seen) <= set(range(-1, MOST_CLASSES))
 
 
 def adapt(
@@ -109,7 +153,7 @@ def _adapt_function(
     """Adapt a function. An estimator's method reads its columns as the estimator does."""
     name = getattr(function, "__name__", type(function).__name__)
     owner = getattr(function, "__self__", None)
-    plain = Model(function, name, output, unit=unit)
+    plain: Model = _Function(function, name, output, unit=unit)
     if owner is None or name not in METHODS:
         return plain
     if name == "predict" and output is None:

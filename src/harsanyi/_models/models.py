@@ -17,6 +17,7 @@ from harsanyi._models.scores import Contrast, Score
 from harsanyi._trees.forest import Forest
 
 ROWS = 16384  # the most a call, for a model that is no network
+MOST_CLASSES = 20  # whole numbers from here on are not suspected of being classes
 GROUPS = 4  # of draws; the first with each of the others makes three halves
 
 
@@ -208,6 +209,17 @@ def ask_for_output(finding: str) -> OptionError:
         f"{finding} Say what they are with ",
         *(Option("output", "probabilities"), ", ", Option("output", "logits")),
         *(" or ", Option("output", "value"), "."),
+    )
+
+
+def ask_about_whole_numbers(name: str, seen: Sequence[Any]) -> OptionError:
+    """Make the error that asks the user whether some outputs are classes or amounts."""
+    return OptionError(
+        f"{name} gives whole numbers, such as {checks.listing(seen, 3)}, and nothing says whether "
+        "they are classes or amounts. For classes, pass the classifier inside it, or a function "
+        "that returns its probabilities, with ",
+        *(Option("output", "probabilities"), ". For amounts, pass "),
+        *(Option("output", "value"), "."),
     )
 
 

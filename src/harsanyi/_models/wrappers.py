@@ -7,7 +7,9 @@ object, so a wrong finding here costs a fast path, and never the answer.
 import inspect
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from harsanyi._models.models import is_instance
@@ -52,6 +54,31 @@ def is_estimator(model: object) -> bool:
 
 def is_fitted(model: object) -> bool:
     return bool(getattr(model, "n_features_in_", 0) or getattr(model, "tree_count_", 0))
+
+
+def within_reach(function: Any, depth: int = 3) -> Iterator[Any]:
+    """Yield a function's code and the objects that it holds or names, and so on for those."""
+    yield function
+    held: list[Any] = []
+    if isinstance(function, partial):
+        held = [function.func, *function.args, *function.keywords.values()]
+    elif inspect.ismethod(function):
+        owner = function.__self__
+        held = [owner] if is_estimator(owner) else [function.__func__, *_attributes(owner)]
+    elif inspect.isfunction(function):
+        yield function.__code__
+        with suppress(ValueError):  # a variable that it closes over has no value yet
+            named = inspect.getclosurevars(function)
+            held = [*named.nonlocals.values(), *named.globals.values()]
+        held += function.__defaults__ or ()
+    elif callable(function) and not isinstance(function, type) and not is_estimator(function):
+        held = [type(function).__call__, *_attributes(function)]
+    for part in held if depth else ():
+        yield from within_reach(part, depth - 1)
+
+
+def _attributes(holder: Any) -> list[Any]:
+    return list(getattr(holder, "__dict__", {}).values())
 
 
 def is_redefined(model: Any) -> bool:

@@ -87,15 +87,15 @@ def describe(model: Any, examples: Sequence[Any]) -> Estimator:
     if link in _CLASSIFIERS:
         own = replace(own, labels=class_labels(model), decide=predicting("Class"))
     method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
-    if is_redefined(model):
-        decide = model.predict if method != "predict" else None
-        own = replace(own, predict=getattr(model, method), decide=decide)
     # The general class, which a file loads as, predicts raw scores unless it is told otherwise.
     is_public = type(model).__name__ != "CatBoost"
     own = replace(own, untouched=getattr(model, method)) if is_public else own
     prepare = partial(_with_codes, coded=coded)
     raw, other_link = predicting("RawFormulaVal"), None if link else _mean_and_variance
     described = Estimator(own, raw, link, other_link, method if is_public else None).behind(prepare)
+    if is_redefined(model):  # whose methods may read the cells themselves
+        decide = model.predict if method != "predict" else None
+        return described.changed(predict=getattr(model, method), decide=decide)
     if unread:
         return described
     summed = "logits" if link in _CLASSIFIERS else "value" if link == "identity" else "margins"

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from harsanyi._core.checks import Option, OptionError, listing
+from harsanyi._core.checks import Option, OptionError
 from harsanyi._core.lattice import Array
 from harsanyi._models import frames
 from harsanyi._models.estimators import VOTE_FLOOR, Estimator, class_labels
 from harsanyi._models.libraries import sklearn_steps as steps
 from harsanyi._models.libraries import sklearn_trees as trees
-from harsanyi._models.models import Model, is_instance
+from harsanyi._models.models import MOST_CLASSES, Model, ask_about_whole_numbers, is_instance
 from harsanyi._models.wrappers import is_fitted
 
 Describe = Callable[[Any, Sequence[Any]], Estimator]  # of an estimator of any library
@@ -23,7 +23,6 @@ _LOGIT_DECISIONS = {"LogisticRegression", "LogisticRegressionCV", "HistGradientB
 _VOTERS = ("sklearn.tree", "sklearn.ensemble", "sklearn.neighbors")
 _SUMS = ("sklearn.linear_model", "sklearn.neural_network")  # that predict their own last sum
 _ENOUGH_ROWS = 20  # on which nothing but small whole numbers suggests classes
-_MOST_CLASSES = 20
 
 
 def describe(model: Any, examples: Sequence[Any], describe_any: Describe) -> Estimator:
@@ -69,15 +68,9 @@ class _Undeclared(Model):
 
     def apparent_output(self, outputs: Array, batch_of: Callable[[], Any]) -> str:
         seen = np.unique(outputs).tolist()
-        are_small = outputs.size >= _ENOUGH_ROWS and set(seen) <= set(range(_MOST_CLASSES))
+        are_small = outputs.size >= _ENOUGH_ROWS and set(seen) <= set(range(MOST_CLASSES))
         if outputs.dtype.kind in "biu" or are_small or set(seen) <= set(self.held_labels):
-            raise OptionError(
-                f"{self.name}.predict gives whole numbers, such as {listing(seen, 3)}, and nothing "
-                "says whether they are classes or amounts. For classes, pass the classifier "
-                "inside it, or a function that returns its probabilities, with ",
-                *(Option("output", "probabilities"), ". For amounts, pass "),
-                *(Option("output", "value"), "."),
-            )
+            raise ask_about_whole_numbers(f"{self.name}.predict", seen)
         is_regressor = self.width is not None  # it keeps scikit-learn's conventions
         return "value" if is_regressor else super().apparent_output(outputs, batch_of)
 

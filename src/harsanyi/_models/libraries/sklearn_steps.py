@@ -144,13 +144,17 @@ def _branches(step: Any, width: int) -> Iterator[tuple[str, Any, list[int]]]:
         listed = [(name, part, slice(None)) for name, part in step.transformer_list]
     else:
         listed = step.transformers_
-    places = pd.Series(range(width), index=getattr(step, "feature_names_in_", None))
+    place = {name: j for j, name in enumerate(getattr(step, "feature_names_in_", ()))}
     for name, part, chosen in listed:
         keys = [chosen.start, chosen.stop] if isinstance(chosen, slice) else np.ravel(chosen)
         if not len(keys) or (isinstance(part, str) and part == "drop"):
             continue
-        by_name = any(isinstance(key, str) for key in keys)
-        picked = places.loc[chosen] if by_name else places.to_numpy()[chosen]
+        if not any(isinstance(key, str) for key in keys):
+            picked = np.arange(width)[chosen]
+        elif isinstance(chosen, slice):  # of names, which includes its end
+            picked = np.arange(place.get(chosen.start, 0), place.get(chosen.stop, width - 1) + 1)
+        else:
+            picked = np.array([place[key] for key in keys])
         if np.size(picked):
             yield name, part, np.ravel(picked).tolist()
 

@@ -1,7 +1,7 @@
 """statsmodels' fitted regressions, GLMs and discrete models, from formulas or from arrays."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from harsanyi._models.scores import INVERSE_LINKS
 
 _DISCRETE = "statsmodels.discrete.discrete_model"
 _TRIED = np.array([[-0.9], [0.3], [0.8]])  # raw scores, on which links differ
+_LEVEL = re.compile(r"^.+?\[(.*)\]$")  # the column of one class
 # A name in a formula: quoted by Q("...") or by backticks, or bare.
 _NAME = re.compile(r"""Q\(\s*(['"])(.*?)\1\s*\)|`(.*?)`|([^\W\d]\w*)(?![\w(])""")
 
@@ -80,20 +81,24 @@ def _is_link(name: str, inverse_link: Callable[[Floats], Array]) -> bool:
 
 
 def _labels(model: Any) -> tuple[Any, ...] | None:
-    """Read the classes of a multinomial or an ordered model."""
+    """Read the classes of a multinomial or an ordered model, or of a binomial one on words."""
+    names = model.data.ynames
+    if _is_binomial(model) and np.shape(names) == (2,) and all(map(_LEVEL.fullmatch, names)):
+        # A formula makes a column of each class, and the model predicts the first one's share.
+        return _named_classes(model, names[::-1])
     if is_instance(model, _DISCRETE, "MultinomialModel"):
-        return _multinomial_labels(model)
+        return _named_classes(model, model._ynames_map.values())  # noqa: SLF001
     if is_instance(model, "statsmodels.miscmodels.ordinal_model", "OrderedModel"):
         return tuple(np.asarray(model.labels).tolist())
     return None
 
 
-def _multinomial_labels(model: Any) -> tuple[Any, ...]:
+def _named_classes(model: Any, names: Collection[Any]) -> tuple[Any, ...]:
     """Restore the classes, which the model holds as text: as "c", or as "y[c]" for the column y."""
-    names = model._ynames_map.values()  # noqa: SLF001
-    texts = [re.sub(r"^.+?\[(.*)\]$", r"\1", frames.text(name)) for name in names]
+    texts = [_LEVEL.sub(r"\1", frames.text(name)) for name in names]
     frame, given = getattr(model.data, "frame", {}), model.data.orig_endog
-    given = frame[model.endog_names] if model.endog_names in frames.labels_of(frame) else given
+    outcome = _names_in(str(getattr(model, "formula", "")).partition("~")[0])
+    given = next((frame[name] for name in outcome if name in frames.labels_of(frame)), given)
     values = {frames.text(value): value for value in set(np.ravel(given).tolist())}
     return tuple(values.get(text, text) for text in texts)
 
