@@ -170,3 +170,30 @@ def test_dropped_columns_cost_nothing_and_a_wrong_list_of_them_is_not_believed()
     assert "equals every background row" not in " ".join(str(concepts).split())
     mistaken = replace(adapt(model), dropped=(1,))
     assert "(not used)" not in hs.tabular(mistaken, data[:1], background=data).subject.values
+
+
+@pytest.mark.parametrize("options", [{}, {"masking": "baseline"}, {"budget": 40}])
+def test_a_column_that_a_function_never_uses_is_in_no_result(options):
+    data = pd.DataFrame(RANDOM.normal(size=(40, 6))).add_prefix("x")
+    data = data.assign(who=[f"person {i}" for i in range(40)], gate=[0] + [0, 1, 0] * 13)
+    budget = options.get("budget")
+
+    def model(rows):  # where the gate is shut, x0 has no effect against a baseline
+        return np.tanh(rows.iloc[:, 1:6].sum(axis=1)) + rows.x0 * rows.gate
+
+    game = hs.tabular(model, data[:1], background=data, masking=options.get("masking"))
+    concepts = hs.explain(game, budget=budget)
+    assert "person" not in hs.summarize(concepts).to_json()
+    assert concepts.subject.values == (*data.iloc[0, :6], "(not used)", 0)
+    assert "person" not in hs.explain(game, resume=concepts).to_json()
+
+
+def test_a_run_keeps_a_column_that_moves_few_of_its_rows():
+    data = PEOPLE[["id", "age", "gain"]].assign(rare=[1] + [0] * 299)
+
+    def game_of(row):
+        return hs.tabular(lambda x: x.age + x.gain * x.rare, row, background=data[1:20])
+
+    run = hs.explain_many(game_of, data[:4].assign(gain=[7, 8, 9, 10]), n_jobs=1)
+    assert run.table().used == ("age", "gain", "rare")
+    assert run.table().cells().gain[0] == 7

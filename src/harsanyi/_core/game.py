@@ -161,6 +161,10 @@ class Game:
         """Return the exact concepts, if the game has a way to them that evaluates no mask."""
         return self.read_dividends(self) if self.read_dividends else None
 
+    def unused(self, result: Concepts) -> Positions:
+        """Find the variables that the model turns out not to use, given the game's concepts."""
+        return ()
+
     def draw_range(self, start: int, stop: int) -> "Game":
         """Return the game of some of the draws."""
         return self.replace(fn=lambda masks: self.score(masks).values[start:stop], draws=None)

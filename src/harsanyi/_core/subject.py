@@ -1,5 +1,6 @@
 """What a game explains, in words and values that outlive the model."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -90,6 +91,14 @@ class Subject:
         if self.target is not None:
             return f"output {self.target!r} of {self.name or 'the model'}"
         return self.name or ("the game's value" if self.medium == "game" else "the model's output")
+
+    def without_values(self, variables: Collection[int]) -> "Subject":
+        """Return the same subject, in which these variables show as unused."""
+        values, baselines = (
+            tuple(UNUSED if j in variables else cell for j, cell in enumerate(cells))
+            for cells in (self.values, self.baselines)
+        )
+        return replace(self, values=values, baselines=baselines)
 
     def noted(self, *notes: str) -> "Subject":
         """Return the same subject with these reasons for care, and warn of those that are new."""

@@ -238,7 +238,11 @@ def shown_inputs(names: tuple[str, ...], subjects: Sequence[Subject]) -> dict[st
     columns = zip(names, zip(*(own.values for own in subjects), strict=True), strict=False)
     texts, predicted = [own.text for own in subjects], [own.predicted for own in subjects]
     return {
-        "cells": {name: plain(cells) for name, cells in columns if cells[0] != UNUSED},
+        "cells": {
+            name: plain([None if cell == UNUSED else cell for cell in cells])
+            for name, cells in columns
+            if set(cells) != {UNUSED}
+        },
         "texts": None if texts[0] is None else np.array(texts, dtype=object),
         "predicted": None if predicted[0] is None else plain(predicted),
     }

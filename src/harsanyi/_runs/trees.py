@@ -53,9 +53,9 @@ class TreeSolver:
         """
         reader, found = TableTrees(table), []
         for target in targets:
-            if (trees := reader.of_rows(sample, table.scorer(target))) is None:
+            if (first := reader.of_row(sample, table.scorer(target))) is None:
                 return None
-            found.append(trees)
+            found.append(first.trees)
         reference, encoder = found[0].reference, found[0].encoder
         features, weights = encoder(sample.take(slice(0, _SEARCHED_ROWS))), weights[:_SEARCHED_ROWS]
         forests, interactions = [], []

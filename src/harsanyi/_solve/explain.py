@@ -60,7 +60,8 @@ def explain(
     result = _checked(_solve(game, budget, seed, resume), game)
     if not result.fidelity.reliable and (advice := result.fidelity.advice()):
         warn(advice)
-    return result
+    unused = game.unused(result)
+    return replace(result, subject=result.subject.without_values(unused)) if unused else result
 
 
 def explain_together(

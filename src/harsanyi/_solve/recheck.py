@@ -11,7 +11,7 @@ from harsanyi._core import checks, lattice
 from harsanyi._core.concepts import Concepts, Measurements, same_data
 from harsanyi._core.game import Evaluation, Game
 from harsanyi._core.lattice import Floats, Masks
-from harsanyi._core.subject import Subject
+from harsanyi._core.subject import UNUSED, Subject
 
 MASKS = 8  # that stand for a game
 _TOLERANCE = 1e-5  # relative; float32 networks differ by less from one processor to another
@@ -64,7 +64,8 @@ def check_same_game(earlier: Concepts, game: Game) -> None:
             f"The result to resume has the variables {checks.listing(earlier.names)}, but the "
             f"game has {checks.listing(game.names)}. Pass the game that it came from."
         )
-    if not same_data(_identity(earlier.subject), _identity(game.subject)):
+    unused = [j for j, value in enumerate(earlier.subject.values) if value == UNUSED]
+    if not same_data(_identity(earlier.subject), _identity(game.subject.without_values(unused))):
         raise ValueError(
             "The result to resume explains another input, baseline or target than this game. "
             "Pass the game that it came from."

@@ -109,6 +109,8 @@ class RowScorer:
             return isinstance(self._answer(pair.mixed(present, 1, np.zeros(1, int))), Exception)
 
         suspects = np.flatnonzero(pair.varies())
+        if fails(suspects[:0]):  # the first row works in company only
+            return None
         while len(suspects) > 1:
             suspects = next(filter(fails, np.array_split(suspects, 2)), suspects[:0])
         return int(suspects[0]) if len(suspects) else None

@@ -231,6 +231,9 @@ class ColumnType:
             if is_numpy:
                 return np.array(cells, dtype if fits else np.float64)
             dtype = dtype if fits else self._as_floats(self._native([])).dtype
+        if isinstance(dtype, pd.CategoricalDtype):  # in a tenth of a Series' time
+            codes = [-1 if cell is None else self._category_codes[cell] for cell in cells]
+            return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
         return _own_array(self.library.to_native_namespace().Series(cells, dtype=dtype))
 
     def joined(self, first: Any, last: Any) -> Any:
@@ -265,7 +268,7 @@ class ColumnType:
 
     def _check_fit(self, cells: list[Any]) -> None:
         if self.categories is not None:
-            if strange := [cell for cell in dict.fromkeys(cells) if cell not in self._category_set]:
+            if strange := [one for one in dict.fromkeys(cells) if one not in self._category_codes]:
                 raise ValueError(
                     f"The column {self.label!r} has no category {checks.listing(strange)}. It has "
                     f"{checks.listing(self.categories)}. Give the background's column a dtype with "
@@ -283,8 +286,8 @@ class ColumnType:
             )
 
     @cached_property
-    def _category_set(self) -> frozenset[Any]:
-        return frozenset(self.categories or ())
+    def _category_codes(self) -> dict[Any, int]:
+        return {category: code for code, category in enumerate(self.categories or ())}
 
 
 def frame_layout(

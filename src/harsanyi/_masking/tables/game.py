@@ -11,13 +11,13 @@ from harsanyi._core import checks
 from harsanyi._core.checks import Option, OptionError
 from harsanyi._core.concepts import Concepts
 from harsanyi._core.game import Evaluation, Game
-from harsanyi._core.lattice import Array, Masks
+from harsanyi._core.lattice import Array, Masks, Positions
 from harsanyi._masking.maskers import ArrayMasker, Masker
 from harsanyi._masking.model_game import ModelGame
 from harsanyi._masking.tables.baselines import STATISTICS
 from harsanyi._masking.tables.failures import CellError
 from harsanyi._masking.tables.marginal import DistinctRows, MarginalMean, distinct_rows
-from harsanyi._masking.tables.masker import TableMasker
+from harsanyi._masking.tables.masker import TableMasker, unmoving
 from harsanyi._masking.tables.reference import Reference, baseline_reference
 from harsanyi._masking.tables.rows import ArrayLayout, Rows, dense
 from harsanyi._masking.tables.table import BaselineOptions, Table, prepare_table
@@ -25,6 +25,7 @@ from harsanyi._masking.tables.trees import RowTrees, TableTrees
 from harsanyi._models.models import Model
 
 _WIDE = 20  # in a sparse row past this width, columns at their baseline are no variables
+_SLACK = (1e-4, 0.5)  # of the largest Shapley value: what a zero may come to, at least and at most
 
 
 def tabular(
@@ -292,6 +293,25 @@ class TableGame(ModelGame):
         baseline = self.reference if self.reference.baseline else None
         parts = (self.row, self.scorer, baseline, self.masker.variables, self.model)
         return self.games.trees.of_row(*parts)
+
+    def unused(self, result: Concepts) -> Positions:
+        """Of the variables without an effect, find those that move no background row either.
+
+        Trees, which were read without a call, have told which columns they use.
+        """
+        table = self.games.table
+        if not result.calls or table.data is None or len(table.data.rows) < 2:
+            return ()
+        sizes = np.abs(result.shapley_values())
+        missed = 1 - min(result.r2, result.nearly_full_r2 or 1.0, 1.0)  # by an estimate
+        idle = sizes <= sizes.max() * np.clip(4 * np.sqrt(np.nan_to_num(missed)), *_SLACK)
+        idle[list(self.masker.variables.unused)] = False
+        if not idle.any():
+            return ()
+        pool = (table.reference if table.is_marginal else table.data).rows.stacked(self.row)
+        for j in self.null:  # which is to cost no call, unless its cells tell the rows apart
+            idle[j] &= 2 * pool.codes(self.masker.variables.members[j]).max() >= len(pool)
+        return unmoving(self.model, replace(self.masker, pool=pool), np.flatnonzero(idle))
 
     def using(self, *, model: Model | None = None, masker: Masker | None = None) -> Self:
         return super().using(model=model, masker=masker).replace(job=None)

@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from harsanyi._core.game import in_batches
 from harsanyi._core.lattice import Array, Masks, Positions
 from harsanyi._core.subject import Scalar, Subject
 from harsanyi._masking.maskers import ArrayMasker, Masker, padded
+from harsanyi._masking.model_game import batch_for
 from harsanyi._masking.tables.rows import Rows
 from harsanyi._masking.tables.variables import Variables
+from harsanyi._models.models import Model
+
+_FIRST_TRADES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +71,40 @@ class TableMasker(Masker):
     @property
     def _is_one_to_one(self) -> bool:
         return len(self.variables.names) == len(self.variables.columns)
+
+
+def unmoving(model: Model, masker: TableMasker, suspects: Array) -> Positions:
+    """Find the suspects that no output follows, as the pool's rows trade them among each other.
+
+    Each row trades with the next, and then the last with each. A few trades clear most suspects.
+    """
+    rows, n = np.arange(len(masker.pool)), len(masker.variables.names)
+    own = np.concatenate([rows, np.full(len(rows), rows[-1])])
+    other = np.concatenate([np.roll(rows, 1), rows])
+    for count in (min(_FIRST_TRADES, len(own)), len(own)):
+        if not len(suspects):
+            break
+        masks = np.arange(n) != np.append(-1, suspects)[:, None]  # the first trades nothing
+        pairs = np.tile([own[:count], other[:count]], len(masks))
+        try:
+            found = _outputs(model, masker, masks.repeat(count, axis=0), pairs)
+        except Exception:  # on a background row that it refuses, a model shows nothing
+            return ()
+        found = np.nan_to_num(found.reshape(len(masks), -1))
+        rounding = 8 * max(model.precision or 0.0, 2.0**-46) * np.abs(found[0]).max()
+        suspects = suspects[(np.abs(found[1:] - found[0]) <= rounding).all(axis=1)]
+    return tuple(suspects.tolist())
+
+
+def _outputs(model: Model, masker: TableMasker, masks: Masks, pairs: Array) -> Array:
+    """Call the model on masks, each with its own and its other row. Inputs are the first axis."""
+
+    def work(start: int, stop: int) -> Array:
+        own, other = pairs[:, start:stop]
+        return model.outputs(replace(masker, own=own, other=other)(masks[start:stop]))
+
+    parts = [part for *_, part in in_batches(work, len(masks), batch_for(model, masker))]
+    return np.moveaxis(np.concatenate(parts, axis=-2, dtype=np.float64), -2, 0)
 
 
 def _shown(baseline: Scalar, value: Scalar) -> Scalar:

@@ -1,7 +1,7 @@
 """A model and a table, prepared once for all rows: the unit, the variables and the background."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -68,7 +68,7 @@ class Table:
     variables: Variables
     movable: Masks  # the columns that are not known to hold codes
     reference: Reference  # the background's sample, or the baseline row before any shift
-    data: Reference | None = None  # under marginal masking, the whole background
+    data: Reference | None = None  # the background: whole under marginal masking, or else a sample
     capped: bool = False  # whether the user has limited every method to the sample
     given_baseline: Baseline | None = None  # under baseline masking
     notes: tuple[str, ...] = ()  # reasons for care, in every row's result
@@ -182,7 +182,7 @@ class Table:
 
     def unknown_categories(self, rows: Rows) -> list[str]:
         """Name the cells that are none of the model's categories, in a note for each column."""
-        return _unknown_categories(self.model, self.layout, rows)
+        return _unknown_categories(self.model, self.layout, rows, self.variables.unread)
 
     @cached_property
     def _batch(self) -> int:
@@ -251,11 +251,12 @@ def prepare_table(
         baseline = _baseline(one_baseline, data, first, layout, variables, movable)
         reference = replace(baseline, shift=None).reference(baseline.row, layout)
         notes = _one_hot_notes(one_hot)
-        return Table(first, layout, variables, movable, reference, None, False, baseline, notes)
+        sample = data and data.sample(_USUAL_ROWS, 0)
+        return Table(first, layout, variables, movable, reference, sample, True, baseline, notes)
 
     assert data is not None
     size = _USUAL_ROWS if samples is None else checks.whole_number("samples", samples)
-    notes = tuple(_unknown_categories(first, layout, data.rows))
+    notes = tuple(_unknown_categories(first, layout, data.rows, variables.unread))
     reference = data.sample(size, checks.whole_number("seed", seed, 0))
     if _without_failures(first, variables, reference) is not reference:
         data = _without_failures(first, variables, data)
@@ -379,11 +380,13 @@ def _scored(scorers: Sequence[Score], outputs: Array) -> Floats:
         return np.array([np.atleast_2d(scorer(outputs)).mean(axis=0) for scorer in scorers])
 
 
-def _unknown_categories(model: Model, layout: Layout, rows: Rows) -> list[str]:
+def _unknown_categories(
+    model: Model, layout: Layout, rows: Rows, unread: Collection[int]
+) -> list[str]:
     notes = []
     for column, known in model.categories.items():
-        if column in model.rejecting:
-            continue  # such a row fails, and its error names the cell
+        if column in model.rejecting or column in unread:
+            continue  # such a row fails, and its error names the cell, or the cell is private
         spelled = set(map(_spelling, known))
         if layout.countable[column] and all(isinstance(value, str) for value in known):
             continue  # a booster takes these numbers as codes
@@ -403,9 +406,10 @@ def _unknown_categories(model: Model, layout: Layout, rows: Rows) -> list[str]:
 
 
 def _spelling(cell: Any) -> str:
-    """A booster's file does not tell 7 from 7.0 or "7"."""
+    """A booster's file does not tell 7 from 7.0 or "7", nor an encoder True from 1."""
     value = scalar(cell)
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+    return str(int(value or 0) if is_whole else {"False": 0, "True": 1}.get(str(value), value))
 
 
 def _one_hot_notes(codes: Sequence[OneHot]) -> tuple[str, ...]:

@@ -114,26 +114,15 @@ class TableTrees:
 
     def of_row(
         self,
-        row: Rows,
-        scorer: Score,
-        baseline: Reference | None = None,
-        variables: Variables | None = None,
-        model: Model | None = None,
-    ) -> RowTrees | None:
-        """Make a row's game, against the background or a baseline. `model` is the settled one."""
-        trees = self.of_rows(row, scorer, baseline, variables, model)
-        return None if trees is None else RowTrees(trees, trees.encoder(row)[0])
-
-    def of_rows(
-        self,
         rows: Rows,
         scorer: Score,
         baseline: Reference | None = None,
         variables: Variables | None = None,
         model: Model | None = None,
-    ) -> ScoreTrees | None:
-        """Return the trees if they give the model's own scores on some rows and their mixtures.
+    ) -> RowTrees | None:
+        """Make the first row's game, against the background or a baseline.
 
+        The trees must give the settled `model`'s own scores on the rows and their mixtures.
         Otherwise a notice says why the model must be evaluated on masks.
         """
         variables, model = variables or self.table.variables, model or self.table.model
@@ -143,16 +132,16 @@ class TableTrees:
         forest, owner = found
         others = (baseline or self.table.reference).rows
         pool = others.stacked(rows.take(slice(0, _CHECKED)))
-        if gap := self._gap(
-            forest, owner, model, scorer, TableMasker(pool, variables), len(others)
-        ):
+        masker, encoded = TableMasker(pool, variables), self._encoder(pool)
+        if gap := _gap(forest, owner, model, scorer, masker, encoded, len(others)):
             _take_general_path(f"The trees of {model.name} miss its own scores by up to {gap:.2g}")
             return None
+        row = encoded[len(others)]
         if baseline is not None:
-            return self._against(forest, owner, baseline)
+            return RowTrees(self._against(forest, owner, baseline, encoded[:1]), row)
         if scorer not in self._marginal:
             self._marginal[scorer] = self._against(forest, owner, self._background(forest))
-        return self._marginal[scorer]
+        return RowTrees(self._marginal[scorer], row)
 
     @cached_property
     def _forest(self) -> Forest | None:
@@ -203,25 +192,6 @@ class TableTrees:
             _take_general_path(f"The trees of {name} read features made of several variables")
         return self._flat[key]
 
-    def _gap(
-        self,
-        forest: FlatForest,
-        owner: Array,
-        model: Model,
-        scorer: Score,
-        masker: TableMasker,
-        others: int,
-    ) -> float:
-        """Compare trees and model on mixtures of the pool's first rows with its other ones."""
-        rng, count = np.random.default_rng(0), len(masker.pool)
-        masks = rng.random((_CHECKED, forest.n)) < rng.random((_CHECKED, 1))
-        masks[0], masks[1] = True, False
-        own, other = np.resize(range(others, count), _CHECKED), np.resize(range(others), _CHECKED)
-        pool = self._encoder(masker.pool)
-        found = forest.predict(np.where(masks[:, owner], pool[own], pool[other]))
-        expected = prediction_of(model, scorer, replace(masker, own=own, other=other)(masks))
-        return float(np.abs(found - expected.values)[expected.misses(found)].max(initial=0.0))
-
     def _background(self, forest: FlatForest) -> Reference:
         """Take all background rows if the trees of every class can afford them, or the sample."""
         from harsanyi._trees.background import is_affordable
@@ -234,7 +204,9 @@ class TableTrees:
         is_cheap = all(is_affordable(own, len(table.data.rows)) for own in forests)
         return table.background if is_cheap else table.reference
 
-    def _against(self, forest: FlatForest, owner: Array, reference: Reference) -> ScoreTrees:
+    def _against(
+        self, forest: FlatForest, owner: Array, reference: Reference, encoded: Floats | None = None
+    ) -> ScoreTrees:
         from harsanyi._trees import background, explainer
 
         encoder, rows, weights = self._encoder, reference.rows, reference.weights
@@ -243,8 +215,28 @@ class TableTrees:
             patterns = background.counted_background(forest, blocks)
         else:
             background.check_size(forest, len(rows))
-            patterns = background.listed_background(forest, encoder(rows), weights)
+            encoded = encoder(rows) if encoded is None else encoded
+            patterns = background.listed_background(forest, encoded, weights)
         return ScoreTrees(explainer.TreeExplainer(patterns), reference, encoder, owner)
+
+
+def _gap(
+    forest: FlatForest,
+    owner: Array,
+    model: Model,
+    scorer: Score,
+    masker: TableMasker,
+    pool: Floats,
+    others: int,
+) -> float:
+    """Compare trees and model on mixtures of the encoded pool's first rows with its other ones."""
+    rng, count = np.random.default_rng(0), len(masker.pool)
+    masks = rng.random((_CHECKED, forest.n)) < rng.random((_CHECKED, 1))
+    masks[0], masks[1] = True, False
+    own, other = np.resize(range(others, count), _CHECKED), np.resize(range(others), _CHECKED)
+    found = forest.predict(np.where(masks[:, owner], pool[own], pool[other]))
+    expected = prediction_of(model, scorer, replace(masker, own=own, other=other)(masks))
+    return float(np.abs(found - expected.values)[expected.misses(found)].max(initial=0.0))
 
 
 def _variable(owners: Array) -> int:
