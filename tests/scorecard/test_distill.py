@@ -82,6 +82,15 @@ def test_the_stated_r2_is_that_of_fresh_rows_and_budgets_are_kept():
     assert ("a", "b", "c") in interactions(triples) and triples.r2 > small.r2 + 0.1
 
 
+def test_rare_categories_are_kept_unless_they_only_name_the_rows():
+    rng = np.random.default_rng(0)
+    effects = {f"town {k}": effect for k, effect in enumerate(rng.normal(size=500))}
+    X = pd.DataFrame({"town": rng.choice([*effects], 1000)})
+    card = hs.distill(lambda X: X.town.map(effects), X)
+    assert r2_score(X.town.map(effects), card.predict(X)) > 0.98 > card.r2
+    assert not hs.distill(lambda X: X.town.map(effects), X.drop_duplicates()).tables()
+
+
 def test_columns_that_depend_on_each_other_need_no_interaction():
     month = np.random.default_rng(0).integers(12, size=3000)
     X = pd.DataFrame({"season": month // 3, "month": month})
@@ -125,6 +134,18 @@ def test_whole_weights_equal_repeated_rows():
     assert weighted.score_rows(X) == pytest.approx(plain.score_rows(X))
     pd.testing.assert_frame_equal(weighted.terms(), plain.terms())
     pd.testing.assert_frame_equal(weighted.tables()["a",], plain.tables()["a",])
+
+
+@pytest.mark.parametrize("ages", [5, 60])
+def test_exposure_in_days_is_no_evidence_of_more_policies(ages):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers([ages, 4, 4, 8], size=(3000, 4)), columns=[*"abcd"])
+    days = rng.integers(20, 366, len(X))
+    model = PoissonRegressor().fit(X, 0.3 + X.sum(axis=1) / ages / 10)
+    rates = rng.poisson(model.predict(X) * days / 365) / days * 365
+    cards = [hs.distill(model, X, y=rates, sample_weight=days / each) for each in (1, 365)]
+    in_days, in_years = (card.losses().eval("high - low")["model"] for card in cards)
+    assert 0.8 < in_days / in_years < 2 and cards[0].missed().empty
 
 
 def test_counts_read_as_factors():

@@ -100,6 +100,7 @@ def test_whole_weights_equal_repeated_rows_in_any_order(digits):
 def test_copies_of_a_rare_row_stay_in_one_fold_and_common_rows_are_spread():
     rare = list(np.random.default_rng(0).normal(size=(2, 500)))
     assert len(deal(rare, np.full(500, 3.0), 0, 1000)) == 500
+    assert len(deal(rare, np.arange(500.0) + 20, 0, 1000)) == 500
     common = deal([np.arange(4.0)], np.full(4, 100.0), 0, 1000)
     assert (pd.crosstab(common.rows, common.folds) == 1).all(axis=None)
     assert common.count == pytest.approx(400)

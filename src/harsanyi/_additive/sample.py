@@ -14,6 +14,9 @@ from harsanyi._core.lattice import Array, Floats, Masks
 FOLDS = 5
 FEWEST_ROWS = 30  # below which a held-out figure says nothing
 Z = 1.96  # standard errors to each side of a 95% interval
+_DENSE = 0.25  # of a row's possible neighbours
+_LARGE = 0.02  # a share of all rows
+_FEW_LABELS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +25,7 @@ class Sample:
 
     Equal rows are merged and put in an order that only their content decides. So whole-number
     weights give the very sample that repeated rows give. A row's copies stay in one fold, unless
-    fresh data would repeat it too: it is common, or the data is so dense that it has a neighbour.
+    fresh data would repeat it too: see `_recurs`.
     """
 
     rows: Array  # positions in the data
@@ -44,6 +47,10 @@ class Sample:
     def count(self) -> float:
         """The effective number of rows."""
         return float(self.weights.sum())
+
+    def independent(self, weights: Floats) -> Floats:
+        """Scale some weights so that they add up to the effective number of their rows."""
+        return weights * float(weights.sum() / (weights**2 / self.copies).sum())
 
     def mean(self, values: Floats) -> float:
         return float(self.weights @ values) / self.count
@@ -76,7 +83,8 @@ def deal(
 ) -> Sample:
     """Merge equal rows, and deal at most about `most` distinct ones into folds.
 
-    Rows that differ only in their label stay apart, in the same folds.
+    Rows that differ only in their label stay apart, in the same folds. Labels of many values
+    seldom agree by chance, so their usual number of copies, such as days of exposure, counts once.
     """
     rows = np.flatnonzero(weights > 0)
     weights = weights[rows]
@@ -85,7 +93,9 @@ def deal(
     repeats = weights if not (weights % 1).any() else np.ones(len(rows))
     mass, seen = np.bincount(pattern, weights), np.bincount(pattern, repeats)
     common = seen >= FOLDS + seen.sum() / 250
-    spread = common | _has_neighbour(hashes[:, first]) if seen.max() > 1 else common
+    spread = np.zeros(len(seen), bool)
+    if seen.max() > 1:
+        spread = _recurs(hashes[:, first], seen, common, [own.dtype == object for own in columns])
 
     kept = common | (np.cumsum(~common) <= most)
     scale = kept * 1.0
@@ -95,16 +105,18 @@ def deal(
     pieces = np.where(spread, np.minimum(seen, FOLDS), 1).astype(int) * kept
     first_place = np.cumsum(pieces) - pieces
 
-    entry = pattern
+    label = np.zeros(len(rows), np.intp)
     if labels is not None:
-        entry = pattern * len(rows) + np.unique(labels[rows], axis=0, return_inverse=True)[1]
-    _, first, entry = np.unique(entry, return_index=True, return_inverse=True)
+        label = np.unique(labels[rows], axis=0, return_inverse=True)[1].ravel()
+    _, first, entry = np.unique(pattern * len(rows) + label, return_index=True, return_inverse=True)
+    copies = np.bincount(entry, repeats)
+    copies = copies / (np.median(copies) if label.max() >= _FEW_LABELS else 1)
     each = np.repeat(np.arange(len(first)), pieces[pattern[first]])
     piece, pattern = np.arange(len(each)) - np.searchsorted(each, each), pattern[first[each]]
     return Sample(
         rows=rows[first[each]],
         weights=np.bincount(entry, weights)[each] * scale[pattern] / pieces[pattern],
-        copies=np.where(spread[pattern], np.bincount(entry, repeats)[each] / pieces[pattern], 1.0),
+        copies=np.where(spread[pattern], copies[each] / pieces[pattern], 1.0),
         places=first_place[pattern] + piece,
     )
 
@@ -132,8 +144,16 @@ def thinned(keys: Sequence[Array], counts: Floats, most: int) -> tuple[Array, Fl
     return rows[counts > 0][order], counts[counts > 0][order]
 
 
-def _has_neighbour(hashes: Array) -> Masks:
-    """Whether each distinct row differs from another in one variable only."""
-    whole = hashes.sum(axis=0)
-    twins = [pd.Index(whole - one).duplicated(keep=False) for one in hashes]
-    return np.asarray(np.any(twins, axis=0))
+def _recurs(hashes: Array, seen: Floats, common: Masks, are_categories: Sequence[bool]) -> Masks:
+    """Tell which distinct rows fresh data would hold too. Neighbours differ in one variable.
+
+    Many copies alone do not show it, since weights may count days or people.
+    """
+    whole, values = hashes.sum(axis=0), np.array([len(pd.unique(own)) for own in hashes])
+    lines = (pd.factorize(whole - own)[0] for own in hashes)
+    neighbours = sum(np.bincount(line)[line] - 1 for line in lines)
+    lists_categories = len(seen) <= FOLDS * (values * are_categories).max()
+    is_frequent = seen >= FOLDS * np.median(seen)
+    is_dense = neighbours >= _DENSE * (values - 1).sum()
+    in_a_crowd = (neighbours > 0) & (is_dense | is_frequent | lists_categories)
+    return np.asarray(in_a_crowd | (common & (is_frequent | (seen >= _LARGE * seen.sum()))))

@@ -133,8 +133,7 @@ class Training:
     def _weights(self, kept: Masks, mixed_weight: float | None = None) -> Floats:
         """Weigh some rows so that their sum is their effective number."""
         rows = self._rows(mixed_weight or self._mixed_weight)
-        weights = rows.weights * self._stakes
-        return weights * kept * float(weights.sum() / (weights**2 / rows.copies).sum())
+        return rows.independent(rows.weights * self._stakes) * kept
 
     def _cross_validated(self, fit: Backfit) -> float:
         """Choose the highest weight of mixed rows that real rows do not clearly speak against."""

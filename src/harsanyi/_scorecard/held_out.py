@@ -115,7 +115,7 @@ def _missed(
     codes = [each.codes(column) for each, column in zip(bins, columns, strict=True)]
     scores, held_out = data.scale.for_loss(data.scores[:, sample.rows].T), sample.folds < 2
     step, curvature = labels.newton_step(scores)
-    weights = sample.weights * curvature / sample.mean(curvature) * ~held_out
+    weights = sample.independent(sample.weights * curvature) * ~held_out
     fit = Backfit(bins, codes, step.T, weights, sample.count)
     growth.fit_additive(fit)
     judge, judged = sample.where(held_out), labels.take(held_out)

@@ -19,7 +19,8 @@ from harsanyi._masking.tables.rows import is_records, is_sparse
 Kind = Literal["number", "date", "duration", "category", "one-hot"]
 MISSING, NONE_HOT = "(missing)", "(other)"
 _MOST_BINS = 128
-_MANY_CATEGORIES = 64  # beyond which one that a single row holds says nothing of fresh rows
+# Past so many categories, and this share of rows with one to themselves, a column only names rows.
+_MANY_CATEGORIES, _UNIQUE = 64, 0.9
 _NO_BINS = Categories(())
 _EPOCH, _DAY = pd.Timestamp(0).as_unit("s"), pd.Timedelta(days=1)
 _PER_DAY = (24 * 60 * 60, 24 * 60, 24, 1)  # seconds, minutes, hours and days
@@ -118,7 +119,9 @@ class Variable:
 
     def _recurring(self, bins: Categories, codes: Array, weights: Floats) -> Categories:
         """Keep the categories that fresh rows may have. Unordered texts go the commonest first."""
-        kept = np.flatnonzero(np.bincount(codes) > (bins.size > _MANY_CATEGORIES)).tolist()
+        counts = np.bincount(codes)
+        names_rows = bins.size > _MANY_CATEGORIES and (counts == 1).sum() > _UNIQUE * len(codes)
+        kept = np.flatnonzero(counts > names_rows).tolist()
         if self.order:
             ranks = {category: rank for rank, category in enumerate(self.order)}
             kept.sort(key=lambda code: ranks.get(bins.groups[code][0], len(ranks)))
