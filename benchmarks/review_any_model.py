@@ -6,6 +6,7 @@ with the root of the budget, which gives the time at which it would equal ours, 
 """
 
 import argparse
+import copy
 import logging
 import time
 import warnings
@@ -13,7 +14,7 @@ import warnings
 import numpy as np
 import shap
 from sklearn.datasets import load_breast_cancer
-from sklearn.neural_network import MLPRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
@@ -28,19 +29,33 @@ def independent(rng):
 
 
 def correlated(rng):
-    """The breast cancer data's 30 columns, resampled with noise, and the diagnosis as a number."""
+    """The breast cancer data's 30 columns, resampled with noise, and the diagnosis as 0 or 1."""
     X, y = load_breast_cancer(return_X_y=True)
     rows = rng.integers(len(X), size=6000)
     return scale(X)[rows] + rng.normal(0, 0.1, (6000, COLUMNS)), y[rows]
 
 
-DATA = {"independent": independent, "correlated": correlated}
+CASES = {
+    "classifier": (MLPClassifier, correlated),
+    "regressor": (MLPRegressor, correlated),
+    "independent": (MLPRegressor, independent),
+}
 
 
-def network(data):
-    X, y = DATA[data](np.random.default_rng(0))
+def network(case):
+    kind, data = CASES[case]
+    X, y = data(np.random.default_rng(0))
     with warnings.catch_warnings(action="ignore"):
-        return MLPRegressor(hidden_layer_sizes=(64, 64), max_iter=30, random_state=0).fit(X, y), X
+        return kind(hidden_layer_sizes=(64, 64), max_iter=30, random_state=0).fit(X, y), X
+
+
+def score_of(model):
+    """The number that a review explains, as a function for shap."""
+    if isinstance(model, MLPRegressor):
+        return model.predict
+    raw = copy.copy(model)
+    raw.out_activation_ = "identity"  # its probabilities round to 1, and so lose their log-odds
+    return lambda rows: raw.predict_proba(rows)[:, 1]
 
 
 def timed(job):
@@ -57,9 +72,9 @@ def reviewed(model, rows, background):
     return hs.shapley_values(run).to_numpy(), run.variables(), run.interactions()
 
 
-def main(data, count):
+def main(case, count):
     logging.getLogger("harsanyi").setLevel("ERROR")
-    model, X = network(data)
+    model, X = network(case)
     rows, background = X[:count], X[-100:]
     fine = hs.review(model, rows[:CHECKED], background=background, budget=5000, seed=1, n_jobs=1)
     truth = hs.shapley_values(fine).to_numpy()
@@ -67,11 +82,11 @@ def main(data, count):
     our_error = error(values[:CHECKED], truth)
     stated = variables["se"][[f"x{j}" for j in range(COLUMNS)]].to_numpy()
     covered = np.mean(np.abs(values[:CHECKED] - truth) <= 1.96 * stated)
-    print(f"{data} columns\nharsanyi: {ours:.1f} s for {count:,} rows, error {our_error:.2%}")
+    print(f"{case}\nharsanyi: {ours:.1f} s for {count:,} rows, error {our_error:.2%}")
     print(f"  1.96 standard errors cover {covered:.0%} of the true values")
     print(f"  strongest: {', '.join(' & '.join(c) for c in interactions['concept'][:2])}")
 
-    explainer = shap.PermutationExplainer(model.predict, background, seed=0)
+    explainer = shap.PermutationExplainer(score_of(model), background, seed=0)
     explainer(rows[:1], silent=True)  # which compiles
     for budget in (500, 2000):
         found, seconds = timed(lambda b=budget: explainer(rows[:CHECKED], max_evals=b, silent=True))
@@ -85,9 +100,9 @@ def main(data, count):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", nargs="+", choices=DATA, default=list(DATA))
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--rows", type=int, default=2000)
     options = parser.parse_args()
     with threadpool_limits(1):
-        for name in options.data:
+        for name in options.cases:
             main(name, options.rows)
