@@ -1,7 +1,7 @@
 """A default review of an MLP on 30 columns and 2,000 rows, against shap's PermutationExplainer.
 
 Both get the same 100 background rows and one thread, and times are CPU seconds. The truth for a few
-rows is a review with 60 times the orders. shap explains those rows at two budgets. Its error falls
+rows is a review with 40 times the orders. shap explains those rows at two budgets. Its error falls
 with the root of the budget, which gives the time at which it would equal ours, for all rows.
 """
 
@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import harsanyi as hs
 
-COLUMNS, CHECKED = 30, 12
+COLUMNS, CHECKED = 30, 50
 
 
 def independent(rng):
