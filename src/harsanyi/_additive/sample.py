@@ -109,7 +109,7 @@ def deal(
     if labels is not None:
         label = np.unique(labels[rows], axis=0, return_inverse=True)[1].ravel()
     _, first, entry = np.unique(pattern * len(rows) + label, return_index=True, return_inverse=True)
-    copies = np.bincount(entry, repeats)
+    copies: Array = np.bincount(entry, repeats)
     copies = copies / (np.median(copies) if label.max() >= _FEW_LABELS else 1)
     each = np.repeat(np.arange(len(first)), pieces[pattern[first]])
     piece, pattern = np.arange(len(each)) - np.searchsorted(each, each), pattern[first[each]]
@@ -144,7 +144,7 @@ def thinned(keys: Sequence[Array], counts: Floats, most: int) -> tuple[Array, Fl
     return rows[counts > 0][order], counts[counts > 0][order]
 
 
-def _recurs(hashes: Array, seen: Floats, common: Masks, are_categories: Sequence[bool]) -> Masks:
+def _recurs(hashes: Array, seen: Array, common: Masks, are_categories: Sequence[bool]) -> Masks:
     """Tell which distinct rows fresh data would hold too. Neighbours differ in one variable.
 
     Many copies alone do not show it, since weights may count days or people.
