@@ -185,7 +185,7 @@ class Citations:
         claims = {  # by the kind of support, with a place for the verb's ending
             **dict.fromkeys(("sources", "spread"), f"rest{{}} on {cited}"),
             "none": "rest{} on no source",
-            "changed": f"use{{}} {cited} otherwise in the new model",
+            "changed": f"use{{}} {cited} differently in the new model",
             "unchanged": "use{} the sources as in the old model",
             "unsettled": "rest{} on sources that the calls did not settle",
         }

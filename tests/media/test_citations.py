@@ -100,7 +100,7 @@ def test_a_difference_says_which_sources_do_more_or_less():
         "In the new model, it gets less from [4].",
         "It gets about as much from each source in the new model as in the old.",
     )
-    assert not citations.unsupported and "2 use 4 of 5 sources otherwise" in str(citations)
+    assert not citations.unsupported and "2 use 4 of 5 sources differently" in str(citations)
     expected = cite(function=retrained).to_frame() - cite().to_frame()
     np.testing.assert_allclose(citations.to_frame(), expected, atol=1e-9)
     wide = [*PASSAGES, *(f"Filler number {i}." for i in range(40))]

@@ -419,6 +419,34 @@ def test_every_class_has_its_line_and_its_views(show, sizes):
     assert_readable(page)
 
 
+def test_a_difference_of_counts_shows_both_models_own_amounts(show):
+    data = pd.DataFrame(np.random.default_rng(0).integers(0, 3, (200, 2)), columns=["a", "b"])
+    counts = 10 * 3.0**data.a
+    new, old = (
+        HistGradientBoostingRegressor(loss="poisson", max_iter=20).fit(data, y)
+        for y in (counts * (1 + data.b), counts)
+    )
+    page = ready(show(hs.review(hs.difference(new, old), data, name="rentals")))
+    ticks = page.locator(".change text:not(.title)").all_text_contents()
+    assert ticks and all(10 <= float(tick) <= 300 for tick in ticks)
+    visit(page, "row-0")
+    before, after = (model.predict(data[:1])[0] for model in (old, new))
+    for text, amount in zip(
+        page.locator("#view .lead b").all_inner_texts(), (before, after), strict=True
+    ):
+        assert_shows(text, amount)
+    assert_shows(figures(page)[-1], 100 * (after / before - 1))
+
+
+def test_a_run_over_texts_of_a_difference_opens_its_rows(show):
+    change = hs.difference(lambda ts: [2.0 * ("not" in t) for t in ts], lambda ts: [0.5] * len(ts))
+    run = hs.explain_many(lambda text: hs.text(change, text), ["not bad", "not so"], n_jobs=1)
+    page = ready(show(run))
+    assert page.inner_text(".answer").endswith("is “not”.")
+    follow(page, ".changed a")
+    assert_shows(figures(page)[-1], 1.5)
+
+
 def test_a_difference_and_a_shift_open_with_what_moved(show, sizes):
     data = pd.DataFrame(np.random.default_rng(0).integers(0, 3, (200, 2)), columns=["a", "b"])
     change = hs.difference(lambda x: 5 * x.a + 2.0 * (x.b == 2), lambda x: 5.0 * x.a)
@@ -431,6 +459,7 @@ def test_a_difference_and_a_shift_open_with_what_moved(show, sizes):
     page = ready(
         show(hs.review(lambda x: x.a + 3 * x.b, later, background=data), viewport=sizes[1])
     )
+    assert page.inner_text("h1") == "What moved the model's output?"
     name, part, value, before, after = lines(page, ".shift")[0]
     assert (name, value) == ("b", "1")
     assert_shows(part, 3 * (later.b.mean() - data.b.mean()))

@@ -155,7 +155,7 @@ def test_plots_show_the_frames(run, other):
     ("make_game", "phrase"),
     [
         (lambda n: hs.Game(lambda masks: np.ones(len(masks)), ["v"]), "No input moves"),
-        (lambda n: hs.text(lambda texts: [t.count("a") for t in texts], "a b " * n), "put is a."),
+        (lambda n: hs.text(lambda texts: [t.count("a") for t in texts], "a b " * n), "is “a”."),
         (lambda n: 1 / 0, "ZeroDivisionError"),
     ],
 )

@@ -141,16 +141,17 @@ def find_change(
 ) -> Support:
     """Find the sources that do more or less for a new model, given its log-odds less the old one's.
 
-    Two sources that were both needed, and now back each other up, keep their importance. So what
-    deleting a source costs counts too.
+    Two sources that were both needed, and now back each other up, keep their importance. So where
+    no importance moves, what deleting a source costs decides.
     """
     if measured is not None and np.ptp(measured) < _LEAST_LOSS:
         return Support("unchanged")
     if not reliable:
         return Support("unsettled")
-    found = values(~np.eye(len(importances) + 1, len(importances), dtype=bool))
-    costs = found[-1] - found[:-1]
-    changes = np.where(np.abs(costs) > 2 * np.abs(importances), costs, importances)
+    changes, n = importances, len(importances)
+    if np.abs(changes).max() < _LEAST_LOSS:
+        found = values(~np.eye(n + 1, n, dtype=bool))
+        changes = found[-1] - found[:-1]
     sizes = np.abs(changes)
     order = np.argsort(-sizes, kind="stable")[:_MOST_NEEDS]
     sources = tuple(

@@ -5,6 +5,7 @@ import json
 import math
 import zlib
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -54,6 +55,7 @@ def run_page(run: Run, other: Run | None = None) -> str:
         "failures": failures,
         "gates": wording.GATES,
         "share": findings.share,
+        "with_error": findings.with_error,
     }
     cells = _CELLS
     while True:
@@ -91,7 +93,7 @@ def _level_format(subject: Subject, values: Iterable[float]) -> Callable[[Any], 
     """Choose one format for outputs: the amounts themselves under a log link."""
     if subject.is_logarithm:
         return partial(wording.in_own_terms, subject)
-    return _size_format(subject, values)
+    return (_effect_format if subject.is_difference else _size_format)(subject, values)
 
 
 def _cards(run: Run) -> list[tuple[str, str, str]]:
@@ -188,6 +190,9 @@ def _section(data: TargetData, place: int, is_one_of_several: bool) -> Entry:
             "prefix": prefix,
             "tab": tab,
             "link": link_of(subject),
+            "isDifference": subject.is_difference,
+            "sideLink": link_of(replace(subject, is_difference=False)),  # of either model
+            "scale": scale,
             "ramp": wording.RAMP,
             "printed": 2 * max(round(_PRINTED * data.share / 2), 1),
             "moved": f"the {scale}" if scale == subject.unit else scale,

@@ -149,7 +149,7 @@ class Findings:
             nothing = "No variable moves the output: these rows get what the background does."
             return [*self._failures(), nothing]
         verdict = [self._verdict(), self._leading(), *self._interactions()]
-        return [*self._failures(), *self._shift(), *verdict]
+        return [*self._failures(), *self.moved, *verdict]
 
     def facts(self) -> list[tuple[str, str]]:
         """Say what is explained, and against what."""
@@ -288,7 +288,8 @@ class Findings:
         moved = _moved(self.tables[0].subject, best["strength"])
         return f"The strongest interaction is {name}, which moves {moved} on average."
 
-    def _shift(self) -> list[str]:
+    @cached_property
+    def moved(self) -> list[str]:
         """Say how the mean moved from the background to the data, if chance cannot explain it."""
         background = self.store.manifest.background
         if background is None or not background.bins:
@@ -309,7 +310,8 @@ class Findings:
         name, first = next(moved.iterrows())
         if isinstance(first["value"], str):
             before, after = share(first["share_before"]), share(first["share_after"])
-            lines.append(f"Rows with {name} = {first['value']} went from {before} to {after}.")
+            value = f"{name} = {first['value']}"
+            lines.append(f"The share of rows with {value} went from {before} to {after}.")
         return list(map(printable, lines))
 
     def _difference(self) -> list[str]:
@@ -323,7 +325,8 @@ class Findings:
             effect_format(subject, change),
             _moved(subject, effects.mean(np.abs(change))),
         )
-        whose = printable(f" for class {subject.target!r}") if self.covers_classes else ""
+        is_class = subject.is_class and subject.target is not None
+        whose = printable(f" for class {subject.target!r}") if is_class else ""
         lines = [
             f"On a typical row the new model moves {typical}{whose}, up or down. On balance the "
             f"change is {signed(effects.mean(change))}."
@@ -348,7 +351,8 @@ class Findings:
         if not wrong:
             return []
         count, rows = sum(map(np.count_nonzero, wrong)), sum(map(len, wrong))
-        return [f"The model is wrong on {count:,} of {counted(rows, 'row')}."]
+        which = "new model" if self.tables[0].subject.is_difference else "model"
+        return [f"The {which} is wrong on {count:,} of {counted(rows, 'row')}."]
 
     def _method_cautions(self, main: Effects) -> list[str]:
         lines, variables = [], self.variables
@@ -397,9 +401,7 @@ class Findings:
             columns["gain"] = ["" if math.isnan(own) else f"{own:z.2%}" for own in rows["gain"]]
         if "loss_gain" in rows and rows["loss_gain"].notna().any():
             losses = zip(rows["loss_gain"], rows["loss_se"], strict=True)
-            columns["loss gain"] = [
-                "" if math.isnan(a) else f"{a:z.2g} ± {b:.1g}" for a, b in losses
-            ]
+            columns["loss gain"] = ["" if math.isnan(a) else with_error(a, b) for a, b in losses]
         columns["interaction"] = [
             key_label(row["concept"])
             + printable(_for_class(row))
@@ -427,6 +429,14 @@ def percent(fraction: float) -> str:
 def share(fraction: float) -> str:
     """Write a share in whole per cent, where 0% and 100% are kept for none and all."""
     return "<1%" if 0 < fraction < 0.01 else ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
+
+
+def with_error(value: float, error: float) -> str:
+    """Write "value ± error", both to the place of the error's first digit."""
+    if not 1e-6 <= error < 1e9:
+        return f"{value:z.2g} ± {error:.1g}"
+    places = -math.floor(math.log10(error))
+    return " ± ".join(f"{round(own, places):z,.{max(places, 0)}f}" for own in (value, error))
 
 
 def _most_grown(shares: pd.DataFrame) -> tuple[str, float, float]:
@@ -486,9 +496,13 @@ def _for_whom(effects: Effects, name: str, signed: Callable[[float], str]) -> li
 
 def _recurring_sentence(effects: Effects, found: pd.DataFrame) -> str:
     output = printable(effects.subject.output)
+    if found.empty and effects.subject.is_difference and not effects.prediction.any():
+        return f"There is no {output.removeprefix('the ')}."
     if found.empty:
         return f"No input moves {output}."
     labels = [key_label(concept) for concept in found["concept"].head(_NAMED)]
+    if effects.subject.medium in ("text", "answer"):  # words would read as part of the sentence
+        labels = [f"“{label.rstrip('.')}”" for label in labels]
     start = "concept for {} is" if len(labels) == 1 else "concepts for {} are"
     return f"The strongest {start.format(output)} {and_list(labels)}."
 

@@ -8,7 +8,8 @@ const NEUTRAL = "#8d96a5";
 const shape = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const clipped = (text, letters) => [...text].length > letters ? `${[...text].slice(0, letters - 1).join("")}…` : text;
-const path = points => points.map(([x, y], place) => `${place ? "L" : "M"}${x.toFixed(1)} ${y.toFixed(1)}`).join("");
+// A line through points, which breaks where one is missing.
+const path = points => points.map((point, place) => point ? `${points[place - 1] ? "L" : "M"}${point[0].toFixed(1)} ${point[1].toFixed(1)}` : "").join("");
 
 function onResize(node, act) {
   let last = PAPER;
@@ -61,7 +62,7 @@ function logTicks([low, high], count, text) {
 }
 
 const effectTicks = (range, count) => isLog ? logTicks(range, count, value => value ? changeText(value).replace(".0%", "%") : "0") : roundTicks(range, count);
-const levelTicks = (range, count) => isLog ? logTicks(range, count, levelFormat()) : roundTicks(range, count);
+const levelTicks = (range, count) => isLog ? logTicks(range, count, amountOf) : roundTicks(range, count);
 
 // From values to pixels, with ticks about `apart` pixels from each other.
 function scale([low, high], from, to, apart, ticks = roundTicks) {
@@ -176,10 +177,10 @@ function lines({ labels, series, titles }) {
       ? { x: at(place), y: y.from + 16, "text-anchor": "middle" }
       : { transform: `translate(${at(place) + 4} ${y.from + 13}) rotate(-35)`, "text-anchor": "end" }, text);
     const drawn = ({ colour, points }) => {
-      const placed = points.flatMap((point, place) => point ? [[at(place), y.at(point.effect), point.rows]] : []);
+      const placed = points.map((point, place) => point && [at(place), y.at(point.effect), point.rows]);
       return [
         shape("path", { class: "line", stroke: colour, d: path(placed) }),
-        placed.map(([cx, cy, count]) => shape("circle", { cx, cy, r: 1.5 + 3.5 * Math.sqrt(count / most), fill: colour })),
+        placed.filter(Boolean).map(([cx, cy, count]) => shape("circle", { cx, cy, r: 1.5 + 3.5 * Math.sqrt(count / most), fill: colour })),
       ];
     };
     return [yAxis(y, left, width, titles.y), shown.map(label), xTitle(left, width, height - 3, titles.x), series.map(drawn)];

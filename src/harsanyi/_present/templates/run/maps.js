@@ -15,8 +15,7 @@ function heatMap({ down, across, cell, caption, format, colour }) {
     if (!found) return el("td");
     const { value, description, href, rows: count } = found;
     const paint = `color-mix(in srgb, ${colour(value)} ${12 + 58 * Math.abs(value) / top}%, #fff)`;
-    const filling = count ? 30 + 70 * Math.sqrt(count / most) : 100;
-    const style = `background: linear-gradient(${paint}, ${paint}) center / ${filling}% ${filling}% no-repeat`;
+    const style = `--paint: ${paint}; --filling: ${count ? 30 + 70 * Math.sqrt(count / most) : 100}%`;
     const number = [el("span", {}, text(value)), count && el("small", {}, grouped(count))];
     const read = () => { reading.textContent = description; };
     return el("td", { style, title: description, pointerenter: read, focusin: read }, href ? el("a", { href, "aria-label": description }, number) : number);
@@ -34,7 +33,7 @@ function heatMap({ down, across, cell, caption, format, colour }) {
     map.classList.toggle("turned", 7 * largest(across.map(label => label.length)) > room);
     map.classList.toggle("bare", 6.2 * letters > room);
     map.classList.toggle("tight", 8 * letters > room);
-    map.classList.toggle("dense", down.length > 14);
+    map.classList.toggle("dense", down.length > 14 && (map.matches(".bare") || 8 * letters + 7 * grouped(most).length < room));
     reading.textContent = map.matches(".bare") ? "Point at a cell for its number." : "";
   });
   return [ruler, map, reading];
@@ -61,7 +60,7 @@ function jointEffect(entry) {
   });
   const caption = el(
     "figcaption", {}, "The pair's dividend alone, which ", el("b", { class: "up" }, "raises"), " or ", el("b", { class: "down" }, "lowers"),
-    " the output on top of both own effects. The more rows a cell has, the more of it is filled; small numbers count them.",
+    " the output on top of both own effects. A cell with few rows has less colour", el("span", { class: "counts" }, ", and small numbers count the rows"), ".",
   );
   return halves(groupLines(along, by, cell), el("figure", {}, map, caption));
 }

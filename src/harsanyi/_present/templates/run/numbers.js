@@ -37,7 +37,7 @@ const amountText = amount =>
 function changeText(logFactor) {
   const change = Math.expm1(logFactor);
   if (change >= 10) return `×${amountText(1 + change)}`;
-  return `${change < 0 ? "-" : "+"}${Math.abs(100 * change).toFixed(Math.abs(change) < 0.0995 ? 1 : 0)}%`;
+  return `${change <= -0.0005 ? "-" : "+"}${Math.abs(100 * change).toFixed(Math.abs(change) < 0.0995 ? 1 : 0)}%`;
 }
 
 const orDash = format => value => value === null ? "–" : format(value);
@@ -46,6 +46,8 @@ const unsigned = format => value => format(value).replace(/^\+/, "");
 // The formats of effects, of their mean sizes, and of outputs.
 const effectFormat = (values, digits) => orDash(isLog ? changeText : signedFormat(values, digits));
 const sizeFormat = (values, digits) => unsigned(effectFormat(values, digits));
-const levelFormat = values => data.link === "log" ? value => amountText(Math.exp(value)) : sizeFormat(values);
+const amountOf = logarithm => amountText(Math.exp(logarithm));
+const levelFormat = values => data.link === "log" ? amountOf : data.isDifference ? effectFormat(values) : sizeFormat(values);
+const probabilityOf = logOdds => percent(1 / (1 + Math.exp(-logOdds)));
 const size = value => sizeFormat([value])(value);
 const pairsOf = rank => interactions.filter(({ members }) => members.length === 2 && members.includes(rank));

@@ -16,7 +16,7 @@ function drawChange(figure) {
     place, x: rows.old[place], y: rows.old[place] + rows.prediction[place], colour: `var(--${signOf(rows.prediction[place])})`,
   }));
   const line = extent(dots.flatMap(dot => [dot.x, dot.y])).map(end => [end, end]);
-  figure.prepend(scatter({ dots, line, height: 250, ofLevels: true, titles: { x: "the old model", y: "the new model" } }));
+  figure.prepend(scatter({ dots, line, height: 250, ofLevels: true, titles: { x: `old model: ${data.scale}`, y: `new model: ${data.scale}` } }));
   figure.hidden = false;
 }
 

@@ -144,7 +144,7 @@ function rowView(position) {
   const [output, masked, joint] = [rows.prediction[place], rows.masked[place], rows.joint[place]];
   const alone = output - masked - joint, all = [output, masked, alone, joint];
   const [signed, level] = [effectFormat(all), levelFormat(all)];
-  const meaning = value => data.link === "logit" ? `log-odds; probability ${percent(1 / (1 + Math.exp(-value)))}` : data.levelTitle;
+  const meaning = value => data.link === "logit" ? `log-odds; probability ${probabilityOf(value)}` : data.levelTitle;
   const valued = rank => rows.variables[rank].value ? withValue(rank, rows.variables[rank].value[place]) : nameOf(rank);
   const summary = data.summaries[position];
   return {
@@ -152,6 +152,7 @@ function rowView(position) {
     heading: ["Row ", own(rows.label[place])],
     body: [
       rows.text && el("p", { class: "lead quoted", dir: "auto" }, rows.text[place]),
+      rows.old && el("p", { class: "lead" }, bothModels(rows.old[place], rows.old[place] + output)),
       cards(
         ["With everything masked", level(masked), data.baseMeaning || meaning(masked)],
         [isLog ? "Own effects change it by" : "Own effects add", signed(alone), "each variable alone"],
@@ -164,6 +165,12 @@ function rowView(position) {
       ),
     ],
   };
+}
+
+function bothModels(...outputs) {
+  const [what, format] = { logit: ["probability", probabilityOf], log: [data.scale, amountOf] }[data.sideLink] ?? [data.scale, sizeFormat(outputs)];
+  const [before, after] = outputs.map(output => el("b", {}, format(output)));
+  return ["The old model gives ", before, " and the new one ", after, " (", own(what), ")."];
 }
 
 // The Shapley values of a row whose variables are its own, such as a text's words.
