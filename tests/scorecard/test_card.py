@@ -124,6 +124,21 @@ def test_dates_are_cut_on_the_clock_of_their_zone(zone, tmp_path):
         )
 
 
+@pytest.mark.parametrize("separator", " T")
+def test_dates_in_text_are_ranges_and_keep_their_offsets(separator):
+    times = pd.date_range("2024-10-25", periods=100, freq="h", tz="Europe/Berlin")
+    X = pd.DataFrame({"at": [time.isoformat(separator) for time in times]})
+
+    def model(X):
+        return sum(1.0 * (pd.to_datetime(X["at"], utc=True) >= times[k]) for k in (30, 85))
+
+    card = hs.distill(model, X, sample_weight=np.full(100, 20))
+    assert card.tables()["at",].index[1] == "2024-10-26 06:00:00 to < 2024-10-28 12:00:00"
+    for engine, rows in (("sqlite", X), ("duckdb", X), ("duckdb", pd.DataFrame({"at": times}))):
+        found = run_sql(engine, card.to_sql("my rows"), rows).score.to_numpy()
+        assert found == pytest.approx(model(X).to_numpy(), abs=0.01)
+
+
 def test_durations_are_days_and_have_no_query():
     X = pd.DataFrame({"wait": pd.to_timedelta(np.arange(200) % 5, "D")})
     card = hs.distill(lambda X: 1.0 * (X.wait.dt.days > 2), X)

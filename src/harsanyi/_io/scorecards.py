@@ -81,6 +81,7 @@ def _encode_variable(variable: Variable) -> Header:
         "missing": bins.has_missing,
         "whole": variable.whole,
         "zone": variable.zone,
+        "separator": variable.separator,
     }
 
 
@@ -91,8 +92,9 @@ def _decode_variable(entry: Header) -> Variable:
     else:
         bins = Ranges(np.array(entry["edges"], np.float64), entry["missing"])
     hot, whole = tuple(entry.get("one_hot", ())), _pair(entry.get("whole"))
-    columns, zone = tuple(entry["columns"]), entry.get("zone", "")
-    return Variable(entry["name"], columns, entry["kind"], hot, bins, whole, zone=zone)
+    columns = tuple(entry["columns"])
+    spelling = {key: entry[key] for key in ("zone", "separator") if key in entry}
+    return Variable(entry["name"], columns, entry["kind"], hot, bins, whole, **spelling)
 
 
 def _encode_evidence(evidence: Evidence) -> Header:

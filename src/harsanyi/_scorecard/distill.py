@@ -21,7 +21,7 @@ from harsanyi._scorecard.fit import FEW_ROWS, Training, mix
 from harsanyi._scorecard.scale import Scale
 from harsanyi._scorecard.scored import ScoredData
 from harsanyi._scorecard.terms import Tables, finished_tables
-from harsanyi._scorecard.variables import Columns, Variable, kind_of, zone_of
+from harsanyi._scorecard.variables import Columns, Variable, dated, kind_of
 
 
 def distill(
@@ -236,8 +236,8 @@ def _variable(table: Table, columns: Columns, variable: int) -> Variable:
         are_codes = table.layout.numeric[members[0]] and not table.movable[members[0]]
         declared = table.layout.categories(members[0]) is not None
         kind = "category" if are_codes or declared else kind_of(columns[members[0]])
-        zone = zone_of(columns[members[0]]) if kind == "date" else ""
-        return Variable(name, members, kind, zone=zone)
+        plain = Variable(name, members, kind)
+        return dated(plain, columns[members[0]]) if kind == "date" else plain
     flags = np.column_stack([pd.to_numeric(columns[j], errors="coerce") for j in members])
     if not (np.isin(flags, (0, 1)).all() and flags.sum(axis=1).max() <= 1):
         raise ValueError(

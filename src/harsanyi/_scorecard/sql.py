@@ -86,7 +86,9 @@ def _range_tests(variable: Variable, bins: Ranges, column: str) -> list[str]:
             "units. Turn it into a number, such as days, and distill again."
         )
     if variable.kind == "date":
-        below = [f"{column} < {_text(variable.edge_text(edge, zoned=True))}" for edge in bins.edges]
+        below = [
+            f"{column} < {_text(variable.edge_text(edge, stored=True))}" for edge in bins.edges
+        ]
         return [*below, f"{column} IS NOT NULL"]
     below = [f"{column} < {_number(edge)}" for edge in bins.edges]
     # Some databases put NaN above every number. It stays there when negated, unlike a number.

@@ -1,10 +1,12 @@
 """How a scorecard reads a user's table: its columns, each variable's values, and their names."""
 
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timezone
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 from typing import Any, Literal
+from zoneinfo import ZoneInfo, available_timezones
 
 import narwhals as nw
 import numpy as np
@@ -21,6 +23,7 @@ MISSING, NONE_HOT = "(missing)", "(other)"
 _MOST_BINS = 128
 # Past so many categories, and this share of rows with one to themselves, a column only names rows.
 _MANY_CATEGORIES, _UNIQUE = 64, 0.9
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NO_BINS = Categories(())
 _EPOCH, _DAY = pd.Timestamp(0).as_unit("s"), pd.Timedelta(days=1)
 _PER_DAY = (24 * 60 * 60, 24 * 60, 24, 1)  # seconds, minutes, hours and days
@@ -88,6 +91,7 @@ class Variable:
     whole: tuple[float, float] | None = None  # the data's least and most, if all are whole numbers
     order: tuple[Hashable, ...] = ()  # of categories, where their dtype declares one
     zone: str = ""  # of dates that have one, on whose clock they are read
+    separator: str = " "  # between a date and its time, in the data's texts
 
     def binned(self, values: Array, weights: Floats, thresholds: Floats | None) -> "Variable":
         """Give the variable fine bins for these values, with edges at the model's thresholds."""
@@ -147,7 +151,8 @@ class Variable:
         if self.kind == "date":
             cells = table[self.columns[0]]
             times = pd.to_datetime(cells, utc=True, format="mixed")
-            times = times.dt.tz_convert(self.zone) if self.zone and zone_of(cells) else times
+            if self.zone and any(pd.Timestamp(first).tz for first in cells.dropna().iloc[:1]):
+                times = times.dt.tz_convert(self.zone)
             return np.asarray((times.dt.tz_localize(None) - _EPOCH) / _DAY, np.float64)
         places, distinct = pd.factorize(table[self.columns[0]])
         return np.asarray(np.array([*map(scalar, distinct), None], dtype=object)[places])
@@ -175,11 +180,12 @@ class Variable:
             ]
         return [first, *inner, last, MISSING][: bins.size]
 
-    def edge_text(self, edge: float, *, zoned: bool = False) -> str:
-        """Write an edge in full, as the data would, and if `zoned` with any zone's offset."""
+    def edge_text(self, edge: float, *, stored: bool = False) -> str:
+        """Write an edge in full, as the data would. A date as it is `stored` has its offset."""
         if self.kind == "date":
-            time = _time(edge).tz_localize(self.zone if zoned and self.zone else None)
-            return str(time).removesuffix(" 00:00:00")
+            time = _time(edge).tz_localize(self.zone if stored and self.zone else None)
+            separator = self.separator if stored else " "
+            return str(time.isoformat(separator)).removesuffix(f"{separator}00:00:00")
         if edge and not 1e-6 <= abs(edge) < 1e15:
             return repr(float(edge))
         return np.format_float_positional(edge + 0.0, trim="-")
@@ -188,7 +194,7 @@ class Variable:
 def kind_of(column: pd.Series) -> Kind:
     """Tell whether a column that holds no codes has numbers, dates or categories."""
     inferred = pd.api.types.infer_dtype(column)
-    if inferred.startswith("date"):
+    if inferred.startswith("date") or (inferred == "string" and _are_iso_dates(column)):
         return "date"
     if inferred.startswith("timedelta"):
         return "duration"
@@ -196,13 +202,28 @@ def kind_of(column: pd.Series) -> Kind:
     return "number" if inferred in numeric else "category"
 
 
-def zone_of(dates: pd.Series) -> str:
-    """Name the time zone of the first date, or else its offset. Without either it is empty."""
-    known = dates.dropna()
-    if known.empty or (first := pd.Timestamp(known.iloc[0])).tz is None:
-        return ""
-    name = getattr(first.tz, "key", None) or getattr(first.tz, "zone", None)
-    return str(name or timezone(first.utcoffset()))
+def dated(variable: Variable, dates: pd.Series) -> Variable:
+    """Note how a column's dates are written. Texts give only offsets, so find a zone that fits."""
+    distinct = dates.dropna().unique()
+    if not len(distinct):
+        return variable
+    times = [pd.Timestamp(each) for each in distinct[:: len(distinct) // _MOST_BINS + 1]]
+    variable = replace(variable, separator="T" if "T" in str(distinct[0]) else " ")
+    if not (times := [time for time in times if time.tz is not None]):
+        return variable
+    if name := getattr(times[0].tz, "key", None) or getattr(times[0].tz, "zone", None):
+        return replace(variable, zone=name)
+    zones = chain([timezone(times[0].utcoffset())], map(ZoneInfo, sorted(available_timezones())))
+    fitting = (z for z in zones if all(t.astimezone(z).utcoffset() == t.utcoffset() for t in times))
+    return replace(variable, zone=str(next(fitting, "UTC")))
+
+
+def _are_iso_dates(texts: pd.Series) -> bool:
+    """Whether texts are dates, and too many to serve as categories."""
+    distinct = texts.dropna().unique()
+    if len(distinct) <= _MANY_CATEGORIES or not all(map(_DATE.match, distinct)):
+        return False
+    return bool(pd.to_datetime(distinct, errors="coerce", utc=True, format="ISO8601").notna().all())
 
 
 def _time(days: float) -> pd.Timestamp:
@@ -217,7 +238,7 @@ def category_text(category: object) -> str:
 
 def _numbers(table: Columns, position: int) -> Floats:
     column = table[position]
-    if kind_of(column) == "duration":
+    if pd.api.types.infer_dtype(column).startswith("timedelta"):
         column = pd.to_timedelta(column) / _DAY
     try:
         return np.asarray(column.to_numpy(np.float64, na_value=np.nan) + 0.0)
