@@ -177,6 +177,8 @@ def test_different_classes_or_scales_are_refused_naming_both():
     logarithms = lgbm(objective="poisson").fit(X, Y["count"])
     with pytest.raises(ValueError, match=r"the log link and the old model .* the identity link"):
         game(hs.difference(logarithms, counts), unit="margin")
+    with pytest.raises(ValueError, match="member 0 has log and member 1 has identity"):
+        game(hs.ensemble([logarithms, counts], average=True), unit="margin")
 
 
 def test_different_links_are_compared_as_predictions():

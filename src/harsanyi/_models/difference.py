@@ -242,5 +242,5 @@ def _scale(model: Model) -> str:
     if unit != "margin":
         return _SCALES.get(unit, unit)
     if isinstance(model, Combination):  # a mean of raw scores has no link, but is on their scale
-        return " and ".join(dict.fromkeys(map(_scale, model.members.values())))
+        return _scale(next(iter(model.members.values())))
     return f"raw scores before the {model.link} link" if model.link else "raw scores"

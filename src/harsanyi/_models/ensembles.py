@@ -208,6 +208,8 @@ class EnsembleModel(Combination):
         what = "number of classes" if first.classifies else "number of outputs"
         require_same(what, {name: len(one.targets) for name, one in members.items()})
         family, links = kind_of(first), {one.link for one in members.values()}
+        if self.average and self.unit == "margin":
+            require_same("link", {name: one.link for name, one in members.items()})
         averages_shares = self.average and self.unit != "margin"
         as_shares = family.endswith("probabilities") and (averages_shares or len(kinds) > 1)
         floors = [m.floor or 0 for m in members.values() if str(m.output).endswith("probabilities")]

@@ -122,7 +122,14 @@ def _cards(run: Run) -> list[tuple[str, str, str]]:
 def _change_cards(effects: Effects) -> list[tuple[str, str, str]]:
     size, subject = effects.mean(np.abs(effects.prediction)), effects.subject
     unit = subject.quantity if subject.is_logarithm or not subject.is_class else subject.unit
-    cards = [("Typical change", _size_format(subject, [size])(size), f"in {unit}")]
+    whose = "" if subject.target is None else f", for “{shortened(str(subject.target))}”"
+    cards = [
+        (
+            "Typical change",
+            _size_format(subject, [size])(size),
+            f"in {unit}{whose * subject.is_class}",
+        )
+    ]
     if effects.predicted is not None and effects.old_predicted is not None:
         flipped = effects.predicted != effects.old_predicted
         remark = wording.counted(int(flipped.sum()), "row")

@@ -301,7 +301,11 @@ class Findings:
         moved = frame[frame["shift"].abs() > _SHIFTED * chance + 1e-12].head(_NAMED)
         if rows < _FEWEST_SHIFTED or moved.empty:
             return []
-        signed, mean = effect_format(subject, frame["shift"]), f"the mean of {subject.output}"
+        signed, is_scale = (
+            effect_format(subject, frame["shift"]),
+            subject.output.startswith(subject.unit),
+        )
+        mean = f"the mean {'of ' * (not is_scale)}{subject.output}"
         if subject.is_logarithm:
             mean = f"the geometric mean of {subject.quantity}"
         parts = and_list([f"{signed(own)} from {name}" for name, own in moved["shift"].items()])
@@ -339,7 +343,10 @@ class Findings:
             )
         leading = self.variables[self.variables["importance"] > 0].head(_NAMED)
         if leading.empty:
-            return [*lines, "The change is the same for every row."]
+            return [
+                f"The change is the same for every row: {signed(change[0])}{whose}.",
+                *lines[1:],
+            ]
         lines.append(f"The change comes most from {and_list([*map(printable, leading.index)])}.")
         if not self.interactions.empty:
             lines.append(self._strongest(self.interactions))

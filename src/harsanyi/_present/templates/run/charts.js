@@ -86,7 +86,7 @@ function rankScale(values, from, to, apart) {
   return { from, to, at: value => even.at(ranks.get(value)), ticks: [...marked].map(value => ({ value, text: text(value) })) };
 }
 
-const marginFor = y => 10 + 7 * largest(y.ticks.map(tick => tick.text.length));
+const marginFor = y => 10 + 8 * largest(y.ticks.map(tick => tick.text.length));
 
 function yAxis(y, left, right, title) {
   return [
