@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.feature_selection import RFE
 from sklearn.linear_model import LogisticRegression
 from sklearn.mixture import GaussianMixture
@@ -124,3 +125,13 @@ def test_a_subclass_of_catboost_gets_its_categories_as_they_are():
     assert game([[True] * 4, [False] * 4]) == approx(
         [model.predict(frame)[2], model.predict(frame).mean()]
     )
+
+
+@pytest.mark.filterwarnings("error")
+def test_truth_values_match_the_categories_that_an_encoder_holds_as_numbers(tmp_path):
+    frame = X.assign(flag=pd.Categorical(X.b > 0))
+    model = HistGradientBoostingRegressor(max_iter=3).fit(frame, X.b)
+    frame.to_csv(tmp_path / "table.csv", index=False)
+    for rows in (frame, hs.files.read_table(tmp_path / "table.csv", model=model)):
+        game = hs.tabular(model, rows[:1], background=rows)
+        assert game([False] * 4) == approx(model.predict(frame).mean())

@@ -197,3 +197,15 @@ def test_a_run_keeps_a_column_that_moves_few_of_its_rows():
     run = hs.explain_many(game_of, data[:4].assign(gain=[7, 8, 9, 10]), n_jobs=1)
     assert run.table().used == ("age", "gain", "rare")
     assert run.table().cells().gain[0] == 7
+
+
+def test_an_unused_column_stays_out_where_the_model_refuses_a_background_row():
+    def model(rows):
+        if (rows.age == PEOPLE.age[5]).any():
+            raise ValueError("Not this age.")
+        return rows.age * rows.gain
+
+    data = PEOPLE[["id", "age", "gain"]][:40]
+    row = data[data.age != PEOPLE.age[5]][-1:]
+    game = hs.tabular(model, row, background=data, masking="baseline")
+    assert hs.explain(game).subject.values[0] == "(not used)"

@@ -66,7 +66,7 @@ def within_reach(function: Any, depth: int = 3) -> Iterator[Any]:
         owner = function.__self__
         held = [owner] if is_estimator(owner) else [function.__func__, *_attributes(owner)]
     elif inspect.isfunction(function):
-        yield function.__code__
+        yield from (function.__code__, *filter(inspect.iscode, function.__code__.co_consts))
         with suppress(ValueError):  # a variable that it closes over has no value yet
             named = inspect.getclosurevars(function)
             held = [*named.nonlocals.values(), *named.globals.values()]

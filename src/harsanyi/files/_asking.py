@@ -50,7 +50,7 @@ def ask_model(
     found = {}
     for name in asked:
         column, usual = columns[name], typed[name]
-        if _is_text(usual) or name in codes or column.padded or trial.typed[name] is not usual:
+        if _may_be_text(usual) or name in codes or column.padded or trial.typed[name] is not usual:
             spelled = _best_spelling(trial, name, usual, name in codes)
             best = _with_gaps(trial, name, spelled, missing)
             trial = replace(trial, typed={**trial.typed, name: best})
@@ -122,7 +122,7 @@ def _forms(
     """The usual form; then words, and codes too, in other spellings; each with dates or without."""
     yield dict(typed)
     dates = {name: found[0] for name in asked if (found := columns[name].possible_dates())}
-    texts = [n for n in asked if _is_text(typed[n]) or typed[n].values.isna().all()]
+    texts = [n for n in asked if _may_be_text(typed[n])]
     words = {name: _as_written(columns[name]) for name in texts}
     respelled = ({n: _respelled(columns[n], spell) for n in texts} for spell in _SPELLINGS)
     numbers = [name for name in asked if columns[name].marks]
@@ -161,28 +161,32 @@ def _best_spelling(trial: _Trial, name: str, usual: Typed, is_code: bool) -> Typ
 
 
 def _with_gaps(trial: _Trial, name: str, typed: Typed, missing: Collection[str]) -> Typed:
-    """`typed`, where ? and the like are words if the model knows them, and None is a gap if not."""
+    """`typed`, in which ?, None and empty cells are the word or the gap that the model knows."""
     column = trial.columns[name]
     gaps = typed.values.isna().to_numpy()
-    settled = {"", *missing}
     cells = enumerate(column.stripped)
-    doubtful = [j for j, cell in cells if cell == "None" or (gaps[j] and cell not in settled)]
+    doubtful = [j for j, cell in cells if cell == "None" or (gaps[j] and cell not in missing)]
     if not _is_text(typed) or not doubtful:
         return typed
     unknown = trial.unknown(name)
     if not trial.has_categories(name, unknown):
         return typed
-    values = typed.values.copy()
-    nothing = pd.Series(np.nan, range(len(trial.rows)), typed.values.dtype)
+    values = typed.values.astype(object)
+
+    def is_known(cell: Any) -> bool:
+        dtype = typed.values.dtype if cell is np.nan else object
+        return trial.known(name, pd.Series([cell] * len(trial.rows), dtype=dtype), unknown) > 0
+
     for level in doubtful:
         word = str(column.stripped[level])
-        spellings = dict.fromkeys([str(column.written[level]), word, f" {word}"])
-        known = [one for one in spellings if trial.known(name, one, unknown) > 0]
-        if known:
-            values[level] = known[0]
-        elif trial.known(name, nothing, unknown) > 0:
-            values[level] = np.nan
-    return typed if values.equals(typed.values) else Typed(values)
+        words = dict.fromkeys([str(column.written[level]), word, f" {word}"])
+        forms = [*words, np.nan, None] if word else [np.nan, None, *words]
+        values[level] = next(filter(is_known, forms), values[level])
+    if not any(value is None for value in values):
+        values = values.astype(typed.values.dtype)
+        if values.equals(typed.values):
+            return typed
+    return Typed(values)
 
 
 def _remarked(trial: _Trial, name: str) -> Typed:
@@ -211,6 +215,10 @@ def _remarked(trial: _Trial, name: str) -> Typed:
 
 def _is_text(typed: Typed) -> bool:
     return bool(typed.values.dtype.kind == "O")
+
+
+def _may_be_text(typed: Typed) -> bool:
+    return typed.values.dtype.kind in "Ob" or bool(typed.values.isna().all())
 
 
 def _as_written(column: Column) -> Typed:

@@ -137,6 +137,11 @@ class Column:
             return None
         unmatched = [None if c is None or is_gap(c) else as_word(c) for c in self.levels]
         values = _series(b if a is None else a for a, b in zip(found, unmatched, strict=True))
+        gaps = [value for value in known if pd.isna(value)]
+        if gaps and not any(
+            isinstance(gap, float) for gap in gaps
+        ):  # an encoder tells None from NaN
+            values = values.astype(object).where(values.notna(), gaps[0])
         return self.in_spelling(values if values.notna().any() else values.astype(object))
 
     def in_spelling(self, values: pd.Series) -> Typed:
@@ -265,12 +270,12 @@ def _by_unique_key(values: Sequence[Any], key: Any) -> dict[Any, Any]:
 
 
 def _loose(cell: Any) -> Any:
-    """Equal for spellings of one word in any case and spacing, of one number, or of one day."""
+    """Equal for spellings of one word in any case and spacing, or of one number, truth or day."""
     word = " ".join(unicodedata.normalize("NFKC", as_word(cell)).casefold().split())
     if looks_numeric(word):
         with suppress(ValueError):
             return int(word) if word.isdigit() else float(word.replace(",", "."))
-    return word.removesuffix(" 00:00:00")
+    return {"false": 0, "true": 1}.get(word, word.removesuffix(" 00:00:00"))
 
 
 def _series(values: Iterable[Any]) -> pd.Series:

@@ -199,7 +199,8 @@ def _in_model_spelling(
     if model is None:
         return frame
     for name, known in _by_name(model.categories, _inputs(model, list(frame), ())).items():
-        if frame[name].dropna().isin(known).all():
+        has_own_gap = frame[name].hasnans and any(value is None for value in known)
+        if frame[name].dropna().isin(known).all() and not has_own_gap:
             continue
         column = Column(frame[name].set_axis(range(1, len(frame) + 1)), [""])
         if typed := column.as_categories(known, [""]):

@@ -297,7 +297,7 @@ class TableGame(ModelGame):
     def unused(self, result: Concepts) -> Positions:
         """Of the variables without an effect, find those that move no background row either.
 
-        Trees, which were read without a call, have told which columns they use.
+        A model's trees have told already which columns they use.
         """
         table = self.games.table
         if not result.calls or table.data is None or len(table.data.rows) < 2:
@@ -306,12 +306,16 @@ class TableGame(ModelGame):
         missed = 1 - min(result.r2, result.nearly_full_r2 or 1.0, 1.0)  # by an estimate
         idle = sizes <= sizes.max() * np.clip(4 * np.sqrt(np.nan_to_num(missed)), *_SLACK)
         idle[list(self.masker.variables.unused)] = False
-        if not idle.any():
+        if not idle.any() or (self.model.forest and self.model.forest()):
             return ()
         pool = (table.reference if table.is_marginal else table.data).rows.stacked(self.row)
         for j in self.null:  # which is to cost no call, unless its cells tell the rows apart
             idle[j] &= 2 * pool.codes(self.masker.variables.members[j]).max() >= len(pool)
-        return unmoving(self.model, replace(self.masker, pool=pool), np.flatnonzero(idle))
+        suspects = np.flatnonzero(idle)
+        try:
+            return unmoving(self.model, replace(self.masker, pool=pool), suspects)
+        except Exception:  # the model refuses some trade, so that only an exact result can tell
+            return tuple(suspects.tolist()) if result.exact else ()
 
     def using(self, *, model: Model | None = None, masker: Masker | None = None) -> Self:
         return super().using(model=model, masker=masker).replace(job=None)

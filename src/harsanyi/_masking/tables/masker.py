@@ -86,10 +86,7 @@ def unmoving(model: Model, masker: TableMasker, suspects: Array) -> Positions:
             break
         masks = np.arange(n) != np.append(-1, suspects)[:, None]  # the first trades nothing
         pairs = np.tile([own[:count], other[:count]], len(masks))
-        try:
-            found = _outputs(model, masker, masks.repeat(count, axis=0), pairs)
-        except Exception:  # on a background row that it refuses, a model shows nothing
-            return ()
+        found = _outputs(model, masker, masks.repeat(count, axis=0), pairs)
         found = np.nan_to_num(found.reshape(len(masks), -1))
         rounding = 8 * max(model.precision or 0.0, 2.0**-46) * np.abs(found[0]).max()
         suspects = suspects[(np.abs(found[1:] - found[0]) <= rounding).all(axis=1)]
