@@ -9,7 +9,6 @@ With --sources, each game is estimated as an answer with 24 sources is, from 64 
 
 import argparse
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -44,7 +43,7 @@ def smooth(kind, n, rng):
 
 
 def planted(n, count, rng):
-    """Game, as pairs of variables and an effect."""
+    """Rules, as pairs of variables and an effect."""
     rules = []
     for size, share in zip(rng.choice(SIZES, count), rng.choice(SHARES, count), strict=True):
         effect = rng.choice([-1, 1]) * np.sqrt(2.0**size * share / (1 - share))
@@ -79,7 +78,7 @@ def trial(seed, with_rules, sources=False):
         parts = (effect * masks[:, members].all(axis=1) for members, effect in rules)
         return background(masks) + sum(parts)
 
-    game = replace(hs.Game(fn, map(str, range(n))), sparse_prior=sources)
+    game = hs.Game(fn, map(str, range(n))).replace(sparse_prior=sources)
     with warnings.catch_warnings(record=True, action="always") as caught:
         concepts = hs.explain(game, budget=budget, seed=seed)
     truth = true_r2(concepts, fn, rules, rng)

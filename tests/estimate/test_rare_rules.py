@@ -1,4 +1,4 @@
-"""Game that need many variables present, which uniform masks seldom meet."""
+"""Rules that need many variables present, which uniform masks seldom meet."""
 
 import json
 import warnings
@@ -52,6 +52,20 @@ def test_rules_that_cancel_on_the_full_mask_are_found(games):
     game = games.planted(additive(14, 0) | {EIGHT: 50.0, tuple(range(5, 14)): -50.0}, 14)
     concepts = hs.explain(game, budget=200)
     assert concepts(EVERY_MASK) == pytest.approx(game.truth(EVERY_MASK))
+
+
+@pytest.mark.filterwarnings("ignore:The estimate fails near")
+@pytest.mark.parametrize("size", [5, 6])
+def test_the_variance_beside_rules_that_nearly_cancel_is_the_true_one(games, size):
+    """An OR is many such rules. A variance of 0 gave its exact fit an R² of 0."""
+    slopes = np.random.default_rng(1).normal(0, 0.1, 14)
+
+    def truth(masks):
+        return 10 * masks[:, :size].any(axis=1) + masks @ slopes + np.sin(9 * masks @ slopes) / 20
+
+    concepts = hs.explain(games.of(truth, 14), budget=1000)
+    assert concepts.fidelity.variance == pytest.approx(truth(EVERY_MASK).var(), rel=0.02)
+    assert hs.summarize(concepts, gates="and-or").r2 > 0.95
 
 
 def test_a_threshold_is_not_taken_for_one_rule(games):

@@ -139,3 +139,8 @@ def test_a_forest_of_format_2_whose_dividends_are_not_all_listed_opens_whole():
     assert list(hs.shapley_values(forest)) == pytest.approx(expected["shapley"])
     assert summary(expected["masks"]) == pytest.approx(expected["summary_values"])
     assert summary.nearly_full_r2 == pytest.approx(expected["nearly_full_r2"])
+
+
+def test_a_wide_summary_of_format_2_says_which_concept_was_its_remainder():
+    assert "concept of 21 variables stands for" in hs.load(STORED / "stand-in-2.npz").notes[0]
+    assert not hs.load(STORED / "wide-summary-2.npz").notes

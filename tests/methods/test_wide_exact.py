@@ -124,3 +124,16 @@ def test_unlisted_dividends_are_never_taken_for_zero(rules):
     assert frame.order.max() > 2
     assert list(frame.dividend) == approx([listed[key] for key in frame.concept])
     assert "pruning chose among" in hs.summarize(concepts, size=5, method="prune").notes[0]
+
+
+@pytest.mark.parametrize("gate", ["all", "any"])
+def test_a_true_concept_of_many_variables_is_found_and_not_called_a_remainder(gate):
+    def values(masks):
+        return (
+            40.0 * getattr(masks[:, :9], gate)(axis=1) + 2 * masks[:, 0] + masks[:, 9:].sum(1) / 20
+        )
+
+    concepts = hs.explain(hs.Game(values, names(21)), budget=2**21)
+    summary = hs.summarize(concepts, size=2, gates="and-or")
+    assert summary.to_frame().order.tolist() == [9, 1] and summary.r2 > 0.99
+    assert "together is the remainder" not in " ".join(summary.cautions())

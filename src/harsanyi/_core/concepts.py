@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 Kind = Literal["complete", "pruned", "fitted", "estimated"]
 _ENOUGH_DRAWS = 6  # fewer share a sign by chance more than one time in twenty
-FEW = 8  # variables, beyond which hardly a mask holds all of a set, or none
 _MATTERS = 0.05  # a smaller share of the largest importance, or of an effect, is as good as 0
 _LOOKED_AT = 10  # of the strongest concepts
 _IN_OUTPUT_UNITS = ("effect", "low", "high", "dividend", "se")
@@ -359,35 +358,18 @@ class Concepts:
         return [wording.printable(line) for line in lines]
 
     def is_remainder(self, term: Term) -> bool:
-        """Tell whether a concept is there only to take a fit through the prediction."""
-        return not term.is_or and self._stands_in(term)
-
-    def _stands_in(self, term: Term) -> bool:
-        """Tell whether a concept holds all variables that the fit of a wide input could use."""
-        count, terms = len(term.members), self.terms
-        if self.fidelity.estimated:
-            return count == len(self.names) - len(self.subject.null)
-        is_rough = self.kind == "fitted" and self.r2 < 1 - 1e-9
-        if not is_rough or len(self.names) <= wording.WIDE or count <= FEW:
-            return False
-        return count == len({j for row in range(len(terms) + 1) for j in terms.term(row).members})
+        """Tell whether a concept is there only to take an estimate through the prediction."""
+        live = len(self.names) - len(self.subject.null)
+        return self.fidelity.estimated and not term.is_or and len(term.members) == live
 
     def _stand_in_lines(self) -> list[str]:
-        orders, lines = self.terms.orders, []
-        for row in np.flatnonzero(orders == orders.max())[:2]:
-            term = self.terms.term(int(row))
-            if self.is_remainder(term):
-                lines.append(
-                    f"The effect of all {len(term.members)} variables together is the remainder "
-                    "that makes the effects add up to the prediction. It stands for the concepts "
-                    "left out."
-                )
-            elif len(term.members) > FEW and self._stands_in(term):
-                lines.append(
-                    f"One of {len(term.members)} variables is nearly always present, so their OR "
-                    "acts as a constant. It stands for the mean of the concepts left out."
-                )
-        return lines
+        largest = self.terms.term(int(self.terms.orders.argmax()))
+        if not self.is_remainder(largest):
+            return []
+        return [
+            f"The effect of all {len(largest.members)} variables together is the remainder that "
+            "makes the effects add up to the prediction. It stands for the concepts left out."
+        ]
 
     def _unsupported_lines(self) -> list[str]:
         rows = self.unsupported(self.terms.strongest(_LOOKED_AT))

@@ -74,7 +74,7 @@ def result(tree: Tree, stored: Mapping[str, Array]) -> tuple[Tree, dict[str, Arr
         "kind": tree["kind"],
         "subject": _subject(subject),
         **{key: evidence[key] for key in ("prediction", "calls", "variance", "r2", "rounding")},
-        "notes": evidence["notes"],
+        "notes": [*evidence["notes"], *_stand_in_notes(tree, arrays)],
         "sample_error": evidence.get("sample_error", 0.0),
         "estimated": bool(measured),
         "cliff": measured.get("cliff", 0.0),
@@ -171,6 +171,17 @@ def trees(data: bytes) -> "TreeExplainer":
     values, is_split = (own.repeat(1 << lengths) for own in (paths["values"], lengths > 0))
     shares = reader["shares"][is_split] / values[is_split]
     return TreeExplainer(background_of_shares(flat(list(chains)), shares))
+
+
+def _stand_in_notes(tree: Tree, arrays: Mapping[str, Array]) -> list[str]:
+    """Explain the concept of all variables in use, which a wide summary had for a remainder."""
+    evidence, is_wide = tree["evidence"], len(tree["names"]) > 20
+    if tree["kind"] != "fitted" or not is_wide or evidence.get("measured") or evidence["r2"] == 1:
+        return []
+    used = int(cubes.sizes(np.bitwise_or.reduce(arrays["sets"], axis=0)))
+    if used <= 8 or cubes.sizes(arrays["sets"]).max() < used:
+        return []
+    return [f"The concept of {used} variables stands for the concepts left out."]
 
 
 def _subject(tree: Tree) -> Tree:

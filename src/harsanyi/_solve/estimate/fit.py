@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
+from harsanyi._core import cubes
 from harsanyi._core.concepts import Concepts, Measurements
 from harsanyi._core.fidelity import Fidelity, r_squared
 from harsanyi._core.keys import Term
@@ -170,23 +171,25 @@ def _exact_fit(
     estimate = fit(calls, calls.gains, seed, suspects)
     if np.abs(estimate.errors).max() > _ROUNDING:
         return None
-    terms = estimate.sets, estimate.effects.mean(axis=0)
-    return replace(estimate, variance=_covariance(*terms, *terms))
+    return replace(estimate, variance=_variance(estimate.sets, estimate.effects, calls.n))
 
 
 def _fit_beside(found: rare.RuleSurvey, calls: Calls, seed: int, cliff: float) -> Estimate:
     """Fit what the rare rules leave, and add them.
 
-    The variance of the settled rules is computed, since the few uniform masks that meet them
-    misjudge it. The variance that other rules may hide lowers the interval of R².
+    The variance that the settled rules add is computed, since the few uniform masks that meet them
+    misjudge it. That of the rest is sampled, with its fit as a control variate, because the two
+    may nearly cancel. The variance that other rules may hide lowers the interval of R².
     """
     rules, settled = found.rules, found.rules.take(found.settled)
-    rest = fit(calls, calls.gains - Design(calls.masks).rebuild(rules.sets, rules.effects), seed)
+    gains = calls.gains - Design(calls.masks).rebuild(rules.sets, rules.effects)
+    rest = fit(calls, gains, seed)
     cliff, stake = (cliff, found.stake) if cliff else rare.leftover(calls, found, rest.errors)
-    ours = settled.sets, settled.effects.mean(axis=0)
-    theirs = rest.sets, rest.effects.mean(axis=0)
-    added = _covariance(*ours, *ours) + 2 * _covariance(*ours, *theirs)
-    variance = max(rest.variance + added, 0.0)
+    alone = _variance(rest.sets, rest.effects, calls.n)
+    both = _variance(settled.sets + rest.sets, np.hstack([settled.effects, rest.effects]), calls.n)
+    sampled = float((gains.mean(axis=0) - rest.errors)[calls.uniform].var(ddof=1))
+    of_rest = rest.variance + max(rest.r2[0], 0.0) * (alone - sampled)
+    variance = max(of_rest + both - alone, 0.0)
     r2, low, high = (
         r_squared((1 - figure) * rest.variance + hidden, variance + hidden)
         for figure, hidden in zip(rest.r2, (0.0, stake, 0.0), strict=True)
@@ -234,15 +237,16 @@ def _r2_interval(
     return r2, low, high
 
 
-def _covariance(
-    first: list[Positions], first_effects: Floats, second: list[Positions], second_effects: Floats
-) -> float:
-    """Return the covariance of two sums of concepts over uniform masks."""
-    shares = [
-        [0.5 ** len({*one, *other}) - 0.5 ** (len(one) + len(other)) for other in second]
-        for one in first
-    ]
-    return float(first_effects @ np.reshape(shares, (len(first), len(second))) @ second_effects)
+def _variance(sets: list[Positions], effects: Floats, n: int) -> float:
+    """Compute the variance over uniform masks of concepts with the mean of `effects`.
+
+    The indicators of S and T have the covariance (2^|S ∩ T| - 1) / 2^(|S| + |T|).
+    """
+    bits = cubes.pack_sets(sets, n)
+    members, scaled = cubes.incidence(bits, n), effects.mean(axis=0) * 0.5 ** cubes.sizes(bits)
+    shared = members @ members.T
+    shared.data = 2**shared.data - 1
+    return float(scaled @ (shared @ scaled))
 
 
 def _nearly_full(estimate: Estimate, calls: Calls) -> tuple[float | None, float | None]:

@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from harsanyi._core import cubes, lattice
-from harsanyi._core.concepts import FEW
 from harsanyi._core.cubes import Bits, MaskSet
 from harsanyi._core.lattice import Array, Floats, Masks
 from harsanyi._core.terms import Dense, Remainder, Sparse
@@ -26,6 +25,7 @@ from harsanyi._solve.summary.candidates import (
     uniform_scales,
 )
 
+_FEW = 8  # variables, beyond which hardly a mask holds all of a set, or none
 _POOL = 400  # a table's most promising candidates of each gate
 _PARENTS = 64  # chosen concepts, and single variables, whose neighbours are candidates
 _BEAM = 24  # promising candidates that grow further
@@ -445,7 +445,7 @@ def _heaviest(terms: Dense | Sparse, positions: Array, count: int) -> Bits:
     own set.
     """
     if isinstance(terms, Dense):
-        rows = lattice.largest(np.abs(terms.mean), count)
+        rows = lattice.largest(np.abs(terms.mean) * (1 + 1e-6 * terms.orders), count)
         sets = Candidates.of_codes(rows).sets
     else:
         sets, weights = terms.cubes.present | terms.cubes.absent, np.abs(terms.cubes.weights)
@@ -463,7 +463,7 @@ def narrowed(sets: Bits, n: int, positions: Array) -> Bits:
 def target_of(terms: Dense | Sparse, *, sampled: bool, size: int) -> Target:
     """Make the target of the variables in use, for a fit of `size`. A few always get a table."""
     positions = _in_use(terms)
-    if sampled and len(positions) > FEW:
+    if sampled and len(positions) > _FEW:
         return SampledTarget(terms, positions, size)
     return TableTarget(_as_table(terms, positions), positions)
 
