@@ -379,7 +379,7 @@ class Concepts:
         labels = [f"“{wording.concept_label(self.terms.term(row), names)}”" for row in rows]
         return [
             f"The true dividend of {wording.and_list(labels)} is about 0 or has the other sign, so "
-            "the fitted effect stands for concepts that are left out."
+            "the fitted effect stands in for other concepts."
         ]
 
     def support(self) -> Support:
