@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import chardet
 import pandas as pd
 
 from harsanyi._core.checks import OptionError, listing
@@ -22,6 +23,9 @@ from harsanyi.files._cells import Flag, as_word, is_filled, is_gap, looks_numeri
 Lines = dict[int, list[Any]]  # the cells of each line that is not blank, counted from 1
 
 _SAMPLE = 200  # lines from which the layout is inferred
+# Among all code pages a detector is often wrong on tables, which hold few words. Even among these,
+# charset-normalizer refuses or misreads a table of many accents or signs.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _NAME_IT = ("If it is a table, name its encoding, as in ", Flag("encoding", "cp1251"), ".")
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _END = "\x1f\n"  # a blank last line, which shows in a cell only if a quote never closes
@@ -91,31 +95,18 @@ def _check_formulas(path: Path, name: str) -> None:
 
 
 def _decode(data: bytes, given: str | None) -> tuple[str, list[str]]:
-    if given:
-        try:
-            return data.decode(given).removeprefix("\ufeff"), []
-        except (UnicodeError, LookupError) as error:
-            raise OptionError(f"it is no text in {given} ({error}). ", *_NAME_IT) from error
-    for name in _encodings(data):
-        with suppress(UnicodeError):
-            text = data.decode(name).removeprefix("\ufeff")
-            break
-    else:
+    whole = len(data) + 1
+    name = given or chardet.detect(data, max_bytes=whole, include_encodings=_ENCODINGS)["encoding"]
+    if name is None:
         raise OptionError("it is no text in UTF-8, UTF-16 or Windows-1252. ", *_NAME_IT)
-    if name == "UTF-8":
+    try:
+        text = data.decode(name).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise OptionError(f"it is no text in {name} ({error}). ", *_NAME_IT) from error
+    if given or name.lower().startswith(("utf-8", "ascii")):
         return text, []
     word = re.search(r"\b\w{0,20}[^\x00-\x7f]\w{0,20}", text)
     return text, [f"encoding {name}{f', as in {word[0]!r}' if word else ''} (--encoding)"]
-
-
-def _encodings(data: bytes) -> list[str]:
-    """Those to try in turn. A detector expects prose, and misreads a table of many accents."""
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return ["UTF-16"]
-    even, odd = data[::2].count(0), data[1::2].count(0)  # UTF-16 pads ASCII with a zero byte
-    if 8 * abs(even - odd) > len(data):
-        return ["UTF-16BE" if even > odd else "UTF-16LE"]
-    return ["UTF-8", "Windows-1252"]
 
 
 @contextmanager
