@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from heapq import nlargest
 from itertools import combinations
 from typing import Any
 
@@ -26,6 +27,7 @@ _WORTH_LESS_SHRINKAGE = 0.005  # a fall in the error, below which the next is no
 _SIDES = {2: (5, 24), 3: (3, 8)}  # of a coarse and a fine table, by order
 _NEGLIGIBLE = 2e-4  # of the variance
 _STRONGEST = {2: 100, 3: 15}  # by order, the concepts that are measured whatever they can earn
+_MOST_LARGER = 20  # concepts of four or more variables, each of which refits all its subsets
 _KEPT = 128  # tables, since a pair's serve again in each larger concept
 _DEPENDENT = 0.3  # Cramér's V
 
@@ -64,11 +66,16 @@ def worth_measuring(variances: Mapping[Concept, float], whole: float) -> list[Co
     `variances` has that of each concept's dividend, the strongest concept first, and `whole` is
     that of the score. A concept cannot earn more than its variance, but for what others lend it.
     """
+    larger = nlargest(
+        _MOST_LARGER, (own for own in variances if len(own) > 3), variances.__getitem__
+    )
     ranks, chosen = Counter[int](), set()
     for concept, variance in variances.items():
         ranks[len(concept)] += 1
         is_strong = ranks[len(concept)] <= _STRONGEST.get(len(concept), 0)
-        if is_strong or variance > _NEGLIGIBLE * whole:
+        if is_strong or (
+            variance > _NEGLIGIBLE * whole and (len(concept) <= 3 or concept in larger)
+        ):
             chosen |= {concept, *combinations(concept, 2), *combinations(concept, 3)}
     return [concept for concept in variances if concept in chosen]
 

@@ -202,7 +202,8 @@ class Run(Sequence[Concepts]):
         - `se`, unless all is exact: the standard error of the strength.
         - `gain`: the share of the output's variance that it adds to the best additive model, on
           held-out rows. Past the 100 strongest pairs and 15 triples, it is NaN for a concept whose
-          dividend varies too little to add 0.02%.
+          dividend varies too little to add 0.02%. Of larger concepts, at most the 20 that vary
+          most have one.
         - `loss_gain` and `loss_se`, with labels: by how much it lowers their loss.
         - `dependent`: for a concept that is strong mainly on combinations which the data lacks,
           the pairs of columns that depend on each other.
