@@ -14,11 +14,11 @@ from sklearn import linear_model as linear
 from sklearn.compose import make_column_transformer
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 import harsanyi as hs
 from harsanyi._cli import main
-from harsanyi.files import load_model
+from harsanyi.files import load_model, read_table
 
 onnxruntime = pytest.importorskip("onnxruntime")
 skl2onnx = pytest.importorskip("skl2onnx")
@@ -107,6 +107,20 @@ def test_columns_keep_their_names_and_codes(tmp_path):
     files = [str(tmp_path / "m.onnx"), str(tmp_path / "d.csv")]
     printed = json.loads(CliRunner().invoke(main, ["explain", *files, "--row=0", "--json"]).stdout)
     assert printed["prediction"] == approx(abs(model.decision_function(frame[:1])[0]), abs=1e-4)
+
+
+@pytest.mark.parametrize("encoder", [OneHotEncoder(), OrdinalEncoder(encoded_missing_value=5)])
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_missing_text_is_the_category_that_the_encoder_learned(tmp_path, encoder, gap):
+    frame = pd.DataFrame({"a": X[:, 0], "town": pd.Series(["x", gap, "y"] * 30, dtype=object)})
+    encode = make_column_transformer((encoder, ["town"]), remainder="passthrough")
+    model = make_pipeline(encode, linear.LogisticRegression()).fit(frame, frame.town.isna())
+    loaded = exported(model, tmp_path, frame)
+    frame.to_csv(tmp_path / "d.csv", index=False)
+    for data in (frame, read_table(tmp_path / "d.csv", model=loaded)):
+        found = hs.explain(hs.tabular(loaded, data[1:2], background=data))
+        scores = model.decision_function(frame)
+        assert (found.prediction, found.masked_output) == approx((scores[1], scores.mean()), 1e-4)
 
 
 @pytest.mark.parametrize("y", [SCORE > 0, Y["three"]], ids=Y)

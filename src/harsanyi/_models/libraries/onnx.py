@@ -25,6 +25,7 @@ _LINKS = {"Sigmoid", "Softmax", "Exp"}
 _MAKERS = {*_MARGINS, *_VOTES, *_LINKS, "ArgMin", "Clip", "Calibrated", "TreeEnsembleRegressor"}
 _COPIES = {"Cast", "Flatten", "Identity", "Reshape", "Squeeze"}
 _CLASS_SHARES = {"Concat", "Normalizer", "Sub"}  # as from p to (1 - p, p)
+_GAPS = ("nan", "None", "<NA>")  # as the converter writes an encoder's last category, a missing one
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +33,10 @@ class _Graph:
     """Takes one matrix of columns, or an input for each column, matched by name."""
 
     content: bytes
+    gaps: Mapping[int, str]  # by column, the word that an encoder lists for a missing text
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.content,)
+        return type(self), (self.content, self.gaps)
 
     @cached_property
     def session(self) -> Any:
@@ -78,13 +80,17 @@ class _Graph:
         if len(self.inputs) > 1:
             labels = {_identifier(str(label)): label for label in frame}
             labels |= {str(label): label for label in frame}
-            return {i.name: _tensor(frame[[labels[i.name]]], i) for i in self.inputs}
+            return {
+                given.name: _tensor(frame[[labels[given.name]]], given, [self.gaps.get(j, "")])
+                for j, given in enumerate(self.inputs)
+            }
         if self._fixed(1) not in (None, frame.shape[1]):
             raise ValueError(
                 f"The ONNX model takes {self._fixed(1)} columns by position, but got "
                 f"{frame.shape[1]}: {listing(frame.columns, 30)}. Set the others aside."
             )
-        return {self.inputs[0].name: _tensor(frame, self.inputs[0])}
+        gaps = [self.gaps.get(j, "") for j in range(frame.shape[1])]
+        return {self.inputs[0].name: _tensor(frame, self.inputs[0], gaps)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,10 +189,10 @@ def _identifier(name: str) -> str:
     return re.sub(r"^(?=\d)|[^\w+]", "_", name)
 
 
-def _tensor(frame: pd.DataFrame, given: Any) -> Array:
+def _tensor(frame: pd.DataFrame, given: Any, gaps: list[str]) -> Array:
     kind = given.type.removeprefix("tensor(").removesuffix(")")
     if kind == "string":
-        values = frame.astype(object).where(frame.notna(), "").astype(str).to_numpy(object)
+        values = np.where(frame.isna(), gaps, frame.astype(object).astype(str).to_numpy(object))
     else:
         if words := [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]:
             raise ValueError(f"The ONNX model takes numbers, but {listing(words)} holds text.")
@@ -223,14 +229,16 @@ def load(path: Path) -> OnnxModel:
         raise ValueError(
             "it scores pairs of classes. Export it with decision_function_shape='ovr'."
         )
+    coded = _coded(onnx, graph)
+    gaps = {column: known[-1] for column, known in coded.items() if known and known[-1] in _GAPS}
     model = kind(
-        graph=_Graph(proto.SerializeToString()),
+        graph=_Graph(proto.SerializeToString(), gaps),
         scores=scores,
         label=label if classes else None,
         classes_=None if classes is None else np.array(classes),
         maker=maker,
         votes=bool(operators & _VOTES),
-        coded=_coded(onnx, graph),
+        coded=coded,
         has_log_link=kind is OnnxFunction and maker == "Exp" and between <= {*_COPIES, "Mul"},
     )
     assert model.graph.inputs  # a graph that takes no table is refused here
@@ -241,7 +249,8 @@ def load(path: Path) -> OnnxModel:
         ends_in_link = is_link and between <= _COPIES | _CLASS_SHARES
     if not ends_in_link:
         return model
-    return replace(model, before_link=_before_link(onnx, proto, makers[0]))
+    name = _before_link(onnx, proto, makers[0])
+    return replace(model, before_link=(_Graph(proto.SerializeToString(), gaps), name))
 
 
 def _outputs(onnx: Any, graph: Any) -> tuple[str, str | None]:
@@ -292,15 +301,15 @@ def _operator(node: Any) -> str:
     return str(transforms.get(transform, "Calibrated"))
 
 
-def _before_link(onnx: Any, proto: Any, link: Any) -> tuple[_Graph, str]:
-    """Change the graph, to give the scores before this node's link."""
+def _before_link(onnx: Any, proto: Any, link: Any) -> str:
+    """Change the graph to give the scores before this node's link, and name that output."""
     name = link.input[0]
     for attribute in link.attribute:
         if attribute.name == "post_transform":
             attribute.s, name = b"NONE", link.output[-1]
     if name not in [output.name for output in proto.graph.output]:
         proto.graph.output.append(onnx.helper.make_empty_tensor_value_info(name))
-    return _Graph(proto.SerializeToString()), name
+    return str(name)
 
 
 def _coded(onnx: Any, graph: Any) -> dict[int, list[Any]]:
