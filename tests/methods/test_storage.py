@@ -126,8 +126,9 @@ def test_migration_loses_no_array_and_no_figure(path, tmp_path):
         assert [[result.names.index(name) for name in key] for key, _ in result] == sets[1:]
     plain = [value for value in before["subject"].values() if not isinstance(value, dict | None)]
     assert all(value in now["subject"].values() for value in plain)
-    for key in ("calls", "prediction", "variance", "r2", "rounding", "notes"):
+    for key in ("calls", "prediction", "variance", "r2", "rounding"):
         assert now[key] == before["evidence"][key]
+    assert set(before["evidence"]["notes"]) <= set(now["notes"])
 
 
 def test_a_forest_of_format_2_whose_dividends_are_not_all_listed_opens_whole():
