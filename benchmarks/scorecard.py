@@ -167,6 +167,28 @@ def beside_ebm(splits, cache):
     )
 
 
+def limits(splits):
+    """Two misses, each without its cause: rows that the booster never saw, and triples."""
+    rows = []
+    for seed in range(splits):
+        X, X_test, y, _ = train_test_split(*tv_news(), random_state=seed)
+        seen, unseen, y, _ = train_test_split(X, y, test_size=0.5, random_state=seed)
+        booster = lightgbm("TV news").fit(seen, y)
+        hours, test_hours, counts, _ = train_test_split(*bike(), random_state=seed)
+        network = mlp("bike").fit(hours, counts)
+        cases = {
+            "on its training rows": ("TV news", booster, seen, X_test, 2),
+            "on as many other rows": ("TV news", booster, unseen, X_test, 2),
+            "MLP with triples": ("bike", network, hours, test_hours, 3),
+        }
+        for case, (name, model, data, fresh, order) in cases.items():
+            card = hs.distill(model, data, size=INTERACTIONS, max_order=order)
+            r2 = r2_score(scores(name, model, fresh), scores(name, card, fresh))
+            rows.append((name, case, card.r2, r2, card.terms().cells.sum()))
+    frame = pd.DataFrame(rows, columns=["data", "case", "stated R²", "fresh R²", "cells"])
+    print(frame.groupby(["data", "case"]).mean().to_string(float_format="{:.4f}".format))
+
+
 def few_rows(splits):
     """On 331 rows, beside the summed own effects, as R² to the model on the other 111."""
     rows = []
@@ -204,7 +226,7 @@ def more_rows():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["ebm", "few", "rows"])
+    parser.add_argument("parts", nargs="*", default=["ebm", "limits", "few", "rows"])
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--cache", type=Path, help="a folder that keeps the EBMs' figures")
     arguments = parser.parse_args()
@@ -213,6 +235,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         if "ebm" in arguments.parts:
             beside_ebm(arguments.splits, arguments.cache or Path(folder))
+        if "limits" in arguments.parts:
+            limits(arguments.splits)
         if "few" in arguments.parts:
             few_rows(2 * arguments.splits)
         if "rows" in arguments.parts:
