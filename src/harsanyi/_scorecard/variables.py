@@ -154,7 +154,10 @@ class Variable:
             if self.zone and any(pd.Timestamp(first).tz for first in cells.dropna().iloc[:1]):
                 times = times.dt.tz_convert(self.zone)
             return np.asarray((times.dt.tz_localize(None) - _EPOCH) / _DAY, np.float64)
-        places, distinct = pd.factorize(table[self.columns[0]])
+        cells = table[self.columns[0]]
+        if pd.api.types.infer_dtype(cells) in ("mixed", "mixed-integer"):  # lists have no hash
+            cells = cells.map(scalar)
+        places, distinct = pd.factorize(cells)
         return np.asarray(np.array([*map(scalar, distinct), None], dtype=object)[places])
 
     def codes(self, table: Columns) -> Array:
