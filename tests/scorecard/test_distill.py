@@ -202,7 +202,7 @@ def test_outputs_on_different_scales_count_alike():
 def test_cells_that_hold_lists_are_categories():
     X = pd.DataFrame({"a": np.arange(300.0) % 7, "tags": [["x"], ["x", "y"], []] * 100})
     card = hs.distill(lambda rows: rows.a + rows.tags.map(len) / 2, X)
-    assert card.score_rows(X) == approx(X.a + X.tags.map(len) / 2, abs=0.02)
+    assert card.score_rows(X) == pytest.approx(X.a + X.tags.map(len) / 2, abs=0.02)
 
 
 def test_a_constant_model_has_no_tables():
