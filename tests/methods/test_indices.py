@@ -24,8 +24,6 @@ def test_indices_of_a_summary_are_sparse():
     found = hs.interaction_index(summary, "STII", order=2)
     assert dict(found) == {("x4",): 1, ("x0", "x1"): 1, ("x0", "x2"): 1, ("x1", "x2"): 1}
     assert found["x3", "x5"] == 0
-    with pytest.raises(KeyError, match="has order 2"):
-        found["x0", "x1", "x2"]
     assert list(hs.shapley_values(summary)) == [1, 1, 1, 0, 1, 0]
 
 

@@ -37,8 +37,7 @@ def interaction_index(
         order: the largest set.
 
     Returns:
-        A mapping from tuples of names, in any order. A set that it lacks gives 0.0, and one
-        above `order` a KeyError.
+        A mapping from tuples of names, in any order. A set that it lacks gives 0.0.
     """
     result = check_concepts(concepts)
     weight = _WEIGHTS[checks.one_of("index", index, tuple(_WEIGHTS))]
@@ -46,8 +45,8 @@ def interaction_index(
         raise ValueError(f"order is {order}, but there are {len(result.names)} variables.")
     result.warn_if_partial("indices")
     if isinstance(result.terms, Dense):
-        return _Index(result.names, order, _share_table(result.terms, weight, order))
-    return _Index(result.names, order, _share_cubes(result.terms.cubes, weight, order))
+        return _Index(result.names, _share_table(result.terms, weight, order))
+    return _Index(result.names, _share_cubes(result.terms.cubes, weight, order))
 
 
 def _check_work(counts: Iterable[tuple[int, int]], order: int, limit: int) -> None:
@@ -142,16 +141,11 @@ _WEIGHTS: dict[str, Weight] = {
 
 
 class _Index(Mapping[tuple[str, ...], float]):
-    def __init__(self, names: tuple[str, ...], order: int, values: dict[Positions, float]) -> None:
-        self._names, self._order, self._values = names, order, values
+    def __init__(self, names: tuple[str, ...], values: dict[Positions, float]) -> None:
+        self._names, self._values = names, values
 
     def __getitem__(self, key: Any) -> float:
-        if len(members := positions_of(key, self._names)) > self._order:
-            raise KeyError(
-                f"This index has order {self._order}, and {key!r} has {len(members)} variables. "
-                "Compute it with a higher order."
-            )
-        return self._values.get(members, 0.0)
+        return self._values.get(positions_of(key, self._names), 0.0)
 
     def __contains__(self, key: object) -> bool:
         return positions_of(key, self._names) in self._values
