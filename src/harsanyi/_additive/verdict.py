@@ -16,9 +16,9 @@ from harsanyi._additive.bins import Bins, as_column, bins_of, coarse_groups
 from harsanyi._additive.losses import Labels
 from harsanyi._additive.ridge import Ridge
 from harsanyi._additive.sample import FEWEST_ROWS, FOLDS, Sample, Z, deal
+from harsanyi._core.keys import Concept
 from harsanyi._core.lattice import Array, Floats, Positions
 
-Concept = tuple[str, ...]
 _MOST_ROWS = 40_000
 _COMPARED_ROWS = 6000  # for the dependence of two columns; a sample's order is random
 _MOST_BINS = 64

@@ -40,7 +40,8 @@ class AnyOf:
         return f"AnyOf({', '.join(map(repr, self))})"
 
 
-Key = tuple[str, ...] | AnyOf
+Concept = tuple[str, ...]  # the names of an AND's variables
+Key = Concept | AnyOf
 
 
 def gate_of(key: Key) -> str:

@@ -77,6 +77,10 @@ class Model:
         count = batch_length(batch)
         return shaped(self.run(batch), count, self.draws)
 
+    def rounding(self, outputs: Array) -> float:
+        """Return the most that rounding moves outputs of this size."""
+        return 8 * max(self.precision or 0.0, 2.0**-46) * float(np.abs(outputs).max())
+
     def own_columns(self, batch: Any) -> Any:
         """Cut a frame down to this model's columns, in its order, or make an array of it."""
         if not hasattr(batch, "columns"):

@@ -122,14 +122,9 @@ def _cards(run: Run) -> list[tuple[str, str, str]]:
 def _change_cards(effects: Effects) -> list[tuple[str, str, str]]:
     size, subject = effects.mean(np.abs(effects.prediction)), effects.subject
     unit = subject.quantity if subject.is_logarithm or not subject.is_class else subject.unit
-    whose = "" if subject.target is None else f", for “{shortened(str(subject.target))}”"
-    cards = [
-        (
-            "Typical change",
-            _size_format(subject, [size])(size),
-            f"in {unit}{whose * subject.is_class}",
-        )
-    ]
+    is_class = subject.is_class and subject.target is not None
+    whose = f", for “{shortened(str(subject.target))}”" if is_class else ""
+    cards = [("Typical change", _size_format(subject, [size])(size), f"in {unit}{whose}")]
     if effects.predicted is not None and effects.old_predicted is not None:
         flipped = effects.predicted != effects.old_predicted
         remark = wording.counted(int(flipped.sum()), "row")

@@ -17,6 +17,7 @@ from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.subject import Scalar, scalar, scalars
 from harsanyi._masking.tables.reference import row_weights
 from harsanyi._masking.tables.rows import is_labelled
+from harsanyi._models.frames import is_frame
 from harsanyi._models.models import is_instance
 
 _BLOCK = 10_000  # rows of a frame hashed at once
@@ -100,7 +101,7 @@ class Data:
             enums = ((k, t) for k, t in self._inputs.schema.items() if type(t).__name__ == "Enum")
             lists = {name: dtype.categories.to_list() for name, dtype in enums}
         else:
-            dtypes = self._inputs.dtypes.items() if _is_frame(self._inputs) else ()
+            dtypes = self._inputs.dtypes.items() if is_frame(self._inputs) else ()
             lists = {str(k): [*t.categories] for k, t in dtypes if getattr(t, "ordered", False)}
         return {name: scalars(own) for name, own in lists.items() if len(own) <= MOST_CATEGORIES}
 
@@ -123,7 +124,7 @@ class Data:
 
     def digest(self) -> str:
         """Hash the values and the column names. A `Path` counts by its file's content."""
-        if _is_frame(self._inputs):
+        if is_frame(self._inputs):
             rows = getattr(self._inputs, "iloc", self._inputs)
             blocks = (rows[i : i + _BLOCK] for i in range(0, self.count, _BLOCK))
         else:
@@ -205,10 +206,6 @@ def _is_polars(value: object) -> bool:
     return is_instance(value, "polars", "DataFrame")
 
 
-def _is_frame(value: object) -> bool:
-    return is_instance(value, "pandas", "DataFrame") or _is_polars(value)
-
-
 def _is_sparse(value: object) -> bool:
     return any(is_instance(value, "scipy.sparse", name) for name in ("spmatrix", "sparray"))
 
@@ -224,7 +221,7 @@ def _content(item: Any) -> bytes:
         texts = {text: _content(text) for text in {own for own in parts if type(own) is str}}
         contents = (texts[own] if type(own) is str else _content(own) for own in parts)
         return _framed(b"%d items" % len(item)) + b"".join(contents)
-    if _is_frame(item):
+    if is_frame(item):
         columns = (item.to_dict() if _is_polars(item) else item).items()
         return b"".join(_content((str(name), column.to_numpy())) for name, column in columns)
     if _is_sparse(item):

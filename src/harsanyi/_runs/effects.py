@@ -24,7 +24,7 @@ from harsanyi._additive.sample import hashed, thinned
 from harsanyi._additive.verdict import Gain, Verdict, assess, worth_measuring
 from harsanyi._core import cubes
 from harsanyi._core.game import MAX_VALUES
-from harsanyi._core.keys import positions_of
+from harsanyi._core.keys import Concept, positions_of
 from harsanyi._core.lattice import Array, Floats, Positions
 from harsanyi._core.subject import UNUSED, Scalar, Subject
 from harsanyi._runs.bins import Bins, are_dates, column_of
@@ -36,7 +36,6 @@ from harsanyi._runs.strength import concept_frame, running
 if TYPE_CHECKING:  # which keeps numba out of runs that have no trees
     from harsanyi._trees.explainer import TreeExplainer
 
-Concept = tuple[str, ...]
 _ROUNDING = 1e-12  # of the size of the predictions, at least
 _SINGLE_PRECISION = 1e-13  # of the effects' mean square: what a model may round on its inside
 _ASSESSED_ROWS, _ASSESSED_CELLS = 40_000, 8_000_000  # to which the additive model is fitted

@@ -301,11 +301,9 @@ class Findings:
         moved = frame[frame["shift"].abs() > _SHIFTED * chance + 1e-12].head(_NAMED)
         if rows < _FEWEST_SHIFTED or moved.empty:
             return []
-        signed, is_scale = (
-            effect_format(subject, frame["shift"]),
-            subject.output.startswith(subject.unit),
-        )
-        mean = f"the mean {'of ' * (not is_scale)}{subject.output}"
+        signed = effect_format(subject, frame["shift"])
+        is_scale = subject.output.startswith(subject.unit)
+        mean = f"the mean {subject.output}" if is_scale else f"the mean of {subject.output}"
         if subject.is_logarithm:
             mean = f"the geometric mean of {subject.quantity}"
         parts = and_list([f"{signed(own)} from {name}" for name, own in moved["shift"].items()])

@@ -239,7 +239,7 @@ class _Planner:
         if not parts:
             raise errors[0]
         found = np.nan_to_num(np.concatenate(parts, axis=2))
-        noise = 8 * max(self.table.model.precision or 0, 2.0**-46) * np.abs(found).max()
+        noise = self.table.model.rounding(found)
         return (np.abs(found[:, 1:] - found[:, :1]) > noise).any(axis=(0, 2)), pace
 
     @cached_property

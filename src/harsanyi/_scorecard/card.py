@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from harsanyi._core import checks
+from harsanyi._core.keys import Concept
 from harsanyi._core.lattice import Array, Floats
 from harsanyi._core.printing import Printout
 from harsanyi._masking.tables.reference import row_weights
 from harsanyi._models.estimators import Estimator
 from harsanyi._models.models import Model
 from harsanyi._scorecard import findings, frames, sql, workbook
-from harsanyi._scorecard.evidence import Concept, Evidence
+from harsanyi._scorecard.evidence import Evidence
 from harsanyi._scorecard.scale import Scale, flat
 from harsanyi._scorecard.terms import Tables
 from harsanyi._scorecard.variables import Columns

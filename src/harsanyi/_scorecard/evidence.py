@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-Concept = tuple[str, ...]
+from harsanyi._core.keys import Concept
+
 Estimate = tuple[float, float]  # a mean and its standard error
 
 

@@ -19,10 +19,8 @@ from harsanyi._core.lattice import Array, Floats, Masks, Positions
 HELD_OUT, _VALIDATION = 0, 1  # folds
 FEW_ROWS = 5000
 _MIXED_WEIGHTS = (0.25, 0.04, 0.006, 0.001)  # of a mixed row, beside a real one
-_ALIKE, _COMPARED = (
-    0.75,
-    256,
-)  # the share of mixed rows with like parents, and the rows to pick from
+_ALIKE = 0.75  # the share of mixed rows with like parents
+_COMPARED = 256  # rows from which a like parent is picked
 _MOST_INTERACTIONS = 30
 _EARNS = 5e-4  # of the variance, or half a row's share of it if that is more
 

@@ -12,8 +12,9 @@ from harsanyi._additive.backfit import Backfit
 from harsanyi._additive.bins import bins_of
 from harsanyi._additive.losses import LOSS_NAMES, Labels
 from harsanyi._additive.sample import Sample
+from harsanyi._core.keys import Concept
 from harsanyi._core.lattice import Floats
-from harsanyi._scorecard.evidence import Concept, Estimate, Evidence, Proxy, Step
+from harsanyi._scorecard.evidence import Estimate, Evidence, Proxy, Step
 from harsanyi._scorecard.fit import HELD_OUT
 from harsanyi._scorecard.scored import ScoredData
 

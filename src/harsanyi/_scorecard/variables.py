@@ -148,13 +148,12 @@ class Variable:
             return np.asarray(np.array([NONE_HOT, *self.hot], dtype=object)[last_hot])
         if self.kind in ("number", "duration"):
             return _numbers(table, self.columns[0])
+        cells = table[self.columns[0]]
         if self.kind == "date":
-            cells = table[self.columns[0]]
             times = pd.to_datetime(cells, utc=True, format="mixed")
             if self.zone and any(pd.Timestamp(first).tz for first in cells.dropna().iloc[:1]):
                 times = times.dt.tz_convert(self.zone)
             return np.asarray((times.dt.tz_localize(None) - _EPOCH) / _DAY, np.float64)
-        cells = table[self.columns[0]]
         if pd.api.types.infer_dtype(cells) in ("mixed", "mixed-integer"):  # lists have no hash
             cells = cells.map(scalar)
         places, distinct = pd.factorize(cells)

@@ -138,9 +138,8 @@ class Column:
         unmatched = [None if c is None or is_gap(c) else as_word(c) for c in self.levels]
         values = _series(b if a is None else a for a, b in zip(found, unmatched, strict=True))
         gaps = [value for value in known if pd.isna(value)]
-        if gaps and not any(
-            isinstance(gap, float) for gap in gaps
-        ):  # an encoder tells None from NaN
+        knows_nan = any(isinstance(gap, float) for gap in gaps)
+        if gaps and not knows_nan:  # an encoder tells None from NaN
             values = values.astype(object).where(values.notna(), gaps[0])
         return self.in_spelling(values if values.notna().any() else values.astype(object))
 

@@ -88,7 +88,7 @@ def unmoving(model: Model, masker: TableMasker, suspects: Array) -> Positions:
         pairs = np.tile([own[:count], other[:count]], len(masks))
         found = _outputs(model, masker, masks.repeat(count, axis=0), pairs)
         found = np.nan_to_num(found.reshape(len(masks), -1))
-        rounding = 8 * max(model.precision or 0.0, 2.0**-46) * np.abs(found[0]).max()
+        rounding = model.rounding(found[0])
         suspects = suspects[(np.abs(found[1:] - found[0]) <= rounding).all(axis=1)]
     return tuple(suspects.tolist())
 
